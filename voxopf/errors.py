@@ -1,0 +1,37 @@
+"""What voxopf raises, warns of and says."""
+
+import importlib
+import logging
+from types import ModuleType
+
+log = logging.getLogger("voxopf")
+
+
+class VoxopfError(ValueError):
+    """An input that cannot be used. The message is one line: the file, the cause and the mend."""
+
+
+class UsageError(VoxopfError):
+    """Options that are out of range or do not go together."""
+
+
+def optional(module: str, purpose: str) -> ModuleType:
+    """Import a dependency that only an extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise VoxopfError(
+            f"{purpose} needs the package {module.partition('.')[0]}: "
+            "install voxopf with its 'all' extra"
+        ) from error
+
+
+def one_line(error: BaseException) -> str:
+    """Describe any failure in a line."""
+    if isinstance(error, OSError) and error.strerror:
+        text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    elif isinstance(error, VoxopfError):
+        text = str(error)
+    else:
+        text = f"{type(error).__name__}: {error}"
+    return " ".join(text.splitlines())

@@ -1,0 +1,1 @@
+"""Files to volumes and back. The only place that knows headers."""

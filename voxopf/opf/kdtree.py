@@ -1,0 +1,115 @@
+"""k-d trees in flat arrays, shared by the spanning tree and the search."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from voxopf.jit import inline, kernel
+
+DENSE_FROM = 17
+"""From this many features on, boxes prune too little to pay for themselves."""
+
+
+class Tree(NamedTuple):
+    """One tree for each group of points. Node ``g`` is the root of group ``g``.
+
+    Node ``i`` holds ``order[start[i]:stop[i]]`` inside the box ``low[i]`` to ``high[i]``. Its
+    children are ``child[i]`` and ``child[i] + 1``, both later than ``i``; a leaf has -1.
+    """
+
+    order: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+    child: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def build(points: np.ndarray, groups: np.ndarray, n_groups: int, leaf_size: int) -> Tree:
+    """Split each group of ``points`` (n, d) at medians until leaves are small enough."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups, minlength=n_groups)
+    most = n_groups + 4 * len(points) // leaf_size + 2
+    start, stop, child = np.zeros((3, most), np.int64)
+    stop[:n_groups] = np.cumsum(sizes)
+    start[:n_groups] = stop[:n_groups] - sizes
+    low = np.full((most, points.shape[1]), np.inf)
+    high = -low
+    n = _grow(points[order], order, start, stop, child, low, high, n_groups, leaf_size)
+    return Tree(order, start[:n], stop[:n], child[:n], low[:n], high[:n])
+
+
+@inline
+def _quickselect(
+    points: np.ndarray, order: np.ndarray, axis: int, left: int, right: int, k: int
+) -> None:
+    while left < right:
+        pivot = points[k, axis]
+        i, j = left, right
+        while i <= j:
+            while points[i, axis] < pivot:
+                i += 1
+            while points[j, axis] > pivot:
+                j -= 1
+            if i <= j:
+                order[i], order[j] = order[j], order[i]
+                for f in range(points.shape[1]):
+                    points[i, f], points[j, f] = points[j, f], points[i, f]
+                i += 1
+                j -= 1
+        if j < k:
+            left = i
+        if k < i:
+            right = j
+
+
+@kernel
+def _grow(
+    points: np.ndarray,
+    order: np.ndarray,
+    start: np.ndarray,
+    stop: np.ndarray,
+    child: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    count: int,
+    leaf_size: int,
+) -> int:
+    node = 0
+    while node < count:
+        first, last = start[node], stop[node]
+        widest = 0
+        for f in range(points.shape[1]):
+            least, most = np.inf, -np.inf
+            for i in range(first, last):
+                least = min(least, points[i, f])
+                most = max(most, points[i, f])
+            low[node, f], high[node, f] = least, most
+            if most - least > high[node, widest] - low[node, widest]:
+                widest = f
+        child[node] = -1
+        if last - first > leaf_size:
+            middle = (first + last) // 2
+            _quickselect(points, order, widest, first, last - 1, middle)
+            child[node] = count
+            start[count], stop[count] = first, middle
+            start[count + 1], stop[count + 1] = middle, last
+            count += 2
+        node += 1
+    return count
+
+
+@kernel
+def node_minimum(
+    values: np.ndarray, start: np.ndarray, stop: np.ndarray, child: np.ndarray
+) -> np.ndarray:
+    """The least of ``values``, which are in tree order, under every node."""
+    least = np.empty(len(start))
+    for node in range(len(start) - 1, -1, -1):
+        if child[node] >= 0:
+            least[node] = min(least[child[node]], least[child[node] + 1])
+        else:
+            least[node] = np.inf
+            for i in range(start[node], stop[node]):
+                least[node] = min(least[node], values[i])
+    return least

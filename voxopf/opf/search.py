@@ -1,0 +1,119 @@
+"""Classifying by branch and bound: find the node that minimises max(its cost, its distance)."""
+
+import numpy as np
+
+from voxopf.jit import inline, kernel
+from voxopf.opf import kdtree
+
+
+class Index:
+    """A k-d tree for each class, whose leaves are in order of cost.
+
+    In high dimensions each tree is a single leaf, and the search a cost-ordered scan.
+    """
+
+    def __init__(
+        self, nodes: np.ndarray, labels: np.ndarray, squared_costs: np.ndarray, n_classes: int
+    ) -> None:
+        self.nodes, self.labels, self.n_classes = nodes, labels, n_classes
+        leaf_size = len(nodes) if nodes.shape[1] >= kdtree.DENSE_FROM else 16
+        tree = kdtree.build(nodes, labels, n_classes, leaf_size)
+        leaf = np.searchsorted(np.sort(tree.stop[tree.child < 0]), np.arange(len(nodes)), "right")
+        order = tree.order[np.lexsort((squared_costs[tree.order], leaf))]
+        costs = squared_costs[order]
+        cheapest = kdtree.node_minimum(costs, tree.start, tree.stop, tree.child)
+        self._arrays = (nodes[order], costs, cheapest, *tree._replace(order=order))
+
+    def winners(self, samples: np.ndarray) -> np.ndarray:
+        """For each row, the least node by (path cost, distance, number)."""
+        return self._search(samples, 0.0)[0]
+
+    def margins(self, samples: np.ndarray, reach: float) -> np.ndarray:
+        """How far each class's best cost trails the winner's; infinite past ``reach``."""
+        costs = np.sqrt(self._search(samples, reach)[1])
+        costs -= costs.min(axis=1, keepdims=True)
+        costs[costs > reach] = np.inf
+        return costs
+
+    def _search(self, samples: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        samples = np.array(samples, np.float64, order="C")
+        winners = np.empty(len(samples), np.int64)
+        costs = np.empty((len(samples) if reach else 0, self.n_classes))
+        # The search overshoots so that rounding never decides which classes are within reach.
+        _branch_and_bound(*self._arrays, samples, reach * 1.001, winners, costs)
+        return winners, costs
+
+
+@inline
+def _box_distance(samples: np.ndarray, q: int, low: np.ndarray, high: np.ndarray, n: int) -> float:
+    total = 0.0
+    for f in range(samples.shape[1]):
+        step = max(low[n, f] - samples[q, f], samples[q, f] - high[n, f], 0.0)
+        total += step * step
+    return total
+
+
+@kernel
+def _branch_and_bound(
+    points: np.ndarray,
+    costs: np.ndarray,
+    cheapest: np.ndarray,
+    name: np.ndarray,
+    start: np.ndarray,
+    stop: np.ndarray,
+    child: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    samples: np.ndarray,
+    reach: float,
+    winners: np.ndarray,
+    class_costs: np.ndarray,
+) -> None:
+    """No point under a tree node can offer less than max(cheapest there, distance to its box)."""
+    n_classes = class_costs.shape[1]
+    stack, bounds = np.empty(128, np.int64), np.empty(128)
+    leader = 0
+    for q in range(len(samples)):
+        best = (np.inf, np.inf, 0)
+        first = leader  # Neighbouring samples tend to share a class, and an early bound prunes.
+        for turn in range(n_classes):
+            label = (first + turn) % n_classes
+            cost, distance, winner = best
+            if reach > 0:
+                cost, distance = max(cost, (np.sqrt(cost) + reach) ** 2), np.inf
+            found = False
+            stack[0], bounds[0], top = label, _box_distance(samples, q, low, high, label), 1
+            while top:
+                top -= 1
+                node, gap = stack[top], bounds[top]
+                bound = max(gap, cheapest[node])
+                if bound > cost or (bound == cost and gap > distance):
+                    continue
+                near = child[node]
+                if near >= 0:
+                    far = near + 1
+                    to_near = _box_distance(samples, q, low, high, near)
+                    to_far = _box_distance(samples, q, low, high, far)
+                    if to_far < to_near:
+                        near, far, to_near, to_far = far, near, to_far, to_near
+                    stack[top], bounds[top] = far, to_far
+                    stack[top + 1], bounds[top + 1] = near, to_near
+                    top += 2
+                    continue
+                for i in range(start[node], stop[node]):
+                    if costs[i] > cost:
+                        break
+                    length = 0.0
+                    for f in range(points.shape[1]):
+                        step = points[i, f] - samples[q, f]
+                        length += step * step
+                    if length <= cost:
+                        offer = (max(length, costs[i]), length, name[i])
+                        if offer < (cost, distance, winner):
+                            cost, distance, winner = offer
+                            found = True
+            if reach > 0:
+                class_costs[q, label] = cost if found else np.inf
+            if found and (cost, distance, winner) < best:
+                best, leader = (cost, distance, winner), label
+        winners[q] = best[2]

@@ -1,0 +1,180 @@
+"""The minimum spanning tree of the complete Euclidean graph.
+
+Arcs are ordered by (squared distance, lower node, higher node), so the tree is unique.
+"""
+
+import numpy as np
+
+from voxopf.jit import inline, kernel
+from voxopf.opf import kdtree
+
+
+def spanning_tree(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the arcs (n - 1, 2) and their squared lengths, in ascending order."""
+    n, d = points.shape
+    arcs, lengths = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
+    if d >= kdtree.DENSE_FROM:
+        _prim(points, np.full(n, np.inf), np.zeros(n, np.int64), arcs, lengths)
+    else:
+        _boruvka(points, arcs, lengths)
+    arcs.sort(axis=1)
+    rank = np.lexsort((arcs[:, 1], arcs[:, 0], lengths))
+    return arcs[rank], lengths[rank]
+
+
+@inline
+def _precedes(length: float, a: int, b: int, other: float, c: int, d: int) -> bool:
+    if length != other:
+        return length < other
+    if min(a, b) != min(c, d):
+        return min(a, b) < min(c, d)
+    return max(a, b) < max(c, d)
+
+
+@inline
+def _distance(points: np.ndarray, i: int, j: int) -> float:
+    total = 0.0
+    for f in range(points.shape[1]):
+        step = points[i, f] - points[j, f]
+        total += step * step
+    return total
+
+
+@kernel
+def _prim(
+    points: np.ndarray, best: np.ndarray, source: np.ndarray, arcs: np.ndarray, lengths: np.ndarray
+) -> None:
+    last = 0
+    for arc in range(len(lengths)):
+        best[last] = -1.0  # Marks a node as in the tree.
+        pick = -1
+        for i in range(len(points)):
+            if best[i] < 0:
+                continue
+            length = _distance(points, last, i)
+            if _precedes(length, last, i, best[i], source[i], i):
+                best[i], source[i] = length, last
+            if pick < 0 or _precedes(best[i], source[i], i, best[pick], source[pick], pick):
+                pick = i
+        arcs[arc, 0], arcs[arc, 1], lengths[arc] = source[pick], pick, best[pick]
+        last = pick
+
+
+def _boruvka(points: np.ndarray, arcs: np.ndarray, lengths: np.ndarray) -> None:
+    """Join every component to its nearest other, until one is left. Works in tree order."""
+    n = len(points)
+    tree = kdtree.build(points, np.zeros(n, np.int64), 1, 16)
+    points = points[tree.order]
+    component = np.arange(n)
+    neighbour, floor = np.full(n, -1), np.zeros(n)
+    found = 0
+    while found < n - 1:
+        ids = component.astype(np.float64)
+        lowest = kdtree.node_minimum(ids, tree.start, tree.stop, tree.child)
+        highest = -kdtree.node_minimum(-ids, tree.start, tree.stop, tree.child)
+        owner = np.where(lowest == highest, lowest, -1).astype(np.int64)
+        best, ends = np.full(n, np.inf), np.zeros((n, 2), np.int64)
+        _shortest_exits(points, *tree, owner, component, neighbour, floor, best, ends)
+        found = _join(component, best, ends, arcs, lengths, found)
+    arcs[:] = tree.order[arcs]
+
+
+@inline
+def _box_distance(points: np.ndarray, i: int, low: np.ndarray, high: np.ndarray, n: int) -> float:
+    total = 0.0
+    for f in range(points.shape[1]):
+        step = max(low[n, f] - points[i, f], points[i, f] - high[n, f], 0.0)
+        total += step * step
+    return total
+
+
+@kernel
+def _shortest_exits(
+    points: np.ndarray,
+    name: np.ndarray,
+    start: np.ndarray,
+    stop: np.ndarray,
+    child: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    owner: np.ndarray,
+    component: np.ndarray,
+    neighbour: np.ndarray,
+    floor: np.ndarray,
+    best: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """Fill ``best`` and ``ends`` with the shortest arc that leaves each component.
+
+    Between rounds a point remembers its nearest outside ``neighbour``, if it found one, and a
+    ``floor`` under that distance. Components only grow, so most points need no new search.
+    """
+    for i in range(len(points)):
+        c, j = component[i], neighbour[i]
+        if j >= 0 and component[j] == c:
+            neighbour[i] = -1
+        elif j >= 0 and _precedes(
+            floor[i], name[i], name[j], best[c], name[ends[c, 0]], name[ends[c, 1]]
+        ):
+            best[c], ends[c, 0], ends[c, 1] = floor[i], i, j
+
+    stack, bounds = np.empty(128, np.int64), np.empty(128)
+    for i in range(len(points)):
+        c = component[i]
+        if neighbour[i] >= 0 or floor[i] > best[c]:
+            continue
+        shortest, a, b = best[c], name[ends[c, 0]], name[ends[c, 1]]
+        stack[0], bounds[0], top = 0, 0.0, 1
+        while top:
+            top -= 1
+            node = stack[top]
+            if bounds[top] > shortest or owner[node] == c:
+                continue
+            near = child[node]
+            if near < 0:
+                for j in range(start[node], stop[node]):
+                    if component[j] != c:
+                        length = _distance(points, i, j)
+                        if _precedes(length, name[i], name[j], shortest, a, b):
+                            shortest, a, b, neighbour[i] = length, name[i], name[j], j
+                continue
+            far = near + 1
+            to_near = _box_distance(points, i, low, high, near)
+            to_far = _box_distance(points, i, low, high, far)
+            if to_far < to_near:
+                near, far, to_near, to_far = far, near, to_far, to_near
+            stack[top], bounds[top] = far, to_far
+            stack[top + 1], bounds[top + 1] = near, to_near
+            top += 2
+        floor[i] = shortest
+        if neighbour[i] >= 0:
+            best[c], ends[c, 0], ends[c, 1] = shortest, i, neighbour[i]
+
+
+@inline
+def _root(parent: np.ndarray, i: int) -> int:
+    while parent[i] != i:
+        parent[i] = parent[parent[i]]
+        i = parent[i]
+    return i
+
+
+@kernel
+def _join(
+    component: np.ndarray,
+    best: np.ndarray,
+    ends: np.ndarray,
+    arcs: np.ndarray,
+    lengths: np.ndarray,
+    found: int,
+) -> int:
+    for c in range(len(best)):
+        if best[c] < np.inf:
+            a, b = _root(component, ends[c, 0]), _root(component, ends[c, 1])
+            if a != b:
+                component[max(a, b)] = min(a, b)
+                arcs[found, 0], arcs[found, 1], lengths[found] = ends[c, 0], ends[c, 1], best[c]
+                found += 1
+    for i in range(len(component)):
+        component[i] = _root(component, i)
+    return found

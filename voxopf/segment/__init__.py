@@ -1,0 +1,1 @@
+"""The job: sampling, training, the model, the Dask graph, batches."""
