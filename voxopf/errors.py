@@ -2,6 +2,10 @@
 
 import importlib
 import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 log = logging.getLogger("voxopf")
@@ -13,6 +17,30 @@ class VoxopfError(ValueError):
 
 class UsageError(VoxopfError):
     """Options that are out of range or do not go together."""
+
+
+class VoxopfWarning(UserWarning):
+    """A result was made, but there is reason to look at it."""
+
+
+_warned: ContextVar[list[str] | None] = ContextVar("warned", default=None)
+
+
+def warn(message: str) -> None:
+    if (record := _warned.get()) is not None:
+        record.append(message)
+    warnings.warn(message, VoxopfWarning, stacklevel=2)
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Collect what this thread warns of, for a result's own record."""
+    record: list[str] = []
+    token = _warned.set(record)
+    try:
+        yield record
+    finally:
+        _warned.reset(token)
 
 
 def optional(module: str, purpose: str) -> ModuleType:

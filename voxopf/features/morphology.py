@@ -1,0 +1,75 @@
+"""Distances and components on the survey's lattice, in mm."""
+
+import numpy as np
+from scipy import ndimage
+
+from voxopf.jit import kernel
+
+
+def squared_distance(targets: np.ndarray, spacing: np.ndarray, reach: float) -> np.ndarray:
+    """The squared distance to the nearest true cell: exact up to ``reach``, larger beyond."""
+    field = (~targets).astype(np.float32, order="C")
+    field *= np.float32((1.5 * reach) ** 2)
+    nx, ny, nz = field.shape
+    out = np.empty_like(field)
+    for layout, step in zip(
+        ((1, nx, ny * nz), (nx, ny, nz), (nx * ny, nz, 1)), spacing, strict=True
+    ):
+        flat = (layout[0], -1)
+        _spread(field.reshape(flat), layout[2], float(step), int(reach / step), out.reshape(flat))
+        field, out = out, field
+    return field
+
+
+@kernel
+def _spread(field: np.ndarray, stride: int, step: float, cells: int, out: np.ndarray) -> None:
+    """One axis of the transform. Along it, neighbours lie ``stride`` apart in a row."""
+    for row in range(len(field)):
+        source, target = field[row], out[row]
+        for i in range(len(source)):
+            target[i] = source[i]
+        for k in range(1, min(cells, len(source) // stride - 1) + 1):
+            toll = np.float32((k * step) ** 2)
+            later, shifted = source[k * stride :], target[k * stride :]
+            for i in range(len(later)):
+                target[i] = min(target[i], later[i] + toll)
+            for i in range(len(later)):
+                shifted[i] = min(shifted[i], source[i] + toll)
+
+
+def dilate(mask: np.ndarray, spacing: np.ndarray, radius: float) -> np.ndarray:
+    return squared_distance(mask, spacing, radius) <= radius**2
+
+
+def erode(mask: np.ndarray, spacing: np.ndarray, radius: float) -> np.ndarray:
+    return ~dilate(~mask, spacing, radius)
+
+
+def depth(mask: np.ndarray, spacing: np.ndarray, reach: float) -> np.ndarray:
+    """How far below the mask's surface each cell lies, up to ``reach``."""
+    return np.sqrt(squared_distance(~mask, spacing, reach)).clip(max=reach)
+
+
+def heaviest(mask: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The largest connected part, or that with the greatest sum of ``weights``."""
+    parts, count = ndimage.label(mask)
+    if count < 2:
+        return mask
+    sums = np.bincount(parts[mask], None if weights is None else weights[mask])
+    return parts == 1 + sums[1:].argmax()
+
+
+def fill_holes(mask: np.ndarray) -> np.ndarray:
+    parts, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    return parts[1:-1, 1:-1, 1:-1] != parts[0, 0, 0]
+
+
+def smooth(
+    values: np.ndarray, weights: np.ndarray, spacing: np.ndarray, sigma: float
+) -> np.ndarray:
+    """A Gaussian mean of ``values`` over the cells that have weight."""
+    total, mass = (
+        ndimage.gaussian_filter(a.astype(np.float32), sigma / spacing, mode="constant", truncate=3)
+        for a in (values * weights, weights)
+    )
+    return total / np.maximum(mass, 1e-4)

@@ -1,0 +1,120 @@
+"""All that is global about a scan, found once and in bounded memory.
+
+After the survey, a voxel's features depend on a small neighbourhood alone.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxopf import boxes
+from voxopf.errors import VoxopfError, log, warn
+from voxopf.features import brain as extraction
+from voxopf.features import morphology, tissues
+from voxopf.features.bias import fit_bias
+from voxopf.features.lattice import Lattice, Region, anchor, reduce
+from voxopf.features.masks import Everything, Labelled, NonZero, Outline
+from voxopf.io.volume import Volume
+from voxopf.parallel import Runner
+
+_PATCHES, _PATCH_EDGE = 24, 16
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What the survey found.
+
+    ``bias``, ``share`` (of each cell in the brain) and ``reduced`` (corrected) are on ``lattice``.
+    ``means`` are the three tissues' corrected intensities, ascending, and ``noise`` is relative
+    to the last.
+    """
+
+    volume: Volume
+    mask: Region
+    mask_kind: str
+    lattice: Lattice
+    bias: np.ndarray
+    share: np.ndarray
+    reduced: np.ndarray
+    means: np.ndarray
+    noise: float
+    not_finite: int
+    checksum: int
+
+    @property
+    def brain_voxels(self) -> float:
+        return float(self.share.sum(dtype=float) * self.lattice.step.prod())
+
+    def looks_t1(self) -> bool:
+        """In a T1 the brightest tissue lies deepest; in a T2, PD or FLAIR it does not."""
+        brain = self.share > 0.5
+        depth = morphology.depth(brain, self.lattice.spacing, 12.0)[brain]
+        tissue = np.digitize(self.reduced[brain], (self.means[1:] + self.means[:-1]) / 2)
+        mean = np.bincount(tissue, depth, 3) / np.maximum(np.bincount(tissue, minlength=3), 1)
+        return bool(mean[2] >= mean[1] and mean[2] >= mean[0])
+
+
+def survey(volume: Volume, mask: str | Labelled, runner: Runner) -> Survey:
+    """``mask`` is auto, nonzero, extract or none, or the voxels of a label map."""
+    lattice, not_finite, checksum = anchor(volume, runner)
+    if not_finite:
+        warn(f"{volume.title}: {not_finite:,} voxels are NaN or infinite, and lie outside the mask")
+    region: Region = NonZero() if isinstance(mask, str) else Labelled(mask.labels)
+    image, share = reduce(volume, region, lattice, runner)
+    if not (image > 0).any():
+        raise VoxopfError(f"{volume.title}: has no positive intensity in the mask; check both")
+    # One wild voxel must not weigh on the smooth fits that follow.
+    positive = image[image > 0]
+    image = image.clip(0, 1.5 * np.quantile(positive[:: 1 + len(positive) // 50_000], 0.99))
+    kind = mask if isinstance(mask, str) else "file"
+    if kind in ("auto", "extract", "none"):
+        core = extraction.find_core(image * share, lattice.spacing)
+        stripped = kind != "extract" and extraction.is_stripped(core, share > 0.5, lattice.spacing)
+        if not stripped:
+            if not core.any():
+                raise VoxopfError(f"{volume.title}: no brain was found; give a --mask")
+            region = Outline(lattice, *extraction.outline(image * share, core, lattice.spacing))
+            share = share * (region.level > 0)
+        if kind == "auto":
+            kind = "nonzero" if stripped else "extract"
+            what = "a stripped brain" if stripped else "a whole head"
+            log.info("%s: looks like %s, so the mask is '%s'", volume.title, what, kind)
+    if not (share * image).any():
+        raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")
+    box = boxes.clip(boxes.grow(boxes.around(share > 0), 1), share.shape)
+    lattice, image, share = lattice.crop(box), image[box].copy(), share[box].copy()
+    full = (share >= 0.9 * share[image > 0].max()) & (image > 0)
+    bias = fit_bias(image, full)
+    image /= bias
+    means = tissues.tissue_means(image, full)
+    noise = _noise(volume, region, lattice, bias, full & (image >= image[full].mean() * 0.999))
+    chosen = mask if isinstance(mask, Labelled) else Everything() if kind == "none" else region
+    return Survey(
+        volume,
+        chosen,
+        kind,
+        lattice,
+        bias,
+        share,
+        image,
+        means,
+        noise / means[2],
+        not_finite,
+        checksum,
+    )
+
+
+def _noise(
+    volume: Volume, region: Region, lattice: Lattice, bias: np.ndarray, bright: np.ndarray
+) -> float:
+    """Measured in full-resolution patches about bright cells, where Rician noise is Gaussian."""
+    grid, cells = volume.grid, np.flatnonzero(bright)
+    finest = [int(a) for a in np.argsort(grid.zooms, kind="stable") if grid.shape[a] > 2][:2]
+    found = []
+    for cell in cells[np.linspace(0, len(cells) - 1, _PATCHES + 2).astype(int)[1:-1]]:
+        centre = lattice.origin + np.array(np.unravel_index(cell, bright.shape)) * lattice.step
+        box = boxes.clip(boxes.grow(boxes.between(centre, centre), _PATCH_EDGE // 2), grid.shape)
+        values = volume.read(box)
+        values = np.where(region.inside(box, values), values, np.nan)
+        found.append(tissues.residuals(values / lattice.interpolate(bias, box), finest).ravel())
+    return tissues.noise_level(np.concatenate(found))

@@ -1,0 +1,72 @@
+"""The scan's own contrast and noise, measured without labels."""
+
+import math
+
+import numpy as np
+
+from voxopf.features.bias import first_guess, flat_cells
+
+_BINS = 160
+_erf = np.vectorize(math.erf, otypes=[float])
+
+
+def tissue_means(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
+    """The intensities of the three pure tissues, ascending.
+
+    Fits three Gaussians and, between each two, the flat shelf that partial volumes make. Without
+    the shelves every mean is drawn towards its neighbour.
+    """
+    values = image.ravel()[flat_cells(image, brain)].astype(float)
+    low, high = np.quantile(values, [0.0002, 0.999])
+    span = max(high - low, 1e-3 * abs(high), 1e-30)
+    counts, edges = np.histogram((values - low) / span, _BINS, (-0.05, 1.05))
+    x = (edges[1:] + edges[:-1]) / 2
+    start = first_guess(image, brain)
+    means = ((start - low) / span).clip(0, 1)
+    spread, weights = np.full(3, 0.05), np.array([0.05, 0.3, 0.35, 0.1, 0.2])
+    for _ in range(30):
+        means = _apart(means)
+        z = (x - means[:, None]) / spread[:, None]
+        steps = _erf(z / math.sqrt(2)) / 2
+        peaks = np.exp(-z * z / 2) / (spread[:, None] * math.sqrt(2 * math.pi))
+        shelves = (steps[:-1] - steps[1:]).clip(0) / np.diff(means)[:, None]
+        belief = weights[:, None] * np.vstack([peaks, shelves])
+        belief *= counts / (belief.sum(axis=0) + 1e-3)
+        mass = belief.sum(axis=1) + 1e-6
+        weights = mass / mass.sum()
+        means = ((belief[:3] * x).sum(axis=1) + 1e-6 * means) / mass[:3]
+        variance = (belief[:3] * np.square(x - means[:, None])).sum(axis=1) / mass[:3]
+        # A dark class with few pure cells would otherwise widen and climb the shelf.
+        spread = np.sqrt(
+            np.minimum(variance, 1.5 * np.average(variance[1:], weights=mass[1:3])) + 3e-5
+        )
+    dark, _, bright = low + span * _apart(means)
+    # Cortex is too thin to have many flat cells, so its level is the median of all that are nearest.
+    middle, everywhere = start[1], image[brain]
+    everywhere = np.sort(everywhere[:: 1 + len(everywhere) // 100_000])
+    for _ in range(12):
+        first, last = np.searchsorted(everywhere, [(dark + middle) / 2, (middle + bright) / 2])
+        middle = everywhere[min((first + last) // 2, len(everywhere) - 1)]
+    share = np.clip((middle - dark) / (bright - dark), 0.1, 0.9)
+    return np.array([dark, dark + share * (bright - dark), bright])
+
+
+def _apart(means: np.ndarray) -> np.ndarray:
+    gaps = np.array([0, 0.02, 0.04])
+    return np.maximum.accumulate(means - gaps) + gaps
+
+
+def residuals(patch: np.ndarray, axes: list[int]) -> np.ndarray:
+    """Differences along ``axes`` that cancel smooth anatomy and keep the noise's variance."""
+    for axis in axes:
+        patch = np.diff(patch, 2, axis) / math.sqrt(6)
+    return patch
+
+
+def noise_level(samples: np.ndarray) -> float:
+    """A robust standard deviation that, unlike a median, is not quantised by integer data."""
+    sizes = np.abs(samples[np.isfinite(samples)])
+    if not len(sizes):
+        return 0.0
+    # The smallest nine tenths of normal deviates have a mean size of 0.6574.
+    return float(np.sort(sizes)[: math.ceil(0.9 * len(sizes))].mean(dtype=float) / 0.6574)

@@ -1,0 +1,132 @@
+"""The gate through which every image enters."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from voxopf import limits
+from voxopf.errors import UsageError, VoxopfError, one_line, optional, warn
+from voxopf.io import brainweb, names, nifti
+from voxopf.io.volume import Volume, plain_grid
+
+Source = Any
+"""A path, a nibabel image, or a pair of an array and its affine."""
+
+_FORMATS = "NIfTI, Analyze, MGH, MINC, OME-Zarr or BrainWeb's raw"
+_DICOM = "convert DICOM to NIfTI with dcm2niix"
+
+
+def open_volume(source: Source, *, title: str = "image", scratch: Path | None = None) -> Volume:
+    """Check the header of ``source`` and make its voxels readable."""
+    if isinstance(source, Volume):
+        return source
+    if isinstance(source, str | os.PathLike):
+        source = Path(source).expanduser()
+        title = str(source)
+    try:
+        if isinstance(source, Path):
+            volume = _from_path(source, scratch)
+        elif isinstance(source, nib.spatialimages.SpatialImage):
+            volume = _from_image(source, source.get_filename() or title, scratch)
+        elif isinstance(source, tuple) and len(source) == 2:
+            volume = _from_array(*source, title)
+        else:
+            raise UsageError(f"{title}: give a path, a nibabel image, or an array with its affine")
+    except VoxopfError:
+        raise
+    except Exception as error:  # Each format's parser fails in ways of its own.
+        if isinstance(error, OSError) and error.errno:
+            raise VoxopfError(f"{title}: {error.strerror}") from error
+        raise VoxopfError(
+            f"{title}: is damaged or cut short ({one_line(error)}); copy or export it again"
+        ) from error
+    return volume
+
+
+def _from_path(path: Path, scratch: Path | None) -> Volume:
+    if not path.exists():
+        raise VoxopfError(f"{path}: no such file; check the path")
+    if names.is_zarr(path):
+        from voxopf.io.omezarr import read_zarr
+
+        data, grid = read_zarr(path)
+        _check(data.shape, data.dtype, grid.stored_affine, str(path))
+        return Volume(data, grid, str(path), (path,))
+    if path.is_dir():
+        raise VoxopfError(f"{path}: is a folder, not an image; {_DICOM}")
+    if not names.suffix(path):
+        raise VoxopfError(f"{path}: is not named as a {_FORMATS} file; {_DICOM}")
+    if ".raw" in names.suffix(path):
+        return Volume(*brainweb.read_raw(path), str(path), (path,))
+    if names.suffix(path) == ".mnc":
+        with path.open("rb") as file:
+            if file.read(4) == b"\x89HDF":
+                optional("h5py", f"{path}: reading MINC2")
+    try:
+        image: Any = nib.load(path)
+    except nib.filebasedimages.ImageFileError as error:
+        raise VoxopfError(f"{path}: is not an image, or is damaged; give {_FORMATS}") from error
+    return _from_image(image, str(path), scratch)
+
+
+def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:
+    proxy, keep = image.dataobj, None
+    dtype = proxy.dtype if hasattr(proxy, "dtype") else image.get_data_dtype()
+    shape = _check(image.shape, dtype, image.affine, title)
+    if isinstance(image.header, nib.Nifti1Header):
+        grid = nifti.nifti_grid(image.header, shape, image.affine, title)
+    else:
+        grid = plain_grid(shape, image.affine)
+        if isinstance(image, nib.AnalyzeImage) and not _has_mat_file(image):
+            warn(f"{title}: Analyze files do not record orientation; left and right are a guess")
+    if (
+        type(proxy) is nib.arrayproxy.ArrayProxy
+        and isinstance(proxy.file_like, str)
+        and not proxy.file_like.lower().endswith((".bz2", ".zst"))
+    ):
+        data, keep = nifti.stored_array(proxy, shape, scratch)
+    elif nib.is_proxy(proxy):
+        if math.prod(shape) > limits.WHOLE_FILE_VOXELS:
+            raise VoxopfError(f"{title}: shape {shape} is too large for this format; use NIfTI")
+        data = np.asanyarray(proxy).reshape(shape)  # type: ignore[assignment]
+    else:
+        data = _three_axes(proxy, shape)
+    files = tuple(Path(f.filename) for f in image.file_map.values() if f.filename)
+    return Volume(data, grid, title, tuple(f for f in files if f.exists()), keep)
+
+
+def _has_mat_file(image: Any) -> bool:
+    return "mat" in image.file_map and Path(image.file_map["mat"].filename or "").is_file()
+
+
+def _from_array(array: Any, affine: Any, title: str) -> Volume:
+    if np.shape(affine) != (4, 4) or not hasattr(array, "dtype"):
+        raise UsageError(f"{title}: an array needs its 4 x 4 affine, from voxels to mm")
+    shape = _check(array.shape, array.dtype, np.asarray(affine, float), title)
+    return Volume(_three_axes(array, shape), plain_grid(shape, np.asarray(affine, float)), title)
+
+
+def _three_axes(array: Any, shape: tuple[int, ...]) -> Any:
+    return array if len(array.shape) == 3 else np.reshape(array, shape)
+
+
+def _check(shape: tuple[int, ...], dtype: Any, affine: Any, title: str) -> tuple[int, ...]:
+    """Refuse what cannot be a scan; return the shape with three axes."""
+    shape = tuple(int(n) for n in shape)
+    if len(shape) < 2 or min(shape) < 1 or math.prod(shape[3:]) > 1:
+        raise VoxopfError(f"{title}: has shape {shape}; give a single 3D volume")
+    if max(shape) > limits.EDGE or math.prod(shape) > limits.VOXELS:
+        raise VoxopfError(
+            f"{title}: shape {shape} is past the limit of {limits.EDGE} voxels an axis and "
+            f"{limits.VOXELS:,} in all; check the header"
+        )
+    if np.dtype(dtype).kind not in "biuf":
+        kind = "complex" if np.dtype(dtype).kind == "c" else "RGB or other non-numeric"
+        raise VoxopfError(f"{title}: holds {kind} data; give one real magnitude image")
+    if affine is None or not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise VoxopfError(f"{title}: its affine is missing, singular or not finite; mend it")
+    return (*shape, 1)[:3]

@@ -1,0 +1,143 @@
+"""The gate through which every label map and mask enters."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from voxopf import boxes, limits
+from voxopf.boxes import Box
+from voxopf.errors import VoxopfError, log
+from voxopf.io import schemes
+from voxopf.io.images import Source, open_volume
+from voxopf.io.schemes import BACKGROUND, Scheme
+from voxopf.io.volume import Grid, Volume
+
+_SLACK = 0.1
+_MOST_READ = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class LabelMap:
+    """Class numbers on demand: 0 for none, and ``i + 1`` for ``names[i]``.
+
+    ``assumed`` says that nothing declared the scheme.
+    ``mapping`` takes voxels of the grid that asks to those of the file; None if they are the same.
+    """
+
+    volume: Volume
+    scheme: Scheme
+    names: tuple[str, ...]
+    lookup: np.ndarray | None
+    assumed: bool = False
+    mapping: np.ndarray | None = None
+
+    def classes(self, box: Box) -> np.ndarray:
+        codes = _rounded(self.volume.raw(box)) if self.mapping is None else self._nearest(box)
+        if self.lookup is None:
+            return np.ascontiguousarray(codes != 0).view(np.uint8)
+        return self.lookup[np.ascontiguousarray(codes, np.uint16)]
+
+    def on(self, grid: Grid) -> "LabelMap":
+        """The same labels on another grid, through the affines."""
+        own, title = self.volume.grid, self.volume.title
+        mapping = np.linalg.solve(own.affine, grid.affine)
+        if (
+            own.shape == grid.shape
+            and np.abs((mapping - np.eye(4)) @ np.diag([*own.shape, 1])).max() < 0.01
+        ):
+            return replace(self, mapping=None)
+        back = np.linalg.inv(mapping)
+        if max(_share(grid.shape, mapping, own.shape), _share(own.shape, back, grid.shape)) < 0.5:
+            raise VoxopfError(
+                f"{title}: barely overlaps the image in world space; check its affine"
+            )
+        log.info("%s: is on another grid; resampled by nearest neighbour", title)
+        return replace(self, mapping=mapping)
+
+    def _nearest(self, box: Box) -> np.ndarray:
+        assert self.mapping is not None
+        axes = np.ogrid[box]
+        # Grids half a voxel apart tie everywhere. The nudge decides that, and rounding does not.
+        places = [
+            np.floor(
+                sum((m * a for m, a in zip(row, axes, strict=False) if m), row[3]) + 0.501
+            ).astype(int)
+            for row in self.mapping[:3].round(9)
+        ]
+        source = boxes.between([p.min() for p in places], [p.max() + 1 for p in places])
+        source = boxes.clip(source, self.volume.grid.shape)
+        if not math.prod(boxes.size(source)):
+            return np.zeros(boxes.size(box), np.uint8)
+        if math.prod(boxes.size(source)) > _MOST_READ:
+            axis = int(np.argmax(boxes.size(box)))
+            halves = [-(-n // (1 + (i == axis))) for i, n in enumerate(boxes.size(box))]
+            return np.concatenate([self._nearest(t) for t in boxes.tiles(box, halves)], axis)
+        bordered = np.pad(_rounded(self.volume.raw(source)), 1)
+        inside = zip(places, boxes.corner(source), boxes.size(source), strict=True)
+        return bordered[tuple((p - low + 1).clip(0, n + 1) for p, low, n in inside)]
+
+
+def _share(shape: tuple[int, ...], mapping: np.ndarray, other: tuple[int, ...]) -> float:
+    points = np.array(list(itertools.product(*(np.linspace(0, n - 1, 9) for n in shape))))
+    moved = nib.affines.apply_affine(mapping, points)
+    return float(((moved >= -0.5) & (moved <= np.array(other) - 0.5)).all(axis=1).mean())
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind != "f":
+        return values
+    return np.where(np.isfinite(values), np.rint(values), 0)
+
+
+def _codes(volume: Volume) -> list[int]:
+    found: set[int] = set()
+    for tile in boxes.tiles(boxes.whole(volume.grid.shape), 128):
+        values = volume.raw(tile).ravel("K")
+        values = np.unique(values[np.concatenate([[True], values[1:] != values[:-1]])])
+        values = values[np.isfinite(values)].astype(float)
+        if len(off := values[np.abs(values - np.rint(values)) > _SLACK]):
+            raise VoxopfError(
+                f"{volume.title}: holds values such as {off[len(off) // 2]:.3g}, so it looks "
+                "interpolated or probabilistic; resample labels by nearest neighbour"
+            )
+        found.update(map(int, np.rint(values)))
+        if len(found) > limits.CODE:
+            break
+    return sorted(found)
+
+
+def open_labels(
+    source: Source,
+    scheme: str | Scheme | None = None,
+    *,
+    title: str = "labels",
+    scratch: Path | None = None,
+) -> LabelMap:
+    volume = open_volume(source, title=title, scratch=scratch)
+    declared = scheme is not None
+    if not isinstance(scheme, Scheme):
+        path = volume.files[0] if volume.files else None
+        scheme = schemes.parse(scheme) if scheme else schemes.for_file(path)
+    if unnamed := [str(code) for code in _codes(volume) if code not in scheme.meaning]:
+        listed = ", ".join(unnamed[:12]) + (" and more" if len(unnamed) > 12 else "")
+        raise VoxopfError(
+            f"{volume.title}: holds codes {listed}, which the scheme ({scheme.title}) does not "
+            f"name; give its scheme: {schemes.known_schemes()}"
+        )
+    names = tuple(name for name in scheme.written if name in scheme.meaning.values())
+    lookup = np.zeros(limits.CODE + 1, np.uint16)
+    for code, name in scheme.meaning.items():
+        lookup[code] = 0 if name == BACKGROUND else names.index(name) + 1
+    return LabelMap(volume, scheme, names, lookup, not declared and scheme is schemes.KNOWN["fast"])
+
+
+def open_mask(source: Source, *, scratch: Path | None = None) -> LabelMap:
+    """Every code but 0 is inside."""
+    volume = open_volume(source, title="mask", scratch=scratch)
+    if not any(_codes(volume)):
+        raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")
+    return LabelMap(volume, schemes.custom("mask", [("1", "mask")]), ("mask",), None)

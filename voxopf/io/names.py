@@ -1,0 +1,22 @@
+"""What a file's name says."""
+
+import re
+from pathlib import Path
+
+_SUFFIX = re.compile(
+    r"(\.(nii|ome)\.zarr|\.(zarr|nii|hdr|img|mgh|mgz|mnc|rawb|raws)(\.(gz|bz2|zst))?)$", re.I
+)
+
+
+def stem(path: Path) -> str:
+    """The name without its format and compression suffixes."""
+    return _SUFFIX.sub("", path.name)
+
+
+def suffix(path: Path) -> str:
+    """Those suffixes in lower case; empty if the name is not an image's."""
+    return path.name[len(stem(path)) :].lower()
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))

@@ -1,0 +1,136 @@
+"""NIfTI and its kin (Analyze, MGH): a header, then a plain array that can be read box by box."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from isal import igzip
+
+from voxopf import boxes, limits
+from voxopf.boxes import Box
+from voxopf.errors import VoxopfError, warn
+from voxopf.io.scratch import Scratch
+from voxopf.io.volume import Grid
+
+_TO_MM = {1: 1000.0, 3: 0.001}
+"""By NIfTI's unit code: metres and microns."""
+_GEOMETRY = [f"quatern_{c}" for c in "bcd"] + [
+    *(f"{field}_{axis}" for field in ("qoffset", "srow") for axis in "xyz"),
+    *("qform_code", "sform_code", "xyzt_units"),
+]
+_BEST_DEFLATE = 1032
+_PIECE = 2**23
+
+
+def nifti_grid(header: Any, shape: tuple[int, ...], affine: np.ndarray, title: str) -> Grid:
+    """Keep a header's two forms and units, and nothing else of it."""
+    fresh: Any = nib.Nifti2Header() if header["sizeof_hdr"] == 540 else nib.Nifti1Header()
+    fresh.set_data_shape(shape)
+    for field in _GEOMETRY:
+        fresh[field] = header[field]
+    fresh["pixdim"][:4] = header["pixdim"][:4]
+    scale = _TO_MM.get(int(header["xyzt_units"]) % 8, 1.0)
+    if not np.allclose(fresh.get_best_affine(), affine, atol=1e-3 / scale):
+        fresh.set_sform(affine, "aligned")  # An image whose affine was changed in memory.
+    if not (fresh["qform_code"] or fresh["sform_code"]):
+        warn(f"{title}: has neither qform nor sform, so left and right are a guess")
+    elif fresh["qform_code"] and fresh["sform_code"]:
+        if not np.allclose(fresh.get_qform(), fresh.get_sform(), atol=0.01 / scale):
+            warn(f"{title}: qform and sform disagree; the sform is used, and outputs copy both")
+    return Grid(shape, np.diag([scale, scale, scale, 1.0]) @ affine, fresh)
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """A Fortran-ordered array, in memory or at ``offset`` in a file, scaled as it is read."""
+
+    source: Path | np.ndarray
+    offset: int
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    slope: float
+    inter: float
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        if isinstance(self.source, Path):
+            # A fresh map for each read: the pages of one kept open would pile up in memory.
+            mapped = np.memmap(self.source, self.dtype, "r", self.offset, self.shape, order="F")
+            block = np.array(mapped[box])
+        else:
+            block = self.source.view(self.dtype).reshape(self.shape, order="F")[box]
+        return scaled(block, self.slope, self.inter)
+
+
+def scaled(block: np.ndarray, slope: float, inter: float) -> np.ndarray:
+    if (slope, inter) == (1, 0):
+        return block
+    values = block * np.float64(slope) + inter
+    # A zero comes back within the rounding of the header's float32, and must stay zero.
+    return np.where(np.abs(values) < 3e-7 * abs(inter), 0, values)
+
+
+def stored_array(
+    proxy: Any, shape: tuple[int, ...], scratch: Path | None
+) -> tuple[StoredArray, Scratch | None]:
+    """The data behind a nibabel proxy. A gzip is inflated once: to memory, or else to scratch."""
+    path, size = Path(proxy.file_like).absolute(), math.prod(shape) * proxy.dtype.itemsize
+    zipped = path.suffix.lower() in (".gz", ".mgz")
+    if proxy.offset + size > path.stat().st_size * (_BEST_DEFLATE if zipped else 1):
+        raise VoxopfError(_too_short(proxy.file_like))
+    layout = (proxy.dtype, shape, float(proxy.slope), float(proxy.inter))
+    if not zipped:
+        return StoredArray(path, proxy.offset, *layout), None
+    folder = Scratch(scratch) if math.prod(shape) > limits.IN_MEMORY_VOXELS else None
+    with igzip.open(path, "rb") as file:
+        file.seek(proxy.offset)
+        if folder is None:
+            source: Any = np.frombuffer(file.read(size), np.uint8)
+            found = source.size
+        else:
+            source = folder.path / "voxels"
+            with source.open("wb") as copy:
+                while piece := file.read(min(_PIECE, size - copy.tell())):
+                    copy.write(piece)
+                found = copy.tell()
+        while file.read(_PIECE):  # Only at the end is the checksum verified.
+            pass
+    if found < size:
+        raise VoxopfError(_too_short(proxy.file_like))
+    return StoredArray(source, 0, *layout), folder
+
+
+def _too_short(name: str) -> str:
+    return f"{name}: the header claims more data than the file holds; copy or export it again"
+
+
+def output_header(grid: Grid, dtype: np.dtype) -> Any:
+    """A fresh header on ``grid``. Unsigned integers are labels."""
+    header: Any = grid.header.copy()
+    header.set_data_dtype(dtype)
+    header.set_slope_inter(1, 0)
+    header.set_data_offset(header.single_vox_offset)
+    if dtype.kind == "u":
+        header.set_intent("label")
+    return header
+
+
+def as_image(data: Any, grid: Grid) -> nib.Nifti1Image:
+    header = output_header(grid, data.dtype)
+    kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
+    return kind(data, header.get_best_affine(), header)
+
+
+def write_nifti(path: Path, data: Any, grid: Grid) -> None:
+    """Stream ``data``, in the file's own axis order, a slab at a time."""
+    nx, ny, _ = grid.stored_shape
+    with path.open("wb") as raw:
+        zipped = path.suffix.lower() == ".gz"
+        with igzip.IGzipFile("", "wb", 1, raw, mtime=0) if zipped else raw as file:
+            output_header(grid, data.dtype).write_to(file)
+            depth = data.chunks[2] if hasattr(data, "chunks") else 16
+            for slab in boxes.tiles(boxes.whole(grid.stored_shape), (nx, ny, depth)):
+                for plane in np.asarray(data[slab]).T:
+                    file.write(plane.tobytes())

@@ -1,0 +1,125 @@
+"""OME-Zarr. What is written is NIfTI-Zarr: OME-Zarr 0.4 with the NIfTI header beside it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import zarr
+
+from voxopf import boxes
+from voxopf.boxes import Box
+from voxopf.errors import VoxopfError
+from voxopf.io import nifti
+from voxopf.io.volume import Grid, plain_grid
+
+_TO_MM = {
+    "meter": 1e3,
+    "centimeter": 10.0,
+    "millimeter": 1.0,
+    "micrometer": 1e-3,
+    "nanometer": 1e-6,
+}
+
+
+@dataclass(frozen=True)
+class ZarrArray:
+    """A Zarr array seen as (x, y, z), which are its ``axes``. Its other axes have length 1."""
+
+    array: Any
+    axes: tuple[int, ...] = (2, 1, 0)
+    slope: float = 1.0
+    inter: float = 0.0
+    path: Path | None = None
+    ndim = 3
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.array.shape[axis] for axis in self.axes)
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        return tuple(self.array.chunks[axis] for axis in self.axes)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.array.dtype)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        index = nib.fileslice.canonical_slicers(index, self.shape)
+        spatial = dict(zip(self.axes, index, strict=True))
+        block = self.array[tuple(spatial.get(axis, 0) for axis in range(self.array.ndim))]
+        kept = [axis for axis in self.axes if isinstance(spatial[axis], slice)]
+        block = np.transpose(block, np.argsort(np.argsort(kept)))
+        return nifti.scaled(block, self.slope, self.inter)
+
+    def __setitem__(self, box: Box, block: np.ndarray) -> None:
+        self.array[box[::-1]] = block.T
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self[boxes.whole(self.shape)], dtype)
+
+
+def read_zarr(path: Path) -> tuple[ZarrArray, Grid]:
+    """The finest level of an OME-Zarr image."""
+    group: Any = zarr.open(path.absolute(), mode="r")
+    attributes = dict(group.attrs)
+    if "multiscales" not in attributes.get("ome", attributes):
+        raise VoxopfError(f"{path}: is Zarr without OME metadata, so its voxel size is unknown")
+    scales = attributes.get("ome", attributes)["multiscales"][0]
+    array = group[scales["datasets"][0]["path"]]
+    described = [{"name": a} if isinstance(a, str) else a for a in scales["axes"]]
+    order = [axis["name"].lower() for axis in described]
+    if not {*"xyz"} <= {*order} or any(
+        n > 1 for name, n in zip(order, array.shape, strict=True) if name not in "xyz"
+    ):
+        raise VoxopfError(f"{path}: has axes {order} of shape {array.shape}; give one 3D volume")
+    axes = tuple(order.index(name) for name in "xyz")
+    data = ZarrArray(array, axes)
+    if "nifti" in group:
+        block = np.asarray(group["nifti"][...]).tobytes()
+        kind = nib.Nifti2Header if nib.Nifti2Header.may_contain_header(block) else nib.Nifti1Header
+        header = kind(block[: kind.sizeof_hdr])
+        slope, inter = header.get_slope_inter()
+        grid = nifti.nifti_grid(header, data.shape, header.get_best_affine(), str(path))
+        return ZarrArray(array, axes, slope or 1.0, inter or 0.0), grid
+    step, origin = np.ones(array.ndim), np.zeros(array.ndim)
+    for level in (scales["datasets"][0], scales):
+        for change in level.get("coordinateTransformations", []):
+            step = step * change.get("scale", 1)
+            origin = origin * change.get("scale", 1) + change.get("translation", 0)
+    unit = np.array([_TO_MM[described[axis].get("unit") or "millimeter"] for axis in axes])
+    affine = nib.affines.from_matvec(np.diag(step[[*axes]] * unit), origin[[*axes]] * unit)
+    return data, plain_grid(data.shape, affine)
+
+
+def create_zarr(path: Path, grid: Grid, dtype: np.dtype, chunk: int) -> ZarrArray:
+    """An image of zeros, where tasks of edge ``chunk`` never write to the same file."""
+    # Thin chunks keep small the slab that is needed to stream the image out again.
+    depth = next((n for n in range(32, 7, -1) if chunk % n == 0), chunk)
+    group = zarr.open_group(path, mode="w-", zarr_format=2)
+    sizes = nib.affines.voxel_sizes(grid.stored_affine)
+    changes = [
+        {"type": "scale", "scale": sizes[::-1].tolist()},
+        {"type": "translation", "translation": grid.stored_affine[2::-1, 3].tolist()},
+    ]
+    group.attrs["multiscales"] = [
+        {
+            "version": "0.4",
+            "axes": [{"name": name, "type": "space", "unit": "millimeter"} for name in "zyx"],
+            "datasets": [{"path": "0", "coordinateTransformations": changes}],
+        }
+    ]
+    header = np.frombuffer(nifti.output_header(grid, dtype).binaryblock, np.uint8)
+    group.create_array("nifti", data=header, chunks=header.shape, compressors=None)
+    array = group.create_array(
+        "0",
+        shape=grid.stored_shape[::-1],
+        chunks=(depth, chunk, chunk),
+        dtype=dtype,
+        fill_value=0,
+        compressors={"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1},
+        chunk_key_encoding={"name": "v2", "separator": "/"},
+    )
+    return ZarrArray(array, path=path)

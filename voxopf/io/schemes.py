@@ -1,0 +1,127 @@
+"""Label schemes: which code in a file means which class."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from voxopf import limits
+from voxopf.errors import UsageError, VoxopfError
+from voxopf.io import names
+from voxopf.io.tables import format_table, read_table
+
+TISSUES = ("CSF", "GM", "WM")
+FAST = {"CSF": 1, "GM": 2, "WM": 3}
+BIDS = {"GM": 1, "WM": 2, "CSF": 3}
+BACKGROUND = "background"
+
+_ALIASES = {
+    **dict.fromkeys(("csf", "cerebrospinalfluid"), "CSF"),
+    **dict.fromkeys(("gm", "graymatter", "greymatter", "gray", "grey"), "GM"),
+    **dict.fromkeys(("wm", "whitematter", "white"), "WM"),
+    **dict.fromkeys(("background", "bg"), BACKGROUND),
+}
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+_TISSUE_COLOURS = {"CSF": "#0072b2", "GM": "#e69f00", "WM": "#f0e442", BACKGROUND: "#000000"}
+_OTHER_COLOURS = ("#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999")
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """``meaning`` maps a file's codes to class names; ``written`` maps those to output codes."""
+
+    title: str
+    meaning: dict[int, str]
+    written: dict[str, int]
+
+
+def _standard(title: str, codes: dict[str, int], extra: dict[int, str]) -> Scheme:
+    return Scheme(title, {0: BACKGROUND, **extra, **{c: n for n, c in codes.items()}}, FAST)
+
+
+KNOWN = {
+    "fast": _standard("fast", FAST, {}),
+    "bids": _standard("bids", BIDS, {}),
+    "brainweb": _standard("brainweb", FAST, {**dict.fromkeys(range(10), BACKGROUND), 8: "GM"}),
+    "brainweb20": _standard("brainweb20", FAST, dict.fromkeys(range(12), BACKGROUND)),
+}
+
+
+def class_name(text: str) -> str:
+    """One spelling for the tissues; any other name as it is."""
+    return _ALIASES.get(re.sub(r"[\s_-]", "", text).lower(), text.strip())
+
+
+def custom(title: str, pairs: Iterable[tuple[str, str]]) -> Scheme:
+    """A scheme from (code, name) texts. A class is written with the first code listed for it."""
+    meaning: dict[int, str] = {}
+    written: dict[str, int] = {}
+    for text, name in pairs:
+        if not re.fullmatch(r"[0-9]{1,5}(\.0*)?", text.strip()) or float(text) > limits.CODE:
+            raise VoxopfError(f"{title}: '{text}' is not a code from 0 to {limits.CODE}")
+        code = int(float(text))
+        name = class_name(name) if code else BACKGROUND
+        if not name:
+            raise VoxopfError(f"{title}: code {code} has no name")
+        if meaning.setdefault(code, name) != name:
+            raise VoxopfError(f"{title}: code {code} has two names; keep one")
+        if name != BACKGROUND:
+            written.setdefault(name, code)
+    if not 0 < len(written) <= limits.CLASSES:
+        raise VoxopfError(f"{title}: names {len(written)} classes; 1 to {limits.CLASSES} can be")
+    return Scheme(title, {0: BACKGROUND, **meaning}, written)
+
+
+def parse(text: str) -> Scheme:
+    """The value of ``--label-scheme``."""
+    if text.lower() in KNOWN:
+        return KNOWN[text.lower()]
+    if "=" not in text:
+        raise UsageError(f"unknown label scheme '{text}'; use {known_schemes()}")
+    parts = [part.partition("=") for part in text.split(",") if part.strip()]
+    try:
+        return custom("the label scheme", [(code, name) for code, _, name in parts])
+    except VoxopfError as error:
+        raise UsageError(str(error)) from error
+
+
+def known_schemes() -> str:
+    return ", ".join(KNOWN) + ' or a list such as "1=CSF,2=GM,3=WM"'
+
+
+def table_beside(path: Path) -> Path | None:
+    stem = names.stem(path)
+    options = (path.with_name(n) for n in (f"{stem}.tsv", f"{stem}_dseg.tsv", "dseg.tsv"))
+    return next((table for table in options if table.is_file()), None)
+
+
+def for_file(path: Path | None) -> Scheme:
+    """The scheme that a table beside a file declares, or else its name."""
+    if path is None:
+        return KNOWN["fast"]
+    if table := table_beside(path):
+        rows = read_table(table, ("index", "name"))
+        scheme = custom(str(table), [(row["index"], row["name"]) for row in rows])
+        return (
+            Scheme(scheme.title, scheme.meaning, FAST) if {*scheme.written} <= {*FAST} else scheme
+        )
+    if re.match(r"phantom_.*crisp", path.name, re.I):
+        return KNOWN["brainweb"]
+    return KNOWN["brainweb20" if re.match(r"subject\d\d_crisp", path.name, re.I) else "fast"]
+
+
+def colours(classes: Iterable[str]) -> dict[str, str]:
+    classes = list(classes)
+    others = [name for name in classes if name not in _TISSUE_COLOURS]
+    spare = {name: _OTHER_COLOURS[i % len(_OTHER_COLOURS)] for i, name in enumerate(others)}
+    return {name: _TISSUE_COLOURS.get(name) or spare[name] for name in classes}
+
+
+def format_scheme(codes: dict[str, int]) -> str:
+    """The ``dseg.tsv`` of a label map."""
+    colour = colours(codes)
+    rows = [
+        {"index": code, "name": name, "color": colour[name], "mapping": BIDS.get(name)}
+        for name, code in sorted(codes.items(), key=lambda pair: pair[1])
+    ]
+    return format_table(rows, ("index", "name", "color", "mapping"))

@@ -1,0 +1,120 @@
+"""A volume as the pipeline sees it: boxes of voxels, in canonical (RAS) axis order."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from voxopf import boxes
+from voxopf.boxes import Box
+from voxopf.errors import VoxopfError, one_line
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Where a file's voxels lie.
+
+    ``stored_shape`` and ``stored_affine`` (in mm) are in the file's own axis order; ``shape``,
+    ``affine`` and ``zooms`` are canonical. ``header`` carries the geometry on to outputs.
+    """
+
+    stored_shape: tuple[int, ...]
+    stored_affine: np.ndarray
+    header: nib.Nifti1Header
+
+    @cached_property
+    def _orientation(self) -> np.ndarray:
+        return nib.io_orientation(self.stored_affine)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.stored_shape[i] for i in np.argsort(self._orientation[:, 0]))
+
+    @cached_property
+    def affine(self) -> np.ndarray:
+        undo = nib.orientations.inv_ornt_aff(self._orientation, self.stored_shape)
+        return self.stored_affine @ undo
+
+    @cached_property
+    def zooms(self) -> np.ndarray:
+        """Rounded, so that the last digit of a header cannot move a label."""
+        return np.array([float(f"{z:.5g}") for z in nib.affines.voxel_sizes(self.affine)])
+
+    @property
+    def voxel_ml(self) -> float:
+        return float(abs(np.linalg.det(self.stored_affine[:3, :3])) / 1000)
+
+    def stored_box(self, box: Box) -> Box:
+        return self._flipped(tuple(box[int(axis)] for axis in self._orientation[:, 0]))
+
+    def canonical_box(self, stored: Box) -> Box:
+        flipped = self._flipped(stored)
+        return tuple(flipped[i] for i in np.argsort(self._orientation[:, 0]))
+
+    def to_canonical(self, block: np.ndarray) -> np.ndarray:
+        return nib.apply_orientation(block, self._orientation)
+
+    def to_stored(self, block: np.ndarray) -> np.ndarray:
+        axes, signs = self._orientation.T
+        return np.flip(block.transpose(axes.astype(int)), tuple(np.flatnonzero(signs < 0)))
+
+    def _flipped(self, box: Box) -> Box:
+        return tuple(
+            s if sign > 0 else slice(n - s.stop, n - s.start)
+            for s, n, sign in zip(box, self.stored_shape, self._orientation[:, 1], strict=True)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Voxels that are read on demand.
+
+    ``data`` is anything with three axes that a box can index. ``files`` are those it came from,
+    and ``keep`` holds on to whatever must live as long as it does, such as a scratch folder.
+    """
+
+    data: Any
+    grid: Grid
+    title: str = "image"
+    files: tuple[Path, ...] = ()
+    keep: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "keep": None}
+
+    def raw(self, box: Box) -> np.ndarray:
+        """The values in a canonical box, in whatever type the file has."""
+        try:
+            block = self.data[self.grid.stored_box(box)]
+            if hasattr(block, "compute"):  # A piece of a Dask array, inside a task of ours.
+                block = block.compute(scheduler="synchronous")
+        except (OSError, RuntimeError, ValueError) as error:
+            raise VoxopfError(f"{self.title}: cannot be read ({one_line(error)})") from error
+        return self.grid.to_canonical(np.asarray(block))
+
+    def read(self, box: Box) -> np.ndarray:
+        """The same as a fresh float32 array."""
+        with np.errstate(over="ignore"):
+            return self.raw(box).astype(np.float32, order="C")
+
+    def preview(self, most: int) -> tuple[np.ndarray, int]:
+        """Every n-th voxel, so that no axis has more than ``most``; and that n."""
+        step = -(-max(self.grid.shape) // most)
+        small = np.empty([-(-n // step) for n in self.grid.shape], np.float32)
+        for tile in boxes.tiles(boxes.whole(small.shape), max(128 // step, 1)):
+            wide = boxes.between(boxes.corner(tile) * step, [s.stop * step for s in tile])
+            small[tile] = self.raw(boxes.clip(wide, self.grid.shape))[::step, ::step, ::step]
+        return small, step
+
+
+def plain_grid(shape: tuple[int, ...], affine: np.ndarray) -> Grid:
+    """The grid of a format without NIfTI's two forms."""
+    header = nib.Nifti1Header()
+    header.set_data_shape(shape)
+    header.set_qform(affine, "scanner")
+    header.set_sform(affine, "scanner")
+    header.set_xyzt_units("mm")
+    return Grid(tuple(shape), np.asarray(affine, float), header)

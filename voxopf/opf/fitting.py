@@ -1,0 +1,35 @@
+"""From Z1 and Z2 to a classifier, by whichever kind and learning rule is asked for."""
+
+import numpy as np
+
+from voxopf.opf import learning, rivals
+from voxopf.opf.forest import Forest, train
+from voxopf.opf.learning import Samples
+
+Classifier = Forest | rivals.Rival
+
+
+def fit_forest(
+    z1: Samples,
+    z2: Samples,
+    n_classes: int,
+    rule: str | None,
+    iterations: int,
+    rng: np.random.Generator,
+    *,
+    with_curve: bool = True,
+) -> tuple[Forest, Samples, list[float]]:
+    """Learn by ``rule`` (swap, edit or None), then train.
+
+    Also returns Z2 as it then stands, and the accuracy on Z2 before each round and after the last.
+    """
+    curve: list[float] = []
+    if len(z2[1]) and iterations and rule == "swap":
+        z1, z2, curve = learning.swap(z1, z2, n_classes, iterations, rng)
+    elif len(z2[1]) and iterations and rule == "edit":
+        curve = [learning.score(train(*z1, n_classes)[0], z2)] if with_curve else []
+        z1 = learning.edit(z1, z2, n_classes)
+    forest, _ = train(*z1, n_classes)
+    if with_curve and len(z2[1]):
+        curve.append(learning.score(forest, z2))
+    return forest, z2, curve

@@ -1,0 +1,72 @@
+"""scikit-learn's SVM and random forest, behind the same two methods as the optimum-path forest."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from voxopf.errors import optional
+from voxopf.opf.learning import Samples, accuracy, confusion
+
+KERNELS = ("rbf", "linear", "poly")
+_TUNING_SAMPLES = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """Holds what it was fitted from, so that a file needs no pickle: loading fits it again."""
+
+    kind: str
+    nodes: np.ndarray
+    labels: np.ndarray
+    n_classes: int
+    options: dict[str, Any]
+
+    @cached_property
+    def _standard(self) -> tuple[np.ndarray, float]:
+        """One scale for all features, which keeps the weights that they came with."""
+        return self.nodes.mean(axis=0), float(np.sqrt(self.nodes.var(axis=0).sum())) or 1.0
+
+    @cached_property
+    def fitted(self) -> Any:
+        if self.kind == "svm":
+            estimator = optional("sklearn.svm", "the SVM").SVC(
+                kernel=self.options["kernel"],
+                C=self.options["C"],
+                gamma=self.options["gamma"],
+                coef0=1,
+            )
+        else:
+            estimator = optional("sklearn.ensemble", "the random forest").RandomForestClassifier(
+                100, min_samples_leaf=self.options["leaf"], random_state=self.options["seed"]
+            )
+        return estimator.fit(self._scaled(self.nodes), self.labels)
+
+    def _scaled(self, samples: np.ndarray) -> np.ndarray:
+        return (samples - self._standard[0]) / self._standard[1]
+
+    def predict(self, samples: np.ndarray) -> np.ndarray:
+        return self.evidence(samples).argmax(axis=1)
+
+    def evidence(self, samples: np.ndarray, temperature: float = np.inf) -> np.ndarray:
+        if self.kind == "svm":
+            scores = self.fitted.decision_function(self._scaled(samples))
+            scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        else:
+            scores = np.log(self.fitted.predict_proba(self._scaled(samples)) + 1e-3)
+        evidence = np.full((len(samples), self.n_classes), -np.inf)
+        evidence[:, self.fitted.classes_] = scores
+        return evidence
+
+
+def tune(kind: str, z1: Samples, z2: Samples, n_classes: int, kernel: str, seed: int) -> Rival:
+    """Fit on Z1 with each of a few settings, and keep the one that does best on Z2."""
+    if kind == "svm":
+        gammas = {"rbf": (0.3, 3.0, 30.0), "poly": (0.3, 1.0), "linear": (1.0,)}[kernel]
+        grid = [{"kernel": kernel, "C": c, "gamma": g} for c in (1.0, 10.0, 100.0) for g in gammas]
+    else:
+        grid = [{"leaf": leaf, "seed": seed % 2**32} for leaf in (1, 10)]
+    x2, y2 = (part[:: 1 + len(part) // _TUNING_SAMPLES] for part in (z2 if len(z2[1]) else z1))
+    trials = (Rival(kind, z1[0].astype(float), z1[1], n_classes, options) for options in grid)
+    return max(trials, key=lambda rival: accuracy(confusion(y2, rival.predict(x2), n_classes)))

@@ -1,0 +1,88 @@
+"""Overlap between two label maps. Tissues are matched by name, never by code."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from voxopf import boxes
+from voxopf.io.labels import LabelMap
+from voxopf.io.schemes import BACKGROUND
+from voxopf.opf.learning import accuracy, confusion
+
+ByTissue = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """How well a segmentation agrees with the truth. A score that is undefined is None.
+
+    Attributes
+    ----------
+    dice, jaccard, volumes_ml, truth_volumes_ml
+        By tissue.
+    mean_dice
+        Over the tissues that either map has.
+    accuracy
+        The paper's, over the voxels that the truth labels.
+    classes, confusion
+        Voxel counts with the truth by row, in the order of ``classes``.
+    hd95_mm, mean_surface_mm
+        Surface distances by tissue, if they were asked for.
+    """
+
+    dice: ByTissue
+    mean_dice: float | None
+    jaccard: ByTissue
+    accuracy: float | None
+    volumes_ml: dict[str, float]
+    truth_volumes_ml: dict[str, float]
+    classes: list[str]
+    confusion: list[list[int]]
+    hd95_mm: ByTissue | None = None
+    mean_surface_mm: ByTissue | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """What ``voxopf evaluate --json`` prints."""
+        return {
+            key: value
+            for key, value in asdict(self).items()
+            if value is not None or key in ("mean_dice", "accuracy")
+        }
+
+
+def renumbering(own: tuple[str, ...], common: tuple[str, ...]) -> np.ndarray:
+    """From class numbers among ``own`` names to those among ``common``; 0 stays 0."""
+    return np.array([0, *(common.index(n) + 1 if n in common else 0 for n in own)], np.uint16)
+
+
+def from_counts(counts: np.ndarray, names: tuple[str, ...], voxel_ml: float) -> Scores:
+    """``counts`` is a confusion matrix over the background and then ``names``."""
+    hits, true, found = np.diag(counts)[1:], counts.sum(axis=1)[1:], counts.sum(axis=0)[1:]
+
+    def ratios(above: np.ndarray, below: np.ndarray) -> ByTissue:
+        return {n: float(a / b) if b else None for n, a, b in zip(names, above, below, strict=True)}
+
+    dice = ratios(2 * hits, true + found)
+    defined = [value for value in dice.values() if value is not None]
+    labelled = np.vstack([np.zeros_like(counts[0]), counts[1:]])
+    return Scores(
+        dice=dice,
+        mean_dice=float(np.mean(defined)) if defined else None,
+        jaccard=ratios(hits, true + found - hits),
+        accuracy=accuracy(labelled) if true.any() else None,
+        volumes_ml=dict(zip(names, (found * voxel_ml).tolist(), strict=True)),
+        truth_volumes_ml=dict(zip(names, (true * voxel_ml).tolist(), strict=True)),
+        classes=[BACKGROUND, *names],
+        confusion=counts.tolist(),
+    )
+
+
+def compare_maps(found: LabelMap, truth: LabelMap, names: tuple[str, ...]) -> Scores:
+    """Score on the grid of ``found``, to which ``truth`` has been brought."""
+    grid = found.volume.grid
+    rows, columns = renumbering(truth.names, names), renumbering(found.names, names)
+    counts = np.zeros((len(names) + 1,) * 2, np.int64)
+    for tile in boxes.tiles(boxes.whole(grid.shape), 128):
+        counts += confusion(rows[truth.classes(tile)], columns[found.classes(tile)], len(counts))
+    return from_counts(counts, names, grid.voxel_ml)

@@ -1,0 +1,100 @@
+"""Finding a batch's scans, and giving each a name of its own."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from voxopf.errors import UsageError, VoxopfError, log
+from voxopf.io import names
+from voxopf.io.tables import read_table
+from voxopf.segment.outputs import Place, digest
+from voxopf.segment.pipeline import Inputs
+from voxopf.segment.settings import MASKS
+
+_DERIVED = re.compile(r"_(dseg|mask|probseg|pve|corrected|bias)$")
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    inputs: Inputs
+    place: Place
+
+
+def expand(path: Path) -> list[Path]:
+    """A file as it is; for a folder, the images in it."""
+    if not path.is_dir() or names.is_zarr(path):
+        return [path]
+    found = [
+        file
+        for file in sorted(path.iterdir())
+        if names.suffix(file) and not names.suffix(file).startswith(".img") and file.name[0] != "."
+    ]
+    scans = [file for file in found if not _DERIVED.search(names.stem(file))]
+    if len(scans) < len(found):
+        log.info(
+            "%s: passing over %d files named like voxopf's outputs", path, len(found) - len(scans)
+        )
+    if not scans:
+        raise VoxopfError(f"{path}: holds no image; if it is DICOM, convert it with dcm2niix")
+    return scans
+
+
+def read_manifest(path: Path, common: Inputs) -> list[tuple[Inputs, str]]:
+    """Each row's inputs and name. Paths are relative to the manifest."""
+    entries = []
+    for row in read_table(path, ("image",)):
+        row = {column: cell for column, cell in row.items() if cell not in ("", "n/a")}
+        if "image" not in row:
+            raise VoxopfError(f"{path}: a row has no image ({', '.join(row.values())}); fill it in")
+        given = {
+            column: cell
+            if column == "mask" and cell in MASKS
+            else path.parent / Path(cell).expanduser()
+            for column, cell in row.items()
+            if column in ("image", "truth", "mask")
+        }
+        entries.append((replace(common, **given), row.get("name", "")))
+    if not entries:
+        raise VoxopfError(f"{path}: lists no scan; add a row for each")
+    return entries
+
+
+def _candidates(image: Path) -> list[str]:
+    """The plain name, then the same behind ever more of its folders, then one that is unique."""
+    parts = [*image.absolute().parent.parts[1:], names.stem(image)]
+    ladder = ["_".join(parts[-n:]) for n in range(1, min(len(parts), 4) + 1)]
+    return [*ladder, f"{parts[-1]}_{digest(str(image.resolve()))[:8]}"]
+
+
+def members(entries: Sequence[tuple[Inputs, str]], folder: Path, overwrite: bool) -> list[Member]:
+    """Scans that would share a name, in this batch or with an earlier one, get their folders' too."""
+    entries = list(
+        {(inputs.image.resolve(), name): (inputs, name) for inputs, name in entries}.values()
+    )
+    given = [name.casefold() for _, name in entries if name]
+    for name in given:
+        if given.count(name) > 1:
+            raise UsageError(f"two scans are given the name '{name}'; make each its own")
+    ladders = [[name] if name else _candidates(inputs.image) for inputs, name in entries]
+    wanted: dict[str, int] = {}
+    for name in (name.casefold() for ladder in ladders for name in ladder):
+        wanted[name] = wanted.get(name, 0) + 1
+    chosen = []
+    for (inputs, _), ladder in zip(entries, ladders, strict=True):
+        source = str(inputs.image.resolve())
+        owners = {name: Place(folder, name).record().get("source") for name in ladder}
+        own = [name for name in ladder if owners[name] == source]
+        free = [
+            name
+            for name in ladder
+            if wanted[name.casefold()] == 1
+            and (overwrite or not owners[name] or not Path(owners[name] or "").exists())
+        ]
+        name = (own or free or ladder[-1:])[0]
+        if name != ladder[0]:
+            log.info(
+                "%s: another scan has its name, so its results are called %s", inputs.image, name
+            )
+        chosen.append(Member(inputs, Place(folder, name)))
+    return chosen

@@ -1,0 +1,169 @@
+"""Training a model: from labelled scans, from a few strokes, or from no labels at all."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from voxopf.errors import UsageError, VoxopfError, log, warn
+from voxopf.features import context
+from voxopf.features.recipe import Recipe, from_levels
+from voxopf.features.survey import Survey
+from voxopf.io.labels import LabelMap
+from voxopf.io.schemes import BACKGROUND, FAST, TISSUES
+from voxopf.opf import learning, metric, rivals
+from voxopf.opf.fitting import Classifier, fit_forest
+from voxopf.opf.learning import Samples
+from voxopf.parallel import Runner
+from voxopf.segment import sampling
+from voxopf.segment.model import Parts, weigh
+from voxopf.segment.settings import METHODS, Training
+
+_SVM_Z1 = 4000
+"""An SVM's time to classify grows with its samples, and its accuracy soon stops growing."""
+_PHANTOM_Z1 = 10_000
+_HELD_OUT = 20_000
+_SPARSE = 0.02
+"""Labels on less of the mask than this are strokes."""
+
+
+def _sizes(training: Training, z1: int, z2: int) -> tuple[int, int]:
+    z1 = training.z1 or (_SVM_Z1 if training.classifier == "svm" else z1)
+    return z1, z2 if training.z2 is None else training.z2
+
+
+def from_phantom(survey: Survey, training: Training) -> Parts:
+    """Train for a scan that has no labels."""
+    method = METHODS[training.method]
+    if method.metric:
+        raise UsageError(f"the {training.method} method needs labels; give --train or --model")
+    rng = np.random.default_rng(training.seed)
+    z1, z2 = _phantom_sets(survey, training, survey.means / survey.means[2], rng)
+    return _fit(training, dict(FAST), z1, z2, rng, with_curve=False)
+
+
+def _phantom_sets(
+    survey: Survey, training: Training, means: np.ndarray, rng: np.random.Generator
+) -> tuple[Samples, Samples]:
+    recipe = METHODS[training.method].recipe
+    vectors, labels, purity = sampling.matched_phantom(survey, recipe, means, rng)
+    n1, n2 = _sizes(training, _PHANTOM_Z1, len(labels))
+    # Only samples near a boundary decide anything, so Z1 favours voxels that mix two tissues.
+    favour = np.where(purity < 0.75, 4.0, 1.0) if training.classifier == "opf" else 1.0
+    keys = rng.random(len(labels)) / favour
+    n1 = min(n1, len(labels) // 2)
+    first = keys <= np.partition(keys, n1)[n1]
+    second = np.flatnonzero(~first)
+    if n2 < len(second):
+        second = rng.choice(second, n2, replace=False)
+    vectors = weigh(vectors, recipe)
+    return (vectors[first], labels[first]), (vectors[second], labels[second])
+
+
+def from_labels(
+    subjects: Iterable[tuple[Survey, LabelMap]], count: int, training: Training, runner: Runner
+) -> Parts:
+    """Train on ``count`` labelled scans, of which one at a time is held."""
+    method, rng = METHODS[training.method], np.random.default_rng(training.seed)
+    n1, n2 = _sizes(training, method.z1, method.z2)
+    with_zero = training.zero_label == "background"
+    codes: dict[str, int] = {BACKGROUND: 0}
+    vectors, numbers, titles, strokes = [], [], [], []
+    seen: dict[int, np.ndarray] = {}
+    for survey, labels in subjects:
+        titles.append(title := labels.volume.title)
+        share = -(-(n1 + n2) // count)
+        drawn = sampling.draw(survey, labels, method.recipe, share, with_zero, rng, runner)
+        if drawn is None:
+            raise VoxopfError(f"{title}: has no labelled voxel inside the mask; check both")
+        _merge_codes(codes, labels)
+        renumber = np.array([list(codes).index(name) for name in (BACKGROUND, *labels.names)])
+        vectors.append(drawn.vectors)
+        numbers.append(renumber[drawn.classes])
+        flat = np.ravel_multi_index(tuple(drawn.voxels.T), survey.volume.grid.shape)
+        seen[survey.checksum] = np.union1d(flat, seen.get(survey.checksum, flat[:0]))
+        medians = {
+            (BACKGROUND, *labels.names)[c]: float(np.median(drawn.vectors[drawn.classes == c, 0]))
+            for c in np.unique(drawn.classes)
+        }
+        check_order(medians, labels)
+        sparse = drawn.available < _SPARSE * survey.brain_voxels
+        if method.phantom and sparse and {*medians} == {*TISSUES}:
+            log.info(
+                "%s: the labels are sparse, so a phantom with their intensities fills in", title
+            )
+            means = from_levels(np.array([medians[t] for t in TISSUES]), survey, method.recipe)
+            strokes.append(_phantom_sets(survey, training, means, rng))
+    present, y = np.unique(np.concatenate(numbers), return_inverse=True)
+    codes = {name: code for i, (name, code) in enumerate(codes.items()) if i in present}
+    if len(codes) < 2:
+        raise VoxopfError(
+            f"{', '.join(titles)}: only {next(iter(codes))} is labelled inside the mask; "
+            "label two classes or more"
+        )
+    x, layers = np.concatenate(vectors), ()
+    if method.metric:
+        shifts = context.variations(method.recipe)
+        widths = (*method.metric[:-1], min(max(method.metric[-1], len(codes) - 1), 8))
+        layers = metric.learn_metric(x, y, len(codes), widths, shifts, rng)
+    x = weigh(x, method.recipe, layers)
+    n1 = min(n1, max(len(y) // 3, len(y) - n2))
+    rows = learning.split(y, n1, len(y) if n2 else 0, rng)[:2]
+    z1, z2 = ((x[part], y[part]) for part in rows)
+    for one, two in strokes:
+        renumber = np.array([list(codes).index(name) for name in TISSUES])
+        z1, z2 = _joined(z1, (one[0], renumber[one[1]])), _joined(z2, (two[0], renumber[two[1]]))
+    return _fit(training, codes, z1, z2, rng, layers=layers, seen=seen)
+
+
+def _joined(a: Samples, b: Samples) -> Samples:
+    return np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])
+
+
+def _merge_codes(codes: dict[str, int], labels: LabelMap) -> None:
+    for name in labels.names:
+        code = labels.scheme.written[name]
+        if name not in codes and code in codes.values():
+            raise VoxopfError(
+                f"{labels.volume.title}: gives {name} the code {code}, which another label map "
+                "gives another class; use one --label-scheme for all"
+            )
+        codes.setdefault(name, code)
+
+
+def check_order(intensities: dict[str, float], labels: LabelMap) -> None:
+    """Warn of a label map whose scheme was assumed, and that does not fit a T1."""
+    found = [intensities[name] for name in TISSUES if name in intensities]
+    if labels.assumed and any(a >= b for a, b in itertools.pairwise(found)):
+        warn(
+            f"{labels.volume.title}: intensity does not run CSF < GM < WM, as in a T1; if its "
+            "codes are not 1 CSF, 2 GM, 3 WM, give its scheme (such as bids)"
+        )
+
+
+def _fit(
+    training: Training,
+    codes: dict[str, int],
+    z1: Samples,
+    z2: Samples,
+    rng: np.random.Generator,
+    with_curve: bool = True,
+    **rest: Any,
+) -> Parts:
+    method = METHODS[training.method]
+    recipe: Recipe = method.recipe
+    classifier: Classifier
+    if training.classifier == "opf":
+        classifier, z2, curve = fit_forest(
+            z1, z2, len(codes), method.rule, training.iterations, rng, with_curve=with_curve
+        )
+    else:
+        classifier = rivals.tune(
+            training.classifier, z1, z2, len(codes), training.kernel, training.seed
+        )
+        curve = []
+    x, y = z2 if len(z2[1]) > 1 else z1
+    step = 1 + len(y) // _HELD_OUT
+    held_out = (x[::step].copy(), y[::step].copy())
+    return Parts(training, recipe, codes, classifier, held_out, curve=tuple(curve), **rest)
