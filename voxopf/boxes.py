@@ -54,7 +54,7 @@ def tiles(box: Box, edge: int | Iterable[int]) -> list[Box]:
 
 def around(mask: np.ndarray) -> Box:
     """The smallest box that holds every true voxel of a mask that has some."""
-    rows = mask.any(axis=2)
+    rows = np.asarray(mask.any(axis=2))
     spans = [np.flatnonzero(hit) for hit in (rows.any(1), rows.any(0), mask.any(axis=(0, 1)))]
     return between([s[0] for s in spans], [s[-1] + 1 for s in spans])
 

@@ -3,11 +3,11 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from threading import Event
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from voxopf.errors import VoxopfError, log, optional

@@ -7,6 +7,11 @@ from voxopf.features import morphology as morph
 from voxopf.features.bias import fit_bias
 from voxopf.features.tissues import tissue_means
 
+# Intensities, as shares of grey matter's.
+_TISSUE, _FLUID, _BONE = 0.72, (0.2, 0.65), 0.27
+# Radii in mm: of the widest bridge to the scalp, of the widest gap to close, of the CSF around.
+_BRIDGE, _SULCUS, _RIM = 3.5, 16.0, 3.5
+
 
 def find_core(image: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """The largest thick piece of bright tissue. In a T1 that is the inside of the brain."""
@@ -24,7 +29,7 @@ def find_core(image: np.ndarray, spacing: np.ndarray) -> np.ndarray:
 def is_stripped(core: np.ndarray, signal: np.ndarray, spacing: np.ndarray) -> bool:
     """Whether nearly all signal lies close to the core. Skull, scalp, face and air do not."""
     near = morph.dilate(core, spacing, 16.0)
-    return not core.any() or np.count_nonzero(near & signal) > 0.85 * np.count_nonzero(signal)
+    return not core.any() or bool(near[signal].mean() > 0.85)
 
 
 def outline(image: np.ndarray, core: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, float]:
@@ -33,7 +38,7 @@ def outline(image: np.ndarray, core: np.ndarray, spacing: np.ndarray) -> tuple[n
     box = boxes.clip(boxes.grow(boxes.around(core), margin), image.shape)
     level = np.full(image.shape, -1, np.float32)
     level[box], grey = _outline(np.ascontiguousarray(image[box]), core[box], spacing)
-    return level, P["fl"] * grey
+    return level, _BONE * grey
 
 
 def _outline(image: np.ndarray, core: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, float]:
@@ -41,33 +46,17 @@ def _outline(image: np.ndarray, core: np.ndarray, spacing: np.ndarray) -> tuple[
     rough = from_core <= 7.0**2
     image = image / fit_bias(image, rough, degree=2)
     _, grey, white = tissue_means(image, rough)
-    tissue = (image > P["lo"] * grey) & (image < 1.25 * white) & (from_core <= 26.0**2)
-    inner = morph.heaviest(morph.erode(tissue, spacing, P["er"]), core)
-    brain = tissue & morph.dilate(inner, spacing, P["er"] + P["di"])
-    pad = np.ceil(P["cl"] / spacing).astype(int) + 1
+    tissue = (image > _TISSUE * grey) & (image < 1.25 * white) & (from_core <= 26.0**2)
+    inner = morph.heaviest(morph.erode(tissue, spacing, _BRIDGE), core)
+    brain = tissue & morph.dilate(inner, spacing, _BRIDGE + 1.5)
+    pad = np.ceil(_SULCUS / spacing).astype(int) + 1
     inside = boxes.between(pad, pad + image.shape)
-    wide = morph.dilate(np.pad(brain, np.c_[pad, pad]), spacing, P["cl"])
-    closed = morph.fill_holes(morph.erode(wide, spacing, P["cl"])[inside])
+    wide = morph.dilate(np.pad(brain, np.c_[pad, pad]), spacing, _SULCUS)
+    closed = morph.fill_holes(morph.erode(wide, spacing, _SULCUS)[inside])
     rim = (
-        morph.dilate(closed, spacing, P["rim"])
-        & (image > P["csf"] * grey)
-        & (image < P["top"] * grey)
+        morph.dilate(closed, spacing, _RIM)
+        & (image > _FLUID[0] * grey)
+        & (image < _FLUID[1] * grey)
     )
     mask = closed | rim
-    return morph.smooth(mask, np.ones_like(mask), spacing, P["sm"]) - np.float32(P["th"]), float(
-        grey
-    )
-
-
-P = {
-    "lo": 0.72,
-    "er": 3.5,
-    "di": 1.5,
-    "cl": 16.0,
-    "rim": 3.5,
-    "csf": 0.2,
-    "top": 0.65,
-    "sm": 3.0,
-    "th": 0.5,
-    "fl": 0.27,
-}
+    return morph.smooth(mask, np.ones_like(mask), spacing, 3.0) - np.float32(0.5), float(grey)

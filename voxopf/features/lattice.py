@@ -42,13 +42,14 @@ class Lattice:
         origin = boxes.corner(self.voxels(cells))
         return Lattice(origin, self.step, boxes.size(cells), self.spacing)
 
+    def places(self, voxels: list[np.ndarray]) -> list[np.ndarray]:
+        """Indices of voxels along each axis, as coordinates among the cells."""
+        axes = zip(voxels, self.origin, self.step, self.shape, strict=True)
+        return [np.clip((at - origin + 0.5) / step - 0.5, 0, n - 1) for at, origin, step, n in axes]
+
     def interpolate(self, field: np.ndarray, box: Box) -> np.ndarray:
         """A float32 field on the lattice at the voxels of ``box``; constant past its edges."""
-        places = [
-            np.clip((np.arange(s.start, s.stop) - origin + 0.5) / step - 0.5, 0, n - 1)
-            for s, origin, step, n in zip(box, self.origin, self.step, self.shape, strict=True)
-        ]
-        return trilinear(field, places)
+        return trilinear(field, self.places([np.arange(s.start, s.stop) for s in box]))
 
 
 def trilinear(field: np.ndarray, places: list[np.ndarray]) -> np.ndarray:

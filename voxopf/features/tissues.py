@@ -41,7 +41,7 @@ def tissue_means(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
             np.minimum(variance, 1.5 * np.average(variance[1:], weights=mass[1:3])) + 3e-5
         )
     dark, _, bright = low + span * _apart(means)
-    # Cortex is too thin to have many flat cells, so its level is the median of all that are nearest.
+    # Cortex is too thin to have many flat cells, so take the median of all that are nearest it.
     middle, everywhere = start[1], image[brain]
     everywhere = np.sort(everywhere[:: 1 + len(everywhere) // 100_000])
     for _ in range(12):

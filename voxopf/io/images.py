@@ -8,7 +8,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from voxopf import limits
+from voxopf import boxes, limits
 from voxopf.errors import UsageError, VoxopfError, one_line, optional, warn
 from voxopf.io import brainweb, names, nifti
 from voxopf.io.volume import Volume, plain_grid
@@ -92,7 +92,7 @@ def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:
     elif nib.is_proxy(proxy):
         if math.prod(shape) > limits.WHOLE_FILE_VOXELS:
             raise VoxopfError(f"{title}: shape {shape} is too large for this format; use NIfTI")
-        data = np.asanyarray(proxy).reshape(shape)  # type: ignore[assignment]
+        data = np.asanyarray(proxy).reshape(shape)
     else:
         data = _three_axes(proxy, shape)
     files = tuple(Path(f.filename) for f in image.file_map.values() if f.filename)
@@ -130,3 +130,22 @@ def _check(shape: tuple[int, ...], dtype: Any, affine: Any, title: str) -> tuple
     if affine is None or not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise VoxopfError(f"{title}: its affine is missing, singular or not finite; mend it")
     return (*shape, 1)[:3]
+
+
+def describe(volume: Volume) -> dict[str, Any]:
+    """What ``voxopf info`` says of an image."""
+    grid, ends, nonzero = volume.grid, [], 0
+    for tile in boxes.tiles(boxes.whole(grid.shape), 128):
+        values = volume.raw(tile)
+        values = values[np.isfinite(values)]
+        ends += [float(values.min()), float(values.max())] if values.size else []
+        nonzero += int(np.count_nonzero(values))
+    return {
+        "shape": list(grid.stored_shape),
+        "voxel_size_mm": nib.affines.voxel_sizes(grid.stored_affine).tolist(),
+        "orientation": "".join(nib.aff2axcodes(grid.stored_affine)),
+        "first_voxel_mm": grid.stored_affine[:3, 3].tolist(),
+        "type": np.dtype(volume.data.dtype).name,
+        "range": [min(ends), max(ends)] if ends else [],
+        "non_zero_ml": nonzero * grid.voxel_ml,
+    }

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from voxopf.errors import VoxopfError
+
 _SUFFIX = re.compile(
     r"(\.(nii|ome)\.zarr|\.(zarr|nii|hdr|img|mgh|mgz|mnc|rawb|raws)(\.(gz|bz2|zst))?)$", re.I
 )
@@ -20,3 +22,9 @@ def suffix(path: Path) -> str:
 
 def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def check_name(name: str) -> None:
+    """A name that a user gives must not steer a path."""
+    if not name or re.search(r"[/\\\0]", name):
+        raise VoxopfError(f"the name '{name}' cannot start a file's name; choose another")

@@ -35,11 +35,11 @@ def nifti_grid(header: Any, shape: tuple[int, ...], affine: np.ndarray, title: s
     scale = _TO_MM.get(int(header["xyzt_units"]) % 8, 1.0)
     if not np.allclose(fresh.get_best_affine(), affine, atol=1e-3 / scale):
         fresh.set_sform(affine, "aligned")  # An image whose affine was changed in memory.
-    if not (fresh["qform_code"] or fresh["sform_code"]):
+    forms = bool(fresh["qform_code"]) + bool(fresh["sform_code"])
+    if not forms:
         warn(f"{title}: has neither qform nor sform, so left and right are a guess")
-    elif fresh["qform_code"] and fresh["sform_code"]:
-        if not np.allclose(fresh.get_qform(), fresh.get_sform(), atol=0.01 / scale):
-            warn(f"{title}: qform and sform disagree; the sform is used, and outputs copy both")
+    elif forms == 2 and not np.allclose(fresh.get_qform(), fresh.get_sform(), atol=0.01 / scale):
+        warn(f"{title}: qform and sform disagree; the sform is used, and outputs copy both")
     return Grid(shape, np.diag([scale, scale, scale, 1.0]) @ affine, fresh)
 
 
@@ -117,10 +117,11 @@ def output_header(grid: Grid, dtype: np.dtype) -> Any:
     return header
 
 
-def as_image(data: Any, grid: Grid) -> nib.Nifti1Image:
+def as_image(data: Any, grid: Grid, keep: Scratch | None = None) -> nib.Nifti1Image:
+    """The image holds on to ``keep``, the folder that its data may lie in."""
     header = output_header(grid, data.dtype)
     kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
-    return kind(data, header.get_best_affine(), header)
+    return kind(data, header.get_best_affine(), header, {"scratch": keep})
 
 
 def write_nifti(path: Path, data: Any, grid: Grid) -> None:

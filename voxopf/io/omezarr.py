@@ -21,6 +21,7 @@ _TO_MM = {
     "micrometer": 1e-3,
     "nanometer": 1e-6,
 }
+_BLOSC: Any = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def create_zarr(path: Path, grid: Grid, dtype: np.dtype, chunk: int) -> ZarrArra
         chunks=(depth, chunk, chunk),
         dtype=dtype,
         fill_value=0,
-        compressors={"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1},
+        compressors=_BLOSC,
         chunk_key_encoding={"name": "v2", "separator": "/"},
     )
     return ZarrArray(array, path=path)

@@ -4,11 +4,13 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
+
+from voxopf.errors import VoxopfError
 
 _PREFIX = ".voxopf-"
 
@@ -50,6 +52,16 @@ def sweep(parent: Path) -> None:
             lock = FileLock(marker.parent / "lock")
             lock.acquire(blocking=False)
             _remove(marker.parent, lock)
+
+
+def refuse_to_replace(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
+    existing = [target for target in targets if target.exists()]
+    for source in inputs if existing else ():
+        for target in existing:
+            if source.exists() and any(map(target.samefile, (source, *source.resolve().parents))):
+                raise VoxopfError(
+                    f"{target}: is an input, and would be overwritten; write elsewhere"
+                )
 
 
 def publish(staged: Path, target: Path) -> None:

@@ -1,5 +1,6 @@
 """A volume as the pipeline sees it: boxes of voxels, in canonical (RAS) axis order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -100,14 +101,16 @@ class Volume:
         with np.errstate(over="ignore"):
             return self.raw(box).astype(np.float32, order="C")
 
-    def preview(self, most: int) -> tuple[np.ndarray, int]:
-        """Every n-th voxel, so that no axis has more than ``most``; and that n."""
-        step = -(-max(self.grid.shape) // most)
-        small = np.empty([-(-n // step) for n in self.grid.shape], np.float32)
-        for tile in boxes.tiles(boxes.whole(small.shape), max(128 // step, 1)):
-            wide = boxes.between(boxes.corner(tile) * step, [s.stop * step for s in tile])
-            small[tile] = self.raw(boxes.clip(wide, self.grid.shape))[::step, ::step, ::step]
-        return small, step
+
+def thinned(
+    read: Callable[[Box], np.ndarray], shape: tuple[int, ...], step: np.ndarray
+) -> np.ndarray:
+    """Every ``step``-th voxel along each axis, read a tile at a time."""
+    small = np.empty(-(-np.array(shape) // step), read(boxes.whole((1, 1, 1))).dtype)
+    for tile in boxes.tiles(boxes.whole(small.shape), np.maximum(128 // step, 1)):
+        wide = boxes.between(boxes.corner(tile) * step, [s.stop for s in tile] * step)
+        small[tile] = read(boxes.clip(wide, shape))[:: step[0], :: step[1], :: step[2]]
+    return small
 
 
 def plain_grid(shape: tuple[int, ...], affine: np.ndarray) -> Grid:

@@ -1,6 +1,6 @@
 """Training: prototypes from the spanning tree, and every node's cheapest path from one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,9 @@ class Forest:
     predecessors: np.ndarray
     n_classes: int
 
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @cached_property
     def index(self) -> Index:
         return Index(self.nodes, self.labels, self.squared_costs, self.n_classes)
@@ -60,12 +63,16 @@ class Forest:
         return -self.index.margins(samples, _REACH * temperature)
 
 
-def train(samples: np.ndarray, labels: np.ndarray, n_classes: int) -> tuple[Forest, np.ndarray]:
-    """Return the forest, and the node that each row of ``samples`` became."""
+def checked(samples: np.ndarray) -> np.ndarray:
     samples = np.asarray(samples, np.float64)
     if not (np.abs(samples) < LARGEST).all():
         raise VoxopfError(f"features must be finite and smaller than {LARGEST:g}")
-    nodes, labels, node_of = _merge(samples, labels, n_classes)
+    return samples
+
+
+def train(samples: np.ndarray, labels: np.ndarray, n_classes: int) -> tuple[Forest, np.ndarray]:
+    """Return the forest, and the node that each row of ``samples`` became."""
+    nodes, labels, node_of = _merge(checked(samples), labels, n_classes)
     arcs, lengths = spanning_tree(nodes)
     crossing = labels[arcs[:, 0]] != labels[arcs[:, 1]]
     costs = np.full(len(nodes), np.inf if crossing.any() else 0.0)

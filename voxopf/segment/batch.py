@@ -8,31 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from voxopf.errors import UsageError, one_line
-from voxopf.io import names, schemes
-from voxopf.io.scratch import sweep, write_text
+from voxopf.io.scratch import refuse_to_replace, sweep, write_text
 from voxopf.parallel import Runner
 from voxopf.segment import modelfile, outputs, pipeline, summary
 from voxopf.segment.cohort import Member
 from voxopf.segment.model import Parts
-from voxopf.segment.pipeline import Inputs, Resources
+from voxopf.segment.pipeline import Resources
 from voxopf.segment.settings import Settings
-
-
-def _files(inputs: Inputs) -> dict[str, list[Path]]:
-    """Every file that has a say in the result, by its role."""
-    found = {}
-    for role in ("image", "mask", "train", "truth"):
-        if isinstance(path := getattr(inputs, role), Path):
-            found[role] = [path]
-            if names.suffix(path).startswith((".hdr", ".img")):
-                twins = path.parent.glob("*")
-                found[role] = sorted(p for p in twins if names.stem(p) == names.stem(path))
-            if role in ("train", "truth") and (table := schemes.table_beside(path)):
-                found[role].append(table)
-    return found
 
 
 def _content(path: Path) -> str:
@@ -69,16 +52,14 @@ class Batch:
             )
         for member in self.members:
             pipeline.check_together(member.inputs, self.parts is not None, self.settings)
-        inputs = [
-            *self.others,
-            *(f for m in self.members for fs in _files(m.inputs).values() for f in fs),
-        ]
-        outputs.refuse_to_replace([self.folder / "summary.tsv"], inputs)
+        inputs = [*self.others, *(f for member in self.members for f in member.inputs.every_file())]
+        refuse_to_replace([self.folder / "summary.tsv"], inputs)
         summary.check_folder(self.folder)
         for folder in {self.folder, *(member.place.folder for member in self.members)}:
             sweep(folder)
         if len(self.members) == 1:
             records = [self._one(self.members[0], self.resources, inputs)]
+            tell(records[0])
             summary.rebuild(self.folder, nested)
             return records
         # A scan a thread keeps every core busy through the serial stretches of each.
@@ -98,9 +79,7 @@ class Batch:
 
     @cached_property
     def _model_digest(self) -> list[str]:
-        """Equal for models that hold the same, whenever they were saved."""
-        arrays = modelfile.contents(self.parts).values() if self.parts else ()
-        return [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
+        return modelfile.digest(self.parts) if self.parts else []
 
     def _heed(self, *_: object) -> None:
         if self._stop.is_set():
@@ -124,7 +103,7 @@ class Batch:
         place = member.place
         files = {
             role: [_content(path) if path.exists() else None for path in paths]
-            for role, paths in _files(member.inputs).items()
+            for role, paths in member.inputs.files().items()
         }
         known_by = [files, member.inputs.mask_kind, asdict(self.settings), self._model_digest]
         identity = {

@@ -1,6 +1,5 @@
 """The BIDS App: find a data set's T1 scans, and lay their results out as a derivative."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,10 @@ from voxopf.errors import UsageError, VoxopfError
 from voxopf.io import names, schemes
 from voxopf.io.scratch import write_text
 from voxopf.segment.cohort import Member
+from voxopf.segment.model import Parts
 from voxopf.segment.outputs import Place
 from voxopf.segment.pipeline import Inputs
+from voxopf.segment.settings import output_codes
 from voxopf.segment.summary import as_json
 
 _NOT_BIDS = ("summary.tsv", "*.html", "*_failed.json", "*_desc-bias_fieldmap.nii.gz")
@@ -45,7 +46,7 @@ def find_members(root: Path, out: Path, participants: Sequence[str], mask: Any) 
     return list(members.values())
 
 
-def describe(out: Path, codes: dict[str, int]) -> None:
+def describe(out: Path, parts: Parts | None) -> None:
     """Write the files at the derivative's root. Every job writes the same, so they may race."""
     path = out / "dataset_description.json"
     if path.exists() and b'"voxopf"' not in path.read_bytes():
@@ -56,6 +57,7 @@ def describe(out: Path, codes: dict[str, int]) -> None:
         "DatasetType": "derivative",
         "GeneratedBy": [{"Name": "voxopf", "Version": __version__}],
     }
+    codes = output_codes(parts.codes, bids_order=True) if parts else schemes.BIDS
     texts = {
         path.name: as_json(description),
         "dseg.tsv": schemes.format_scheme({name: code for name, code in codes.items() if code}),

@@ -68,7 +68,7 @@ def _candidates(image: Path) -> list[str]:
 
 
 def members(entries: Sequence[tuple[Inputs, str]], folder: Path, overwrite: bool) -> list[Member]:
-    """Scans that would share a name, in this batch or with an earlier one, get their folders' too."""
+    """Scans that would share a name, in this batch or an earlier one, get their folders' too."""
     entries = list(
         {(inputs.image.resolve(), name): (inputs, name) for inputs, name in entries}.values()
     )

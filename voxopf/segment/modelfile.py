@@ -1,5 +1,6 @@
 """The model file: an ``.npz`` of plain arrays and one JSON text. See docs/files.md."""
 
+import hashlib
 import json
 import math
 import zipfile
@@ -48,6 +49,41 @@ def contents(parts: Parts) -> dict[str, np.ndarray]:
         "scan_checksums": list(parts.seen),
     }
     return {"meta": np.array(json.dumps(meta)), **arrays}
+
+
+def digest(parts: Parts) -> list[str]:
+    """Equal for models that hold the same, whenever they were saved."""
+    return [hashlib.sha256(array.tobytes()).hexdigest() for array in contents(parts).values()]
+
+
+def holds(path: Path, parts: Parts) -> bool:
+    try:
+        return digest(load_parts(path)) == digest(parts)
+    except VoxopfError:
+        return False
+
+
+def describe(parts: Parts) -> dict[str, Any]:
+    """What ``voxopf info`` says of a model."""
+    classifier = parts.classifier
+    kind = (
+        {"prototypes": len(classifier.prototypes)}
+        if isinstance(classifier, Forest)
+        else {"options": classifier.options}
+    )
+    return {
+        "method": parts.training.method,
+        "classifier": parts.training.classifier,
+        "classes": parts.codes,
+        "channels": list(parts.recipe.channels),
+        "features": context.width(parts.recipe),
+        "samples": len(classifier.nodes),
+        **kind,
+        "training_scans": len(parts.seen),
+        "seed": parts.training.seed,
+        "learning_curve": list(parts.curve),
+        "calibration_error": parts.calibration[1],
+    }
 
 
 def save_parts(parts: Parts, path: Path) -> None:

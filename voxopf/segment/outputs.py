@@ -8,25 +8,19 @@ import hashlib
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from voxopf import boxes
 from voxopf.errors import VoxopfError
-from voxopf.features.masks import Labelled
 from voxopf.io import schemes
-from voxopf.io.nifti import write_nifti
-from voxopf.io.scratch import Scratch, publish, write_text
-from voxopf.io.volume import Grid
+from voxopf.io.names import check_name
+from voxopf.io.scratch import Scratch, publish, refuse_to_replace, write_text
+from voxopf.io.stores import SUFFIXES, write_store
 from voxopf.parallel import Runner
 from voxopf.segment import summary
 from voxopf.segment.result import Result
-from voxopf.segment.settings import CHUNK
 
 _BIDS_ENDINGS = {
     "mask": "desc-brain_mask",
@@ -44,8 +38,7 @@ class Place:
     bids: bool = False
 
     def __post_init__(self) -> None:
-        if not self.name or re.search(r"[/\\\0]", self.name):
-            raise VoxopfError(f"the name '{self.name}' cannot start a file's name; choose another")
+        check_name(self.name)
 
     def path(self, ending: str) -> Path:
         return self.folder / f"{self.name}_{ending}"
@@ -53,7 +46,7 @@ class Place:
     def map_path(self, key: str, file_format: str) -> Path:
         if self.bids:
             key = _BIDS_ENDINGS.get(key, re.sub("_pve$", "_desc-pve_probseg", key))
-        return self.path(key + (".nii.zarr" if file_format == "zarr" else ".nii.gz"))
+        return self.path(key + SUFFIXES[file_format])
 
     def record(self) -> dict[str, Any]:
         return summary.read_record(self.path("dseg.json"))
@@ -84,18 +77,6 @@ def _sizes(paths: Iterable[Path]) -> list[int | None]:
 
 def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
-def refuse_to_replace(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
-    existing = [target for target in targets if target.exists()]
-    for source in inputs if existing else ():
-        for target in existing:
-            if source.exists() and (
-                target.samefile(source) or target.resolve() in source.resolve().parents
-            ):
-                raise VoxopfError(
-                    f"{target}: is an input, and would be overwritten; write elsewhere"
-                )
 
 
 def save_result(result: Result, folder: Path, name: str, overwrite: bool) -> Path:
@@ -137,7 +118,7 @@ def write(
                 f"{target}: exists, and is not voxopf's; move it, or give --overwrite"
             )
     with Scratch(place.folder) as stage:
-        runner.local().map("Writing", lambda p: _write_map(stage / p.name, maps[p], grid), [*maps])
+        runner.local().map("Writing", lambda p: write_store(stage / p.name, maps[p], grid), [*maps])
         for path, text in texts.items():
             (stage / path.name).write_text(text, "utf-8", "backslashreplace", newline="")
         record = {"name": place.name, "status": "ok", **result._record, **identity}
@@ -153,10 +134,3 @@ def write(
         for path in (*targets, record_path):
             publish(stage / path.name, path)
     return record
-
-
-def _write_map(path: Path, store: Any, grid: Grid) -> None:
-    if path.suffix != ".zarr":
-        write_nifti(path, store, grid)
-    else:
-        shutil.copytree(store.path, path)

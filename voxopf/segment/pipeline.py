@@ -1,32 +1,31 @@
 """One scan from end to end: read, survey, train if need be, classify chunk by chunk, score."""
 
-import math
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from voxopf import __version__, boxes, limits
+from voxopf import boxes
 from voxopf.errors import UsageError, VoxopfError, recorded_warnings, warn
 from voxopf.features.context import Context
 from voxopf.features.masks import Labelled
 from voxopf.features.survey import Survey, survey
+from voxopf.io import names
 from voxopf.io.images import Source, open_volume
 from voxopf.io.labels import LabelMap, open_labels, open_mask
-from voxopf.io.schemes import BACKGROUND
-from voxopf.io.scratch import Scratch
+from voxopf.io.schemes import BACKGROUND, table_beside
+from voxopf.io.stores import new_stores
 from voxopf.io.volume import Volume
 from voxopf.parallel import Runner
-from voxopf.quality import scores
 from voxopf.segment import training
-from voxopf.segment.chunks import Segmenter, Tally
+from voxopf.segment.chunks import Segmenter
 from voxopf.segment.model import Parts
+from voxopf.segment.record import make_record
 from voxopf.segment.result import Result
 from voxopf.segment.settings import CHUNK, MASKS, Settings, Training, check, select
 
@@ -43,6 +42,22 @@ class Inputs:
     @property
     def mask_kind(self) -> str:
         return self.mask if isinstance(self.mask, str) and self.mask in MASKS else "file"
+
+    def files(self) -> dict[str, list[Path]]:
+        """Every file that has a say in the result, by its role."""
+        found = {}
+        for role in ("image", "mask", "train", "truth"):
+            if isinstance(path := getattr(self, role), Path):
+                found[role] = [path]
+                if names.suffix(path).startswith((".hdr", ".img")):
+                    twins = path.parent.glob("*")
+                    found[role] = sorted(p for p in twins if names.stem(p) == names.stem(path))
+                if role in ("train", "truth") and (table := table_beside(path)):
+                    found[role].append(table)
+        return found
+
+    def every_file(self) -> list[Path]:
+        return [file for files in self.files().values() for file in files]
 
 
 @dataclass(frozen=True)
@@ -92,21 +107,22 @@ def paired(
     return list(zip(images, labels, [*masks] * (len(images) // len(masks)), strict=True))
 
 
+def labelled_scan(
+    inputs: Inputs, how: Training, tissues: Any, resources: Resources
+) -> tuple[Survey, LabelMap]:
+    """A scan to learn from. Its labels stand in for the truth in ``--mask truth``."""
+    if tissues and inputs.mask_kind != "truth":
+        raise UsageError("in training, --tissues goes with --mask truth")
+    volume = open_volume(inputs.image, scratch=resources.scratch)
+    labels = _labels(inputs.train, how.label_scheme, "labels", volume, resources)
+    return _survey(volume, inputs, labels, tissues, resources), labels
+
+
 def train_model(
     subjects: Sequence[Inputs], how: Training, tissues: Any, resources: Resources
 ) -> Parts:
-    """Here the labels stand in for the truth in ``--mask truth``."""
-
-    if tissues and any(inputs.mask_kind != "truth" for inputs in subjects):
-        raise UsageError("in training, --tissues goes with --mask truth")
-
-    def surveyed() -> Iterator[tuple[Survey, LabelMap]]:
-        for inputs in subjects:
-            volume = open_volume(inputs.image, scratch=resources.scratch)
-            labels = _labels(inputs.train, how.label_scheme, "labels", volume, resources)
-            yield _survey(volume, inputs, labels, tissues, resources), labels
-
-    return training.from_labels(surveyed(), len(subjects), how, resources.runner)
+    scans = (labelled_scan(inputs, how, tissues, resources) for inputs in subjects)
+    return training.from_labels(scans, len(subjects), how, resources.runner)
 
 
 def check_together(inputs: Inputs, has_model: bool, settings: Settings) -> None:
@@ -179,75 +195,19 @@ def segment(
         segmenter = prepare(inputs, parts, settings, resources, timings)
     grid, runner = segmenter.survey.volume.grid, resources.runner
     with _timed(timings, "classify"):
-        stores, folder = _stores(segmenter, resources)
-        in_reach = stores if folder or runner.client is None else {}
-        chunks = boxes.tiles(boxes.whole(grid.stored_shape), int(resources.chunk))
-        tallies = runner.map("Classifying", partial(segmenter.run, in_reach), chunks)
-        for chunk, tally in zip(chunks, tallies, strict=True):
-            for key, block in tally.not_stored.items():
-                stores[key][chunk] = block
-    record = {**_record(segmenter, inputs, tallies), "warnings": warned, "timings_s": timings}
-    return Result(segmenter, stores, record, folder)
-
-
-def _stores(segmenter: Segmenter, resources: Resources) -> tuple[dict[str, Any], Scratch | None]:
-    """Arrays in memory for a small scan; otherwise Zarr arrays, which any worker can write."""
-    grid, types = segmenter.survey.volume.grid, segmenter.types
-    size = math.prod(grid.shape) * max(len(types) / 10, 1)
-    if size <= limits.IN_MEMORY_VOXELS and segmenter.settings.format != "zarr":
-        return {key: np.zeros(grid.stored_shape, t, order="F") for key, t in types.items()}, None
-    from voxopf.io.omezarr import create_zarr
-
-    folder = Scratch(resources.scratch)
-    chunk = int(resources.chunk)
-    return {k: create_zarr(folder.path / k, grid, t, chunk) for k, t in types.items()}, folder
-
-
-def _record(segmenter: Segmenter, inputs: Inputs, tallies: list[Tally]) -> dict[str, Any]:
-    """The content of ``NAME_dseg.json``."""
-    found, parts, settings = segmenter.survey, segmenter.parts, segmenter.settings
-    voxel_ml = found.volume.grid.voxel_ml
-    counts = np.sum([tally.counts for tally in tallies], axis=0)
-    scored = scores.from_counts(counts, segmenter.scored, voxel_ml)
-    described = asdict(settings)
-    del described["training"]
-    described |= {**asdict(parts.training), "mask": inputs.mask_kind}
-    libraries = ("numpy", "scipy", "numba", "nibabel", "dask")
-    record: dict[str, Any] = {
-        "input": found.volume.title,
-        "volumes_ml": {name: scored.volumes_ml[name] for name in segmenter.written},
-        "mask": "truth" if inputs.mask_kind == "truth" else found.mask_kind,
-        "trained_on_this_scan": segmenter.seen is not None,
-        "survey": {
-            "tissue_means": found.means.tolist(),
-            "noise": found.noise,
-            "bias_range": np.percentile(found.bias[found.share > 0], [1, 99]).tolist(),
-            "not_finite_voxels": int(found.not_finite),
-        },
-        "learning_curve": list(parts.curve),
-        "settings": described,
-        "versions": {"voxopf": __version__}
-        | {n: sys.modules[n].__version__ for n in libraries if n in sys.modules},
-    }
-    if settings.pve:
-        sums = np.sum([tally.fractions for tally in tallies], axis=0) * voxel_ml
-        record["pve_volumes_ml"] = dict(zip(segmenter.pve_maps, sums.tolist(), strict=True))
-    if settings.probabilities:
-        record["temperature"], record["calibration_error"] = parts.calibration
-    if segmenter.truth is not None:
-        record |= {"dice": scored.dice, "mean_dice": scored.mean_dice, "accuracy": scored.accuracy}
-        if segmenter.seen is not None:
-            unseen = counts - np.sum([tally.seen for tally in tallies], axis=0)
-            record["dice_unseen"] = scores.from_counts(unseen, segmenter.scored, voxel_ml).dice
-    record["notes"] = [
-        note
-        for note, holds in (
-            (
-                "This scan was also trained on: Dice covers the training voxels too, unseen Dice leaves them out.",
-                "dice_unseen" in record,
-            ),
-            ("The mask was taken from the truth.", inputs.mask_kind == "truth"),
+        chunk = int(resources.chunk)
+        stores, folder = new_stores(
+            grid, segmenter.types, chunk, settings.format, resources.scratch
         )
-        if holds
-    ]
-    return record
+        in_reach = stores if folder or runner.client is None else {}
+        chunks = boxes.tiles(boxes.whole(grid.stored_shape), chunk)
+        tallies = runner.map("Classifying", partial(segmenter.run, in_reach), chunks)
+        for box, tally in zip(chunks, tallies, strict=True):
+            for key, block in tally.not_stored.items():
+                stores[key][box] = block
+    record = {
+        **make_record(segmenter, inputs.mask_kind, tallies),
+        "warnings": warned,
+        "timings_s": timings,
+    }
+    return Result(segmenter, stores, record, folder)

@@ -40,9 +40,7 @@ class Result:
     def _image(self, key: str) -> Any:
         if key not in self._stores:
             return None
-        image: Any = as_image(self._stores[key], self._segmenter.survey.volume.grid)
-        image.extra["scratch"] = self._folder  # The image may outlive the result.
-        return image
+        return as_image(self._stores[key], self._segmenter.survey.volume.grid, self._folder)
 
     @property
     def labels(self) -> nib.Nifti1Image:
@@ -116,17 +114,17 @@ class Result:
 
     def plot(self) -> Any:
         """A Matplotlib figure: three planes of the scan, with the labels over it."""
-        from voxopf.quality import plots
+        from voxopf.quality import slices
 
-        return plots.overlay(self._view)
+        return slices.overlay(self._view)
 
     def plot_errors(self) -> Any:
         """A Matplotlib figure of where the labels differ from the truth."""
-        from voxopf.quality import plots
+        from voxopf.quality import slices
 
         if self._segmenter.truth is None:
             raise UsageError("plot_errors needs a result that was made with truth=")
-        return plots.errors(self._view)
+        return slices.errors(self._view)
 
     def _repr_html_(self) -> str | None:
         from importlib.util import find_spec

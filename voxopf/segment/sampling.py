@@ -7,6 +7,7 @@ import numpy as np
 
 from voxopf import boxes
 from voxopf.boxes import Box
+from voxopf.errors import VoxopfError
 from voxopf.features import local
 from voxopf.features.context import Context
 from voxopf.features.recipe import Recipe, local_features, standardised
@@ -59,8 +60,8 @@ def draw(
     with_zero: bool,
     rng: np.random.Generator,
     runner: Runner,
-) -> Drawn | None:
-    """A stratified sample of the labelled voxels in the mask; None if there are none."""
+) -> Drawn:
+    """A stratified sample of the labelled voxels in the mask."""
     shape = survey.volume.grid.shape
     # Tiles start at the head's corner, so padding the array changes no sample.
     aligned = boxes.between(-(-survey.lattice.origin % _TILE), shape)
@@ -68,7 +69,9 @@ def draw(
     counts = np.array(runner.map("Counting labels", partial(_count, survey, labels), tiles))
     counts[:, 0] *= with_zero
     if not counts.any():
-        return None
+        raise VoxopfError(
+            f"{labels.volume.title}: has no labelled voxel inside the mask; check both"
+        )
     wanted = learning.shares(counts.sum(axis=0), total, least=50)
     quotas = np.zeros_like(counts)
     for c, (found, n) in enumerate(zip(counts.T, wanted, strict=True)):

@@ -1,4 +1,4 @@
-"""``summary.tsv`` and the report index, rebuilt from the JSON files so that jobs can share a folder."""
+"""``summary.tsv`` and the report index, rebuilt from the JSON files: jobs can share a folder."""
 
 import json
 from pathlib import Path
@@ -51,14 +51,17 @@ def _records(folder: Path, nested: bool) -> list[dict[str, Any]]:
     return [found[key] for key in sorted(found)]
 
 
+def figures(record: dict[str, Any]) -> dict[str, Any]:
+    """A scan's name, status, volumes and Dice, by column."""
+    row = {"name": record["name"], "status": record["status"]}
+    for key, column in _BY_TISSUE.items():
+        for tissue, value in record.get(key, {}).items():
+            row[column.format(tissue)] = None if value is None else round(value, 4)
+    return row
+
+
 def _table(records: list[dict[str, Any]]) -> str:
-    rows = []
-    for record in records:
-        row = {"name": record["name"], "status": record["status"]}
-        for key, column in _BY_TISSUE.items():
-            for tissue, value in record.get(key, {}).items():
-                row[column.format(tissue)] = None if value is None else round(value, 4)
-        rows.append(row)
+    rows = [figures(record) for record in records]
     columns = dict.fromkeys(["name", "status", *(column for row in rows for column in row)])
     for row, record in zip(rows, records, strict=True):
         row["input"], row["error"] = record.get("input"), record.get("error")

@@ -75,8 +75,6 @@ def from_labels(
         titles.append(title := labels.volume.title)
         share = -(-(n1 + n2) // count)
         drawn = sampling.draw(survey, labels, method.recipe, share, with_zero, rng, runner)
-        if drawn is None:
-            raise VoxopfError(f"{title}: has no labelled voxel inside the mask; check both")
         _merge_codes(codes, labels)
         renumber = np.array([list(codes).index(name) for name in (BACKGROUND, *labels.names)])
         vectors.append(drawn.vectors)
@@ -102,7 +100,8 @@ def from_labels(
             f"{', '.join(titles)}: only {next(iter(codes))} is labelled inside the mask; "
             "label two classes or more"
         )
-    x, layers = np.concatenate(vectors), ()
+    x = np.concatenate(vectors)
+    layers: metric.Layers = ()
     if method.metric:
         shifts = context.variations(method.recipe)
         widths = (*method.metric[:-1], min(max(method.metric[-1], len(codes) - 1), 8))

@@ -1,0 +1,90 @@
+"""What the benchmarks share. ``VOXOPF_DATA`` names the data folder; see docs/contributing.md."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+DATA = Path(os.environ.get("VOXOPF_DATA", "data"))
+WORK = Path(os.environ.get("VOXOPF_WORK", "benchmark-work"))
+PEERS = [os.environ.get("VOXOPF_PEERS_PYTHON", sys.executable), Path(__file__).parent / "peers.py"]
+VOXOPF = [sys.executable, "-m", "voxopf"]
+TRUTH = DATA / "brainweb/phantom_1.0mm_normal_crisp.nii.gz"
+HEAD = DATA / "brainweb/t1_icbm_normal_1mm_pn3_rf20.nii.gz"
+
+
+def brain(noise):
+    return DATA / f"brainweb/t1_icbm_normal_1mm_pn{noise}_rf20_brain.nii.gz"
+
+
+def voxels(image):
+    return np.asarray((nib.load(image) if isinstance(image, Path) else image).dataobj).squeeze()
+
+
+def overlap(one, other):
+    return 2 * np.count_nonzero(one & other) / (np.count_nonzero(one) + np.count_nonzero(other))
+
+
+def dice(found, truth):
+    return np.array([overlap(found == code, truth == code) for code in (1, 2, 3)])
+
+
+def row(*cells):
+    """Print a row of a Markdown table."""
+
+    def text(cell):
+        if isinstance(cell, np.ndarray):
+            return " / ".join(map(text, cell))
+        return f"{cell:.4f}".removeprefix("0") if isinstance(cell, float) else str(cell)
+
+    print("| " + " | ".join(map(text, cells)) + " |", flush=True)
+
+
+def heading(*columns):
+    print()
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def timed(work, repeats=1):
+    """The median of the times that ``work()`` takes."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def process(command, **environment):
+    """Run to the end. Returns the seconds, the peak resident memory in MB, and standard error."""
+    # A small parent, because Linux counts what a process had before its exec towards its peak.
+    watcher = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", watcher, *map(str, command)],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        sys.exit(done.stderr)
+    seconds, kibibytes = map(float, done.stdout.split())
+    return seconds, kibibytes * 1024 / 1e6, done.stderr
+
+
+def run(sections):
+    """Run the sections that the command line names, or all."""
+    WORK.mkdir(parents=True, exist_ok=True)
+    known = {section.__name__: section for section in sections}
+    if not {*sys.argv[1:]} <= {*known}:
+        sys.exit(f"sections: {', '.join(known)}")
+    for name in sys.argv[1:] or known:
+        known[name]()

@@ -1,0 +1,3 @@
+from voxopf.cli.main import main
+
+main()

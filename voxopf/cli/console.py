@@ -1,0 +1,115 @@
+"""What the user sees: messages and progress on standard error, results on standard output."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from voxopf.errors import VoxopfWarning, log
+
+
+def say(message: str) -> None:
+    sys.stderr.write(" ".join(message.splitlines()) + "\n")
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def messages() -> Iterator[None]:
+    """Show the library's notices and warnings, a line each."""
+    handler, level = _Notices(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    # nibabel's remarks on a header come before our own line, which says the same.
+    logging.getLogger("nibabel.global").disabled = True
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", VoxopfWarning)
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            yield
+    finally:
+        logging.getLogger("nibabel.global").disabled = False
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+@contextmanager
+def progress() -> Iterator[Any]:
+    """One bar that follows the current stage, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+        task, current = bars.add_task("Starting", total=None), ""
+
+        def show(stage: str, done: int, total: int) -> None:
+            nonlocal current
+            if stage != current:
+                bars.reset(task)
+            current = stage
+            bars.update(task, description=stage, completed=done, total=total or None)
+
+        yield show
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    return "n/a" if value is None else f"{value:,.{digits}f}"
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    shown = Table(box=None, pad_edge=False)
+    for i, column in enumerate(columns):
+        shown.add_column(Text(column), justify="right" if i else "left", overflow="fold")
+    for row in rows:
+        shown.add_row(*(Text(cell.encode(errors="backslashreplace").decode()) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 400).print(shown)
+
+
+def by_tissue(record: Mapping[str, Any]) -> None:
+    """A row for each tissue, with whichever of its figures ``record`` has."""
+    titles = {
+        "volumes_ml": "Volume (mL)",
+        "pve_volumes_ml": "From fractions (mL)",
+        "truth_volumes_ml": "Truth (mL)",
+        "dice": "Dice",
+        "dice_unseen": "Unseen Dice",
+        "jaccard": "Jaccard",
+        "hd95_mm": "HD95 (mm)",
+        "mean_surface_mm": "Mean (mm)",
+    }
+    digits = {key: {"_ml": 1, "_mm": 2}.get(key[-3:], 4) for key in titles if key in record}
+    table(
+        ["Tissue", *(titles[key] for key in digits)],
+        (
+            [name, *(number(record[key].get(name), n) for key, n in digits.items())]
+            for name in record.get("dice") or record["volumes_ml"]
+        ),
+    )
+    for note in record.get("notes", ()):
+        print(note)
+    if "calibration_error" in record:
+        print(f"Calibration error of the probabilities, on Z2: {record['calibration_error']:.4f}")
+
+
+def facts(found: Mapping[str, Any]) -> None:
+    def text(value: Any) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{key} {text(item)}" for key, item in value.items())
+        if isinstance(value, list):
+            return ", ".join(map(text, value)) or "none"
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    for key, value in found.items():
+        print(f"{key.replace('_', ' '):{max(map(len, found))}}  {text(value)}")

@@ -1,0 +1,132 @@
+"""``voxopf train`` and ``voxopf compare``."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from voxopf.cli import console
+from voxopf.cli import options as o
+from voxopf.errors import UsageError, VoxopfError
+
+
+def train(
+    context: typer.Context,
+    image: Annotated[list[Path], Option(metavar="T1", help="A scan; repeat for each.")],
+    labels: Annotated[list[Path], Option(metavar="FILE", help="Its labels, in the same order.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    mask: Annotated[
+        list[str] | None,
+        Option(metavar="KIND|FILE", help=f"One for all scans, or one for each: {o.MASK_HELP}"),
+    ] = None,
+    tissues: o.Tissues = None,
+    label_scheme: o.LabelScheme = None,
+    overwrite: o.Overwrite = False,
+    method: o.Method = "standard",
+    classifier: o.Classifier = "opf",
+    kernel: o.Kernel = "rbf",
+    zero_label: o.ZeroLabel = "unlabelled",
+    z1: o.Z1 = None,
+    z2: o.Z2 = None,
+    iterations: o.Iterations = 10,
+    seed: o.Seed = 0,
+    threads: o.Threads = None,
+    scratch: o.Scratch = None,
+) -> None:
+    """Train a model on labelled scans.
+
+    \b
+    voxopf train --image T1.nii.gz --labels labels.nii.gz -o model.npz
+    voxopf train --method context --image a.nii --labels a_seg.nii \\
+        --image b.nii --labels b_seg.nii -o model.npz
+    """
+    from voxopf.io.scratch import refuse_to_replace
+    from voxopf.segment import modelfile, pipeline
+    from voxopf.segment.settings import parse_tissues
+
+    how, masks = o.training(context.params), [o.mask(text) for text in mask or ["auto"]]
+    subjects = [pipeline.Inputs(i, m, d) for i, d, m in pipeline.paired(image, labels, masks)]
+    refuse_to_replace([output], [file for inputs in subjects for file in inputs.every_file()])
+    if output.is_dir():
+        raise VoxopfError(f"{output}: is a folder; name the model's file, as in model.npz")
+    with o.resources(context.params, output.parent) as resources:
+        parts = pipeline.train_model(subjects, how, parse_tissues(tissues), resources)
+    if output.exists() and not overwrite and not modelfile.holds(output, parts):
+        raise VoxopfError(
+            f"{output}: exists, and is not this model; give --overwrite to replace it"
+        )
+    modelfile.save_parts(parts, output)
+    console.facts(modelfile.describe(parts))
+    console.say(f"Model: {output}")
+
+
+def compare(
+    context: typer.Context,
+    data: Annotated[Path, Argument(help="A scan, or a LibOPF .dat file.")],
+    scan_labels: Annotated[Path | None, Argument(metavar="[LABELS]", help="A scan's.")] = None,
+    labels: Annotated[Path | None, Option(metavar="FILE", help="The same as LABELS.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="Write the table and the plot.")
+    ] = None,
+    classifiers: Annotated[
+        str, Option(metavar="NAMES", help="Which to run.")
+    ] = "opf,opf-swap,opf-edit,svm,forest",
+    repeats: Annotated[int, Option(metavar="N", min=1, help="How many splits.")] = 10,
+    mask: o.Mask = "truth",
+    tissues: o.Tissues = None,
+    label_scheme: o.LabelScheme = None,
+    method: o.Method = "paper",
+    kernel: o.Kernel = "rbf",
+    zero_label: o.ZeroLabel = "unlabelled",
+    z1: o.Z1 = None,
+    z2: o.Z2 = None,
+    z3: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Samples to test on.", rich_help_panel="Training"),
+    ] = None,
+    iterations: o.Iterations = 10,
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Run the paper's experiment: OPF against an SVM and a random forest.
+
+    \b
+    voxopf compare T1.nii.gz labels.nii.gz --tissues gm,wm -o out
+    voxopf compare cone-torus.dat
+    """
+    from voxopf.segment import compare as experiment
+    from voxopf.segment.pipeline import Inputs
+    from voxopf.segment.settings import parse_tissues
+
+    how, labels = o.training(context.params), labels or scan_labels
+    if (labels is None) != (data.suffix.lower() in (".dat", ".opf")):
+        raise UsageError("give a scan and its labels, or a LibOPF .dat file alone")
+    kinds = [kind.strip() for kind in classifiers.split(",")]
+    targets = experiment.targets(output, data, overwrite) if output else None
+    with o.resources(context.params) as resources:
+        if labels is None:
+            problem = experiment.from_file(data)
+        else:
+            inputs = Inputs(data, o.mask(mask), labels)
+            problem = experiment.from_image(inputs, how, parse_tissues(tissues), resources)
+        outcomes, sizes = experiment.compare(problem, kinds, how, z3, repeats, resources.runner)
+    results = {kind: outcome.summary() for kind, outcome in outcomes.items()}
+    if as_json:
+        print(json.dumps({"sizes": sizes, "repeats": repeats, "results": results}, indent=2))
+    else:
+        cells = {
+            kind: [f"{v['mean']:.4f} ± {v['sd']:.4f}" for v in found.values()]
+            for kind, found in results.items()
+        }
+        console.table(["", *results[kinds[0]]], ([kind, *row] for kind, row in cells.items()))
+        print(
+            "Mean ± sd of {} splits: Z1 {:,}, Z2 {:,}, scored on Z3 {:,}.".format(repeats, *sizes)
+        )
+        if problem.is_image:
+            print("All three are labelled voxels of this one scan.")
+    if targets:
+        experiment.write(outcomes, *targets)
+        console.say("Written: " + ", ".join(str(path) for path in targets if path.exists()))

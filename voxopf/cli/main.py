@@ -1,0 +1,76 @@
+"""The entry point. Commands import the library only when they run, so that help is instant."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from voxopf import __version__
+from voxopf.cli import console, data, inspect, learn, segment
+from voxopf.errors import UsageError, VoxopfError, one_line
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(segment.segment)
+app.command()(learn.train)
+app.command()(inspect.evaluate)
+app.command()(inspect.info)
+app.command(context_settings={"allow_extra_args": True})(segment.bids)
+app.command()(learn.compare)
+app.command()(data.demo)
+app.command()(data.phantom)
+app.command()(data.fetch)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"voxopf {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Label each voxel of an MR-T1 brain volume as CSF, grey matter or white matter.
+
+    \b
+    voxopf demo                      try it, with no download
+    voxopf segment T1.nii.gz -o out  a scan of your own, with no labels
+    """
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command line, and return its exit status."""
+    try:
+        with console.messages():
+            return app(list(arguments) or ["--help"], "voxopf", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        console.say(f"error: {error.format_message().rstrip('.')}; see --help")
+        return 2
+    except (VoxopfError, OSError, MemoryError) as error:
+        console.say(f"error: {one_line(error)}")
+        return 2 if isinstance(error, UsageError) else 1
+
+
+def main() -> None:
+    # Dask owns the cores. BLAS's threads would only spin beside its own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing Numba makes so many objects that the collector's default pace costs 0.3 s.
+    gc.set_threshold(200_000, 2, 2)
+    # A job scheduler's request to stop should clean up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = run(sys.argv[1:])
+    if status == 128 + signal.SIGINT:
+        console.say("interrupted; finished results are kept")
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,99 @@
+"""The options that several commands share, and their way into the library's settings."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from voxopf.cli import console
+
+if TYPE_CHECKING:
+    from voxopf.segment.pipeline import Resources
+    from voxopf.segment.settings import Settings, Training
+
+
+def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+_SCHEMES = 'fast, bids, brainweb, brainweb20, or a list such as "1=CSF,2=GM,3=WM".'
+MASK_HELP = "auto, nonzero, extract, truth, none, or a file."
+
+Folder = Annotated[Path, _option("Outputs", "DIR", "The folder to write into.", "--output", "-o")]
+Probabilities = Annotated[
+    bool, _option("Outputs", None, "Write a probability map for each class.", "--probabilities")
+]
+Pve = Annotated[bool, _option("Outputs", None, "Write partial-volume fractions.", "--pve")]
+SaveCorrected = Annotated[
+    bool, _option("Outputs", None, "Write the corrected image and its bias.", "--save-corrected")
+]
+Report = Annotated[bool, _option("Outputs", None, "Write an HTML page a scan.", "--report")]
+Format = Annotated[str, _option("Outputs", "KIND", "nifti or zarr.")]
+Overwrite = Annotated[bool, _option("Outputs", None, "Replace what is there.", "--overwrite")]
+Json = Annotated[bool, _option("Outputs", None, "Print JSON.", "--json")]
+
+Model = Annotated[Path | None, _option("Inputs", "FILE", "A model from 'voxopf train'.")]
+Mask = Annotated[str, _option("Inputs", "KIND|FILE", MASK_HELP)]
+Tissues = Annotated[str | None, _option("Inputs", "NAMES", "Only these classes, as in gm,wm.")]
+LabelScheme = Annotated[str | None, _option("Inputs", "SCHEME", f"The labels' codes: {_SCHEMES}")]
+TruthScheme = Annotated[str | None, _option("Inputs", "SCHEME", "The same for the truth.")]
+
+Method = Annotated[str, _option("Training", "NAME", "standard, paper or context.")]
+Classifier = Annotated[str, _option("Training", "NAME", "opf, svm or forest.")]
+Kernel = Annotated[str, _option("Training", "NAME", "The SVM's: rbf, linear or poly.")]
+ZeroLabel = Annotated[
+    str, _option("Training", "KIND", "What 0 means inside the mask: unlabelled or background.")
+]
+Z1 = Annotated[int | None, _option("Training", "N", "Samples to train on.")]
+Z2 = Annotated[int | None, _option("Training", "N", "Samples to learn from.")]
+Iterations = Annotated[int, _option("Training", "N", "Rounds of learning; 0 for none.")]
+Seed = Annotated[int, _option("Training", "N", "Decides every random choice.")]
+
+Chunk = Annotated[int, _option("Running", "N", "A chunk's edge, in voxels.")]
+Threads = Annotated[int | None, _option("Running", "N", "Threads; by default, one a core.")]
+Scheduler = Annotated[str | None, _option("Running", "ADDRESS", "A Dask scheduler to run on.")]
+Scratch = Annotated[
+    Path | None, _option("Running", "DIR", "For large volumes' passing files; else the output's.")
+]
+
+
+def _named_in(kind: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    return {field.name: given[field.name] for field in fields(kind) if field.name in given}
+
+
+def training(given: Mapping[str, Any]) -> "Training":
+    """``given`` holds a command's options, which are named like the settings' fields."""
+    from voxopf.segment.settings import Training
+
+    return Training(**_named_in(Training, given))
+
+
+def settings(given: Mapping[str, Any], bids_order: bool = False) -> "Settings":
+    from voxopf.segment.settings import Settings, parse_tissues
+
+    chosen: Any = {"training": training(given), "tissues": parse_tissues(given["tissues"])}
+    return Settings(**_named_in(Settings, given) | chosen, bids_order=bids_order)
+
+
+def mask(text: str) -> str | Path:
+    from voxopf.errors import UsageError
+    from voxopf.segment.settings import MASKS
+
+    if text.isalpha() and text not in MASKS and not Path(text).exists():
+        raise UsageError(f"mask cannot be '{text}'; use {MASK_HELP.rstrip('.')}")
+    return text if text in MASKS else Path(text)
+
+
+@contextmanager
+def resources(given: Mapping[str, Any], output: Path | None = None) -> Iterator["Resources"]:
+    from voxopf.parallel import Runner, connected, cores
+    from voxopf.segment.pipeline import Resources
+    from voxopf.segment.settings import CHUNK
+
+    threads = cores() if given.get("threads") is None else given["threads"]
+    scratch = Path(given["scratch"]) if given.get("scratch") else output
+    with connected(given.get("scheduler")) as client, console.progress() as progress:
+        yield Resources(Runner(threads, client, progress), given.get("chunk", CHUNK), scratch)

@@ -1,0 +1,104 @@
+"""What a phantom is made of: the procedural head or a label map, as fractions on any grid."""
+
+import itertools
+from dataclasses import replace
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from voxopf import limits
+from voxopf.boxes import Box
+from voxopf.errors import UsageError, VoxopfError
+from voxopf.io.labels import open_labels
+from voxopf.io.schemes import TISSUES
+from voxopf.io.volume import Grid, plain_grid
+from voxopf.phantom.head import EXTENT, LAYERS, Head
+
+MATERIALS = ("muscle", *LAYERS)
+"""The last three are the tissues."""
+
+_AROUND_THE_BRAIN = {
+    "brainweb": {"fat": [4], "muscle": [5, 9], "skin": [6], "bone": [7]},
+    "brainweb20": {"fat": [4, 11], "muscle": [5, 8, 10], "skin": [6, 9], "bone": [7]},
+}
+
+
+def _grid(extent: np.ndarray, shape: Any, voxel_size: Any, frame: np.ndarray) -> Grid:
+    """A grid about the origin of ``frame``. What is not given is chosen to cover ``extent``."""
+    try:
+        zooms = np.broadcast_to(np.array(1 if voxel_size is None else voxel_size, float), 3)
+        counts = np.broadcast_to(np.array(2 if shape is None else shape, int), 3)
+    except (ValueError, OverflowError) as error:
+        raise UsageError("shape and voxel size each take one number, or three") from error
+    if not ((zooms >= 0.01) & (zooms <= 20)).all() or counts.min() < 1:
+        raise UsageError("a phantom needs a positive shape, and voxels of 0.01 to 20 mm")
+    if shape is None:
+        counts = np.rint(extent / zooms).clip(1).astype(int)
+    elif voxel_size is None:
+        zooms = np.full(3, min((extent / counts).max(), 20))
+    if counts.max() > limits.EDGE or counts.prod() > limits.VOXELS:
+        raise UsageError(f"a phantom of shape {counts.tolist()} is past the limit of size")
+    affine = nib.affines.from_matvec(np.diag(zooms), -zooms * (counts - 1) / 2)
+    return plain_grid(tuple(counts.tolist()), frame @ affine)
+
+
+def _parts(counts: np.ndarray) -> np.ndarray:
+    """The centres of a voxel's equal parts, in voxels from its own."""
+    return np.array(list(itertools.product(*((np.arange(n) + 0.5) / n - 0.5 for n in counts))))
+
+
+class Procedural:
+    def __init__(self, shape: Any, voxel_size: Any, rng: np.random.Generator) -> None:
+        self.grid = _grid(EXTENT, shape, voxel_size, np.eye(4))
+        self._head = Head(rng)
+
+    def fractions(self, box: Box) -> np.ndarray:
+        """Each material's share of each voxel: (materials, x, y, z)."""
+        zooms, origin = self.grid.zooms, self.grid.affine[:3, 3]
+        counts = np.ceil(zooms / 1.2).astype(int)
+        centres = [o + z * np.r_[s] for o, z, s in zip(origin, zooms, box, strict=True)]
+        total = np.zeros((len(MATERIALS), *map(len, centres)), np.float32)
+        for part in _parts(counts) * zooms:
+            places = [centre + offset for centre, offset in zip(centres, part, strict=True)]
+            total[1:] += self._head.fractions(places, 1.1 * float((zooms / counts).mean()))
+        return total / np.float32(counts.prod())
+
+
+class FromLabels:
+    """Partial volumes come from the label map's finer grid, if it has one."""
+
+    def __init__(self, source: Any, scheme: str | None, shape: Any, voxel_size: Any) -> None:
+        labels = open_labels(source, scheme, title="anatomy")
+        if unknown := [name for name in labels.names if name not in TISSUES]:
+            raise VoxopfError(
+                f"{labels.volume.title}: has the class {unknown[0]}, whose T1 signal is not known; "
+                "name only CSF, GM, WM and background"
+            )
+        lookup = np.zeros(limits.CODE + 1, np.uint16)
+        for name, codes in _AROUND_THE_BRAIN.get(labels.scheme.title, {}).items():
+            lookup[codes] = MATERIALS.index(name) + 1
+        for code, name in labels.scheme.meaning.items():
+            if name in TISSUES:
+                lookup[code] = MATERIALS.index(name) + 1
+        own = labels.volume.grid
+        middle = nib.affines.apply_affine(own.affine, (np.array(own.shape) - 1) / 2)
+        frame = nib.affines.from_matvec(own.affine[:3, :3] / own.zooms, middle)
+        self.grid = _grid(own.zooms * own.shape, shape, voxel_size, frame)
+        self.files = labels.volume.files
+        to_labels = np.linalg.solve(own.affine, self.grid.affine)
+        self._views = [
+            replace(
+                labels, lookup=lookup, mapping=to_labels @ nib.affines.from_matvec(np.eye(3), p)
+            )
+            for p in _parts(np.rint(self.grid.zooms / own.zooms).clip(1).astype(int))
+        ]
+
+    def fractions(self, box: Box) -> np.ndarray:
+        numbers = np.arange(1, len(MATERIALS) + 1, dtype=np.uint16)[:, None, None, None]
+        first, *rest = (view.classes(box) for view in self._views)
+        # One part weighs a little more, so that a tie for the truth favours no tissue.
+        total = (first == numbers) * np.float32(1.001)
+        for classes in rest:
+            total += classes == numbers
+        return total / np.float32(len(self._views) + 0.001)
