@@ -26,7 +26,7 @@ def kruskal(nodes):
     n = len(nodes)
     group, arcs = list(range(n)), []
     for length, a, b in sorted(
-        (squared(nodes[a], nodes[b]), a, b) for b in range(n) for a in range(b)
+        (squared(nodes[i], nodes[j]), i, j) for j in range(n) for i in range(j)
     ):
         if group[a] != group[b]:
             group = [group[a] if g == group[b] else g for g in group]

@@ -57,7 +57,7 @@ def _inputs(image: Any, affine: Any, mask: Any, train: Any, truth: Any = None) -
                 and other.shape[:3] != image.grid.stored_shape
             ):
                 raise UsageError(
-                    f"an array of shape {other.shape} is not on the image's grid; pair it with its affine"
+                    f"an array of shape {other.shape} is not on the image's grid; add its affine"
                 )
         return Inputs(image, *(_placed(other, image.grid.stored_affine) for other in others))
     return Inputs(image, *others)

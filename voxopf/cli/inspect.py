@@ -32,9 +32,8 @@ def evaluate(
         print(json.dumps(scores.as_dict(), indent=2))
         return
     console.by_tissue(scores.as_dict())
-    print(
-        f"Mean Dice {console.number(scores.mean_dice)}; accuracy {console.number(scores.accuracy)}\n"
-    )
+    mean, accuracy = console.number(scores.mean_dice), console.number(scores.accuracy)
+    print(f"Mean Dice {mean}; the paper's accuracy {accuracy}\n")
     rows = zip(scores.classes, scores.confusion, strict=True)
     console.table(
         ["Truth \\ found", *scores.classes],

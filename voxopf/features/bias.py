@@ -26,7 +26,9 @@ def flat_cells(image: np.ndarray, brain: np.ndarray, share: float = 0.5) -> np.n
 def first_guess(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
     """Rough tissue means, from all cells: among the flat ones, one tissue may have a majority."""
     values = image[brain]
-    return np.quantile(values[:: 1 + len(values) // _SAMPLES].astype(float), [0.01, 0.4, 0.88])
+    values = values[:: 1 + len(values) // _SAMPLES].astype(float)
+    dark, middle, bright = np.quantile(values, [0.01, 0.4, 0.88])
+    return np.array([dark, min(middle, dark + 0.75 * (bright - dark)), bright])
 
 
 def fit_bias(image: np.ndarray, brain: np.ndarray, degree: int = 4) -> np.ndarray:

@@ -50,13 +50,12 @@ def depth(mask: np.ndarray, spacing: np.ndarray, reach: float) -> np.ndarray:
     return np.sqrt(squared_distance(~mask, spacing, reach)).clip(max=reach)
 
 
-def heaviest(mask: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """The largest connected part, or that with the greatest sum of ``weights``."""
-    parts, count = ndimage.label(mask)
-    if count < 2:
-        return mask
-    sums = np.bincount(parts[mask], None if weights is None else weights[mask])
-    return parts == 1 + sums[1:].argmax()
+def main_parts(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """The largest connected part, and any rival that is not far below it: the other hemisphere."""
+    parts, _ = ndimage.label(mask)
+    sizes = np.bincount(parts[mask], minlength=1)
+    heights = np.bincount(parts[mask], np.nonzero(mask)[2] * spacing[2], 1) / sizes.clip(1)
+    return mask & ((sizes >= 0.3 * sizes.max()) & (heights > heights[sizes.argmax()] - 20))[parts]
 
 
 def fill_holes(mask: np.ndarray) -> np.ndarray:

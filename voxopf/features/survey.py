@@ -68,13 +68,20 @@ def survey(volume: Volume, mask: str | Labelled, runner: Runner) -> Survey:
     image = image.clip(0, 1.5 * np.quantile(positive[:: 1 + len(positive) // 50_000], 0.99))
     kind = mask if isinstance(mask, str) else "file"
     if kind in ("auto", "extract", "none"):
-        core = extraction.find_core(image * share, lattice.spacing)
-        stripped = kind != "extract" and extraction.is_stripped(core, share > 0.5, lattice.spacing)
+        head = image * share
+        core = extraction.find_core(head, lattice.spacing)
+        stripped = kind != "extract" and extraction.is_stripped(
+            head, core, share > 0.5, lattice.spacing
+        )
         if not stripped:
             if not core.any():
                 raise VoxopfError(f"{volume.title}: no brain was found; give a --mask")
-            region = Outline(lattice, *extraction.outline(image * share, core, lattice.spacing))
+            region = Outline(lattice, *extraction.outline(head, core, lattice.spacing))
             share = share * (region.level > 0)
+            if not extraction.is_plausible(region.level > 0, lattice.spacing):
+                warn(
+                    f"{volume.title}: the brain found has an unlikely size; check it or give a --mask"
+                )
         if kind == "auto":
             kind = "nonzero" if stripped else "extract"
             what = "a stripped brain" if stripped else "a whole head"

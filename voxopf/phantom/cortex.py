@@ -3,6 +3,10 @@
 import numpy as np
 
 _EDGE = 60
+_FOLDS, _HALF_SULCUS, _RIBBON = 30.0, 1.0, 3.2
+"""In mm: the folds' wavelength, and the typical widths of what lines them."""
+_BLUR = 1.1
+"""The width, in voxels, of the ramp from one tissue to the next."""
 
 
 def waves(
@@ -27,15 +31,15 @@ def cortex_fractions(zooms: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """CSF, GM and WM fractions (3, n, n, n) in voxels of the given size."""
     zooms = zooms * max(0.7 / zooms.min(), 1.0)  # Finer voxels would hold too few folds.
     axes = [np.arange(_EDGE) * zoom for zoom in zooms]
-    folds = waves(axes, P["wl"], rng)
+    folds = waves(axes, _FOLDS, rng)
     slopes = np.square(np.gradient(folds))
     per_mm = (
         np.sqrt((slopes / np.square(zooms, dtype=np.float32)[:, None, None, None]).sum(0)) + 1e-6
     )
-    width = P["w"] * np.sqrt(slopes.sum(axis=0)) / per_mm + 1e-3
+    width = _BLUR * np.sqrt(slopes.sum(axis=0)) / per_mm + 1e-3
     from_sulcus = np.abs(folds) / (0.7 * per_mm + 0.3 * per_mm.mean())
-    half_gap = P["gap"] * np.exp(P["gv"] * waves(axes, 30.0, rng))
-    ribbon = P["rib"] * np.exp(0.25 * waves(axes, 24.0, rng))
+    half_gap = _HALF_SULCUS * np.exp(0.7 * waves(axes, 30.0, rng))
+    ribbon = _RIBBON * np.exp(0.25 * waves(axes, 24.0, rng))
     csf = covered(half_gap - from_sulcus, width) - covered(-half_gap - from_sulcus, width)
     white = np.minimum(covered(from_sulcus - half_gap - ribbon, width), 1 - csf)
     return np.stack([csf, 1 - csf - white, white])
@@ -44,6 +48,3 @@ def cortex_fractions(zooms: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def rician(signal: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
     real, imaginary = rng.standard_normal((2, *signal.shape), np.float32) * np.float32(sigma)
     return np.sqrt(np.square(signal + real) + np.square(imaginary))
-
-
-P = dict(wl=40.0, w=1.1, gap=0.9, gv=0.7, rib=3.2)

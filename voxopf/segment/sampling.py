@@ -19,6 +19,8 @@ from voxopf.phantom.cortex import cortex_fractions, rician
 
 _TILE = 96
 """Fixed, so that the samples do not depend on the size of the chunks."""
+_MENINGES = 0.04
+"""The survey measures CSF in the ventricles. In sulci, vessels and meninges brighten it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +98,7 @@ def matched_phantom(
     WM ``means``. Returns each voxel's features and tissue, and that tissue's share of it."""
     fractions = cortex_fractions(survey.volume.grid.zooms, rng)
     signals = np.sqrt(np.maximum(np.square(means) - survey.noise**2, 0))  # Undoes Rician bias.
+    signals[0] += _MENINGES * (signals[1] - signals[0])
     image = rician(np.einsum("c...,c", fractions, signals.astype(np.float32)), survey.noise, rng)
     halo = recipe.halo
     csf, grey, white = fractions[:, halo:-halo, halo:-halo, halo:-halo]
