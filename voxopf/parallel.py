@@ -52,6 +52,19 @@ def connected(scheduler: str | None) -> Iterator[Any]:
         yield client
 
 
+def compute_in_task(block: Any) -> Any:
+    """Compute a piece of a user's Dask array on the spot, unless a cluster holds its chunks."""
+    distributed = sys.modules.get("distributed")
+    if not distributed or not distributed.futures_of(block):
+        return block.compute(scheduler="synchronous")
+    try:
+        distributed.get_worker()
+    except ValueError:
+        return block.compute()
+    with distributed.worker_client() as client:
+        return block.compute(scheduler=client)
+
+
 @dataclass(frozen=True)
 class Runner:
     """Where work runs. The results never depend on it."""

@@ -79,9 +79,7 @@ def survey(volume: Volume, mask: str | Labelled, runner: Runner) -> Survey:
             region = Outline(lattice, *extraction.outline(head, core, lattice.spacing))
             share = share * (region.level > 0)
             if not extraction.is_plausible(region.level > 0, lattice.spacing):
-                warn(
-                    f"{volume.title}: the brain found has an unlikely size; check it or give a --mask"
-                )
+                warn(f"{volume.title}: the brain found has an unlikely size; check the mask")
         if kind == "auto":
             kind = "nonzero" if stripped else "extract"
             what = "a stripped brain" if stripped else "a whole head"

@@ -7,6 +7,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 
 from voxopf import boxes, limits
 from voxopf.errors import UsageError, VoxopfError, one_line, optional, warn
@@ -62,6 +63,9 @@ def _from_path(path: Path, scratch: Path | None) -> Volume:
         raise VoxopfError(f"{path}: is not named as a {_FORMATS} file; {_DICOM}")
     if ".raw" in names.suffix(path):
         return Volume(*brainweb.read_raw(path), str(path), (path,))
+    if names.suffix(path) == ".mnc.gz":
+        with igzip.open(path, "rb") as zipped:
+            nifti.read_to_end(zipped)
     if names.suffix(path) == ".mnc":
         with path.open("rb") as file:
             if file.read(4) == b"\x89HDF":

@@ -95,11 +95,16 @@ def stored_array(
                 while piece := file.read(min(_PIECE, size - copy.tell())):
                     copy.write(piece)
                 found = copy.tell()
-        while file.read(_PIECE):  # Only at the end is the checksum verified.
-            pass
+        read_to_end(file)
     if found < size:
         raise VoxopfError(_too_short(proxy.file_like))
     return StoredArray(source, 0, *layout), folder
+
+
+def read_to_end(file: Any) -> None:
+    """Only there is a gzip's checksum verified."""
+    while file.read(_PIECE):
+        pass
 
 
 def _too_short(name: str) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from voxopf import boxes
 from voxopf.boxes import Box
 from voxopf.errors import VoxopfError, one_line
+from voxopf.parallel import compute_in_task
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +91,8 @@ class Volume:
         """The values in a canonical box, in whatever type the file has."""
         try:
             block = self.data[self.grid.stored_box(box)]
-            if hasattr(block, "compute"):  # A piece of a Dask array, inside a task of ours.
-                block = block.compute(scheduler="synchronous")
+            if hasattr(block, "compute"):
+                block = compute_in_task(block)
         except (OSError, RuntimeError, ValueError) as error:
             raise VoxopfError(f"{self.title}: cannot be read ({one_line(error)})") from error
         return self.grid.to_canonical(np.asarray(block))

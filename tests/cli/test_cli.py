@@ -1,0 +1,103 @@
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+from helpers import VOXOPF
+
+import voxopf
+from voxopf.cli.main import app
+
+DOCS = Path(__file__).parents[2] / "docs"
+COMMANDS = typer.main.get_command(app).commands
+
+
+def imported(*arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True
+    )
+    assert done.returncode == 0
+    return set(re.findall(r"\| +(\w+)", done.stderr))
+
+
+def test_only_what_is_needed_is_imported(scan, tmp_path):
+    for arguments in (
+        ["-c", "import voxopf"],
+        ["-m", "voxopf", "--help"],
+        ["-m", "voxopf", "segment", "-h"],
+    ):
+        assert not imported(*arguments) & {"numba", "dask", "scipy", "matplotlib", "numpy"}
+    found = imported("-m", "voxopf", "segment", scan.path, "-o", tmp_path)
+    assert "numba" in found and not found & {"sklearn", "matplotlib", "zarr"}
+
+
+def test_version_and_help(cli):
+    assert cli("--version").out == f"voxopf {voxopf.__version__}\n"
+    assert "segment" in cli().out
+    for name in COMMANDS:
+        assert "Usage" in cli(name, "--help").out
+
+
+def test_the_manual_names_every_flag_and_public_name():
+    commands, api = (DOCS / "commands.md").read_text(), (DOCS / "python.md").read_text()
+    flags = {flag for command in COMMANDS.values() for p in command.params for flag in p.opts[:1]}
+    assert [flag for flag in flags if flag.startswith("-") and flag not in commands] == []
+    assert [name for name in voxopf.__all__ if getattr(voxopf, name).__name__ not in api] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--methd", "paper"], "--method"),
+        (["--method", "best"], "paper, standard, context"),
+        (["--method", "context"], "needs labels"),
+        (["--chunk", "0"], "chunk"),
+        (["--threads", "many"], "--threads"),
+        (["--mask", "truth"], "--truth"),
+        (["--mask", "brain"], "nonzero"),
+        (["--tissues", "bone"], "no class 'bone'"),
+        (["--label-scheme", "1=GM,1=WM"], "two names"),
+    ],
+)
+def test_wrong_usage_gets_one_line(scan, refused, options, cause):
+    assert cause in refused("segment", scan.path, "-o", "out", *options, status=2)
+
+
+def test_train_then_describe_and_use(scan, cli, refused):
+    pair = ["--image", scan.path, "--labels", scan.truth_path]
+    for _ in range(2):
+        cli("train", *pair, *pair, "--z1", 500, "-o", "models/m.npz")
+    assert "--overwrite" in refused("train", *pair, "--z1", 400, "-o", "models/m.npz")
+    assert "each image" in refused("train", *pair, "--image", scan.path, "-o", "n.npz", status=2)
+    assert json.loads(cli("info", "models/m.npz", "--json").out)["classes"] == {
+        "CSF": 1,
+        "GM": 2,
+        "WM": 3,
+    }
+    assert re.search("shape +60, 72, 60", cli("info", scan.path).out)
+    options = ["--model", "models/m.npz", "--truth", scan.truth_path]
+    assert "Unseen Dice" in cli("segment", scan.path, *options, "-o", "out").out
+    assert "fixes the method" in refused(
+        "segment", scan.path, *options, "--z1", 9, "-o", "o", status=2
+    )
+
+
+def test_a_terminal_gets_a_progress_bar(scan, tmp_path):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"TERM": "xterm"}
+    command = [*VOXOPF, "segment", scan.path, "-o", tmp_path]
+    with subprocess.Popen(command, stderr=theirs, stdout=subprocess.DEVNULL, env=environment):
+        shown = b""
+        while b"Labels:" not in shown and b"rror" not in shown:
+            shown += os.read(ours, 4096)
+    assert "━" in shown.decode()
+
+
+def test_the_demo(cli):
+    scores = [float(line.split()[-1]) for line in cli("demo").out.splitlines()[1:]]
+    assert len(scores) == 3 and min(scores) > 0.85

@@ -1,0 +1,81 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import nibabel as nib
+import numpy as np
+import pytest
+from helpers import save, voxels
+
+import voxopf
+from voxopf.cli.main import run
+
+
+@pytest.fixture(scope="session")
+def scan(tmp_path_factory):
+    """A small head, the same stripped, its truth, and the stripped scan's labels."""
+    image, truth = voxopf.make_phantom(voxel_size=3, seed=7)
+    head, codes, affine = voxels(image), voxels(truth), image.affine
+    values, folder = head * (codes > 0), tmp_path_factory.mktemp("scan")
+    for array in (head, codes, values):
+        array.flags.writeable = False
+    path = save(folder / "brain.nii.gz", values, affine)
+    return SimpleNamespace(
+        head=head,
+        values=values,
+        truth=codes,
+        affine=affine,
+        path=path,
+        head_path=save(folder / "head.nii.gz", head, affine),
+        truth_path=save(folder / "truth.nii.gz", codes, affine),
+        labels=voxels(voxopf.segment_volume(nib.load(path)).labels),
+    )
+
+
+@pytest.fixture(scope="session")
+def model_path(scan, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.npz"
+    voxopf.train(scan.path, scan.truth_path, z1=600, z2=4000).save(path)
+    return path
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command line in this process, from the test's own folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        found = run([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert found == status, output.err
+        return output
+
+    return call
+
+
+@pytest.fixture
+def refused(cli):
+    """Run a command line that must fail, and return its one line of error."""
+
+    def call(*arguments, status=1):
+        lines = cli(*arguments, status=status).err.splitlines()
+        assert [line.startswith("error: ") for line in lines].index(True) == len(lines) - 1
+        return lines[-1]
+
+    return call
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("VOXOPF_DATA", ""))
+    if not (folder / "brainweb").is_dir():
+        pytest.skip("VOXOPF_DATA does not name the data folder")
+    return folder.absolute()

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from helpers import dice, voxels
+from scipy import ndimage
+
+import voxopf
+
+
+def extracted(values, affine, brain):
+    result = voxopf.segment_volume(values, affine)
+    assert result.info["mask"] == "extract"
+    return dice(*(np.array([*mask.ravel(), 2, 3]) for mask in (voxels(result.mask), brain)))[0]
+
+
+def test_bias_noise_and_means_are_recovered():
+    options = {"voxel_size": 1.5, "stripped": True, "contrast": (0.2, 0.65, 1)}
+    flat, truth = voxopf.make_phantom(noise=0, bias=0, **options)
+    image, _ = voxopf.make_phantom(noise=5, bias=40, **options)
+    result = voxopf.segment_volume(image, save_corrected=True)
+    found, brain = result.info["survey"], voxels(truth) > 0
+    assert found["noise"] == pytest.approx(0.05, rel=0.2)
+    assert np.divide(found["tissue_means"], found["tissue_means"][2]) == pytest.approx(
+        [0.2, 0.65, 1], abs=0.04
+    )
+    assert np.allclose(voxels(result.corrected) * voxels(result.bias), voxels(image), rtol=1e-5)
+    white = brain & (voxels(flat) == 1000)
+    assert voxels(result.corrected)[white].std() < 55 < 75 < voxels(image)[white].std()
+
+
+def test_extraction_copes_with_a_long_neck(scan, rng):
+    neck = np.hypot(*np.ogrid[-30:30, -36:36])[..., None] < np.full(50, 22)
+    values = np.concatenate([neck * rng.normal(650, 30, neck.shape), scan.head], axis=2)
+    assert extracted(values, scan.affine, np.concatenate([0 * neck, scan.truth > 0], axis=2)) > 0.96
+
+
+def test_extraction_copes_with_tilt(scan):
+    head, brain = (
+        ndimage.rotate(np.pad(values, 6), 30, (1, 2), reshape=False, order=order)
+        for values, order in ((scan.head, 1), (scan.truth, 0))
+    )
+    assert extracted(head, scan.affine, brain > 0) > 0.95
+
+
+@pytest.mark.parametrize("voxel_size", [5, (1.5, 1.5, 5)])
+def test_extraction_copes_with_coarse_voxels(voxel_size):
+    image, truth = voxopf.make_phantom(voxel_size=voxel_size)
+    assert extracted(voxels(image), image.affine, voxels(truth) > 0) > 0.95
+
+
+def test_auto_tells_a_tight_brain_from_a_zeroed_or_defaced_head(scan, cli):
+    box = ndimage.find_objects((scan.truth > 0).astype(int))[0]
+    assert voxopf.segment_volume(scan.values[box], scan.affine).info["mask"] == "nonzero"
+    zeroed = scan.head * ndimage.binary_fill_holes(scan.head > 300)
+    assert extracted(zeroed, scan.affine, scan.truth > 0) > 0.96
+    zeroed[:, 58:, :20] = 0
+    assert extracted(zeroed, scan.affine, scan.truth > 0) > 0.96
+    assert "'extract'" in cli("segment", scan.head_path, "-o", "out").err
+
+
+@pytest.mark.parametrize("contrast", [(1, 0.55, 0.4), (1, 0.9, 0.7), (0.1, 1, 0.75)])
+def test_another_contrast_is_warned_of_and_can_be_trained(contrast):
+    image, truth = voxopf.make_phantom(voxel_size=2, stripped=True, contrast=contrast, noise=1)
+    with pytest.warns(voxopf.VoxopfWarning, match="--train"):
+        voxopf.segment_volume(image)
+    result = voxopf.segment_volume(image, train=truth, label_scheme="fast")
+    assert dice(voxels(result.labels), voxels(truth))[1:].min() > 0.85

@@ -1,0 +1,67 @@
+"""A real scheduler and worker processes, on loopback."""
+
+import os
+import signal
+import socket
+
+import dask.array
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from helpers import voxels
+
+import voxopf
+from voxopf.parallel import Runner
+from voxopf.segment import pipeline
+from voxopf.segment.settings import Settings, Training
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as running:
+        yield running
+
+
+@pytest.mark.parametrize("kind", ["nifti", "zarr"])
+def test_a_scheduler_gives_the_local_labels(cluster, scan, cli, kind):
+    options = ["--scheduler", cluster.scheduler_address, "--chunk", 30, "--format", kind]
+    cli("segment", scan.path, "-o", "out", *options)
+    path = "out/brain_dseg.nii." + ("zarr" if kind == "zarr" else "gz")
+    assert voxopf.evaluate(path, (scan.labels, scan.affine)).mean_dice == 1
+
+
+def test_an_active_client_is_used_also_for_arrays_that_live_on_it(cluster, scan):
+    with Client(cluster) as client:
+        before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+        assert np.array_equal(
+            voxels(voxopf.segment_volume(scan.path, chunk=20).labels), scan.labels
+        )
+        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before + 30
+        array = dask.array.from_array(scan.values, 40).persist()
+        assert np.array_equal(voxels(voxopf.segment_volume(array, scan.affine).labels), scan.labels)
+        assert np.array_equal(
+            voxopf.segment_lazy(array, scan.affine, chunk=40).compute(), scan.labels
+        )
+
+
+def test_a_worker_may_die(cluster, scan):
+    with Client(cluster) as client:
+        victims = list(client.run(os.getpid).values())[:1]
+
+        def kill(stage, done, total):
+            if stage == "Classifying" and done == total // 3:
+                os.kill(victims.pop(), signal.SIGKILL)
+
+        resources = pipeline.Resources(Runner(1, client, kill), chunk=16)
+        settings = Settings(Training(), format="zarr")
+        result = pipeline.segment(pipeline.Inputs(scan.path), None, settings, resources)
+    assert not victims
+    assert np.array_equal(voxels(result.labels), scan.labels)
+
+
+def test_no_scheduler(scan, refused):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        assert address in refused("segment", scan.path, "-o", "out", "--scheduler", address)

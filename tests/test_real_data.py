@@ -1,0 +1,67 @@
+"""Floors under the figures of docs/accuracy.md, on the data that VOXOPF_DATA names."""
+
+import numpy as np
+import pytest
+from helpers import voxels
+
+import voxopf
+
+
+@pytest.fixture
+def truth(data):
+    return data / "brainweb/phantom_1.0mm_normal_crisp.nii.gz"
+
+
+def brainweb(data, ending):
+    return data / f"brainweb/t1_icbm_normal_1mm_{ending}.nii.gz"
+
+
+def at_least(result, *floors):
+    return all(found >= floor for found, floor in zip(result.dice.values(), floors, strict=True))
+
+
+def test_the_papers_problem(data, truth):
+    options = {
+        "train": truth,
+        "truth": truth,
+        "method": "paper",
+        "mask": "truth",
+        "tissues": "gm,wm",
+    }
+    one, other = (
+        voxopf.segment_volume(brainweb(data, "pn3_rf20"), chunk=chunk, threads=threads, **options)
+        for chunk, threads in ((37, 2), (256, 1))
+    )
+    assert at_least(one, 0.955, 0.940)
+    assert np.array_equal(voxels(one.labels), voxels(other.labels))
+
+
+@pytest.mark.parametrize(
+    ("ending", "floors"),
+    [
+        ("pn3_rf20_brain", (0.964, 0.962, 0.968)),
+        ("pn7_rf20_brain", (0.945, 0.942, 0.951)),
+        ("pn3_rf20", (0.8, 0.950, 0.965)),
+    ],
+)
+def test_no_labels(data, truth, ending, floors):
+    assert at_least(voxopf.segment_volume(brainweb(data, ending), truth=truth), *floors)
+
+
+@pytest.mark.parametrize("classifier", ["svm", "forest"])
+def test_rivals(data, truth, classifier):
+    options = {"train": truth, "truth": truth, "classifier": classifier}
+    assert at_least(voxopf.segment_volume(brainweb(data, "pn3_rf20_brain"), **options), *[0.95] * 3)
+
+
+def test_a_real_head(data):
+    found = voxels(voxopf.segment_volume(data / "heads/T1_head_ext2.nii.gz").mask) > 0
+    other = voxels(data / "heads/T1_head_ext2_deepbet_mask.nii.gz") > 0
+    assert 2 * (found & other).sum() / (found.sum() + other.sum()) >= 0.97
+
+
+def test_brainwebs_own_formats(data, truth):
+    raw = data / "brainweb/t1_icbm_normal_5mm_pn0_rf0.rawb"
+    assert at_least(voxopf.segment_volume(raw, truth=truth), 0.7, 0.9, 0.93)
+    scores = voxopf.evaluate(truth, data / "brainweb/subject04_crisp_v.mnc.gz")
+    assert scores.dice["WM"] > 0.55
