@@ -1,4 +1,4 @@
-"""The classifier's table in docs/speed.md, on one core: ``python scripts/forest.py [SECTION ...]``."""
+"""The classifier's tables in docs/speed.md: ``python scripts/forest.py [SECTION ...]``."""
 
 import contextlib
 import copy

@@ -1,4 +1,4 @@
-"""The table of docs/rivals.md, from ``voxopf compare``: ``python scripts/rivals.py [SECTION ...]``."""
+"""The tables of docs/rivals.md: ``python scripts/rivals.py [SECTION ...]``."""
 
 import json
 import subprocess

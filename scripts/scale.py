@@ -71,7 +71,7 @@ def worker():
 
     image, truth = head("times10", "--voxel-size", 10 ** (-1 / 3))
     local = voxels(voxopf.segment_volume(image).labels)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         victims = list(client.run(os.getpid).values())[:1]
 
