@@ -27,6 +27,14 @@ def test_bias_noise_and_means_are_recovered():
     assert voxels(result.corrected)[white].std() < 55 < 75 < voxels(image)[white].std()
 
 
+def test_bone_in_the_mask_does_not_pass_for_csf():
+    image, truth = voxopf.make_phantom(voxel_size=1.5, contrast=(0.3, 0.75, 1))
+    generous = ndimage.binary_dilation(voxels(truth) > 0, iterations=3)
+    for mask in ("extract", generous):
+        dark, _, bright = voxopf.segment_volume(image, mask=mask).info["survey"]["tissue_means"]
+        assert dark / bright == pytest.approx(0.3, abs=0.03)
+
+
 def test_extraction_copes_with_a_long_neck(scan, rng):
     neck = np.hypot(*np.ogrid[-30:30, -36:36])[..., None] < np.full(50, 22)
     values = np.concatenate([neck * rng.normal(650, 30, neck.shape), scan.head], axis=2)

@@ -88,7 +88,7 @@ def _outline(image: np.ndarray, core: np.ndarray, spacing: np.ndarray) -> tuple[
     deep = core & ~morph.dilate(skin, spacing, 10.0)
     rough = morph.dilate(deep if deep.sum() > 0.2 * core.sum() else core, spacing, 9.0)
     image = image / fit_bias(image, rough, degree=2)
-    _, grey, white = tissue_means(image, rough)
+    _, grey, white = tissue_means(image, rough, rough)
     brain = _brain_tissue(image, rough, skin, spacing, grey, white)
     pad = np.ceil(_SULCUS / spacing).astype(int) + 1
     wide = morph.dilate(np.pad(brain, np.c_[pad, pad]), spacing, _SULCUS)

@@ -18,6 +18,8 @@ from voxopf.io.volume import Volume
 from voxopf.parallel import Runner
 
 _PATCHES, _PATCH_EDGE = 24, 16
+_BELOW_SKULL = 10.0
+"""In mm. Nearer a mask's surface there may be bone or air, which would pass for CSF."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +40,13 @@ class Survey:
     reduced: np.ndarray
     means: np.ndarray
     noise: float
+    looks_t1: bool
     not_finite: int
     checksum: int
 
     @property
     def brain_voxels(self) -> float:
         return float(self.share.sum(dtype=float) * self.lattice.step.prod())
-
-    def looks_t1(self) -> bool:
-        """In a T1 the brightest tissue lies deepest; in a T2, PD or FLAIR it does not."""
-        brain = self.share > 0.5
-        depth = morphology.depth(brain, self.lattice.spacing, 12.0)[brain]
-        tissue = np.digitize(self.reduced[brain], (self.means[1:] + self.means[:-1]) / 2)
-        mean = np.bincount(tissue, depth, 3) / np.maximum(np.bincount(tissue, minlength=3), 1)
-        return bool(mean[2] >= mean[1] and mean[2] >= mean[0])
 
 
 def survey(volume: Volume, mask: str | Labelled, runner: Runner) -> Survey:
@@ -91,7 +86,9 @@ def survey(volume: Volume, mask: str | Labelled, runner: Runner) -> Survey:
     full = (share >= 0.9 * share[image > 0].max()) & (image > 0)
     bias = fit_bias(image, full)
     image /= bias
-    means = tissues.tissue_means(image, full)
+    depth = morphology.depth(share > 0.5, lattice.spacing, 12.0)
+    deep = full & (depth >= _BELOW_SKULL)
+    means = tissues.tissue_means(image, full, deep if deep.sum() > 0.2 * full.sum() else full)
     noise = _noise(volume, region, lattice, bias, full & (image >= image[full].mean() * 0.999))
     chosen = mask if isinstance(mask, Labelled) else Everything() if kind == "none" else region
     return Survey(
@@ -104,6 +101,7 @@ def survey(volume: Volume, mask: str | Labelled, runner: Runner) -> Survey:
         image,
         means,
         noise / means[2],
+        tissues.brightest_is_deepest(image[full], depth[full], means),
         not_finite,
         checksum,
     )

@@ -10,13 +10,15 @@ _BINS = 160
 _erf = np.vectorize(math.erf, otypes=[float])
 
 
-def tissue_means(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
+def tissue_means(image: np.ndarray, brain: np.ndarray, pure: np.ndarray) -> np.ndarray:
     """The intensities of the three pure tissues, ascending.
+
+    The darkest and the brightest are measured in ``pure``, a part of the ``brain``.
 
     Fits three Gaussians and, between each two, the flat shelf that partial volumes make. Without
     the shelves every mean is drawn towards its neighbour.
     """
-    values = image.ravel()[flat_cells(image, brain)].astype(float)
+    values = image.ravel()[flat_cells(image, pure)].astype(float)
     low, high = np.quantile(values, [0.0002, 0.999])
     span = max(high - low, 1e-3 * abs(high), 1e-30)
     counts, edges = np.histogram((values - low) / span, _BINS, (-0.05, 1.05))
@@ -54,6 +56,13 @@ def tissue_means(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
 def _apart(means: np.ndarray) -> np.ndarray:
     gaps = np.array([0, 0.02, 0.04])
     return np.maximum.accumulate(means - gaps) + gaps
+
+
+def brightest_is_deepest(values: np.ndarray, depths: np.ndarray, means: np.ndarray) -> bool:
+    """So it is in a T1, and not in a T2, PD or FLAIR."""
+    tissue = np.digitize(values, (means[1:] + means[:-1]) / 2)
+    mean = np.bincount(tissue, depths, 3) / np.maximum(np.bincount(tissue, minlength=3), 1)
+    return bool(mean[2] >= mean[:2].max())
 
 
 def residuals(patch: np.ndarray, axes: list[int]) -> np.ndarray:

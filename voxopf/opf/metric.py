@@ -6,6 +6,7 @@ A forest weighs all features alike, so dozens of unequal worth would drown the g
 import itertools
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from voxopf.jit import kernel
 
@@ -59,16 +60,18 @@ def learn_metric(
     ]
     moments = [np.zeros((2, *layer.shape), np.float32) for layer in layers]
     steps = min(steps, 500 + len(samples) // 20)
-    for step in range(1, steps + 1):
-        rows = rng.integers(0, len(scaled), _BATCH)
-        batch = scaled[rows] + rng.standard_normal((_BATCH, len(shifts)), np.float32) @ shifts
-        rate = 0.005 * min(step / 100, 1 - step / (steps + 1))
-        for layer, slope, (mean, square) in zip(
-            layers, _slopes(layers, batch, labels[rows]), moments, strict=True
-        ):  # Adam, with decoupled weight decay.
-            mean += 0.1 * (slope - mean)
-            square += 0.01 * (slope * slope - square)
-            layer -= rate * (mean / (np.sqrt(square) + 1e-7) + 0.1 * layer)
+    # The products are too small to share, and their rounding may follow the number of threads.
+    with threadpool_limits(1, "blas"):
+        for step in range(1, steps + 1):
+            rows = rng.integers(0, len(scaled), _BATCH)
+            batch = scaled[rows] + rng.standard_normal((_BATCH, len(shifts)), np.float32) @ shifts
+            rate = 0.005 * min(step / 100, 1 - step / (steps + 1))
+            for layer, slope, (mean, square) in zip(
+                layers, _slopes(layers, batch, labels[rows]), moments, strict=True
+            ):  # Adam, with decoupled weight decay.
+                mean += 0.1 * (slope - mean)
+                square += 0.01 * (slope * slope - square)
+                layer -= rate * (mean / (np.sqrt(square) + 1e-7) + 0.1 * layer)
     layers[0][:-1] /= spread[:, None]
     layers[0][-1] -= centre @ layers[0][:-1]
     return tuple(layers[:-1])

@@ -151,7 +151,7 @@ def prepare(
         labels = _labels(inputs.train, how.label_scheme, "labels", volume, resources)
     with _timed(timings, "survey"):
         found = _survey(volume, inputs, truth, settings.tissues, resources)
-        if (labels is None or settings.pve) and not found.looks_t1():
+        if (labels is None or settings.pve) and not found.looks_t1:
             if settings.pve:
                 raise VoxopfError(f"{volume.title}: does not look T1-weighted, which --pve needs")
             warn(
