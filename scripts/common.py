@@ -70,7 +70,7 @@ def process(command, **environment):
     )
     done = subprocess.run(
         [sys.executable, "-c", watcher, *map(str, command)],
-        env=os.environ | environment,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment,
         capture_output=True,
         text=True,
     )

@@ -9,10 +9,12 @@ import tempfile
 
 import common
 import numpy as np
-from common import HEAD, PEERS, VOXOPF, WORK, brain, heading, process, row
+from common import HEAD, PEERS, VOXOPF, WORK, brain, heading, process, row, timed
 from forest import classifying, libraries, training
 
-from voxopf.parallel import cores
+import voxopf
+from voxopf.features.local import weighted_mean
+from voxopf.parallel import Runner, cores
 
 OUT = WORK / "speed"
 
@@ -50,14 +52,38 @@ def whole():
         row(title, f"{seconds:.2f}", f"{peak:.0f}", ratio)
 
 
+def timings(image):
+    record = OUT / image.name.replace(".nii.gz", "_dseg.json")
+    return json.loads(record.read_text())["timings_s"]
+
+
 def threads():
     folder = WORK / "tenfold"
     process([*VOXOPF, "phantom", "-o", folder, "--voxel-size", 10 ** (-1 / 3), "--overwrite"])
-    image = folder / "phantom_T1w.nii.gz"
-    segment(image)
-    one, two = medians(*(lambda n=n: segment(image, "--threads", n) for n in (1, 2)), repeats=3)
+    image, block = folder / "phantom_T1w.nii.gz", np.ones((64, 64, 128), np.float32)
+
+    def measure(n):
+        def filters():
+            Runner(n).map("", lambda _: weighted_mean(block, block, np.ones(27), 1), range(400))
+
+        return (
+            segment(image, "--threads", n)[0],
+            timed(lambda: voxopf.segment_volume(image, threads=n, scratch=WORK)),
+            timings(image)["classify"],
+            timed(filters),
+        )
+
+    measure(2)
+    one, two = np.median([[measure(n) for n in (1, 2)] for _ in range(5)], axis=0)
     heading("A head with ten times the voxels", "One thread (s)", "Two (s)", "Ratio")
-    row("Whole process", f"{one[0]:.2f}", f"{two[0]:.2f}", f"{one[0] / two[0]:.2f}")
+    titles = (
+        "Whole process",
+        "`segment_volume`, already imported",
+        "The stage that classifies chunks",
+        "For scale: one kernel alone, with nothing serial",
+    )
+    for title, a, b in zip(titles, one, two, strict=True):
+        row(title, f"{a:.2f}", f"{b:.2f}", f"{a / b:.2f}")
 
 
 def stages():
@@ -66,8 +92,7 @@ def stages():
         runs = []
         for _ in range(5):
             total = segment(image)[0]
-            record = json.loads((OUT / image.name.replace(".nii.gz", "_dseg.json")).read_text())
-            times = list(record["timings_s"].values())
+            times = list(timings(image).values())
             runs.append([*times, total - sum(times)])
         row(title, *(f"{seconds:.2f}" for seconds in np.median(runs, axis=0)))
 

@@ -62,15 +62,21 @@ def run(arguments: Sequence[str]) -> int:
         return 2 if isinstance(error, UsageError) else 1
 
 
+def _postpone_collecting() -> None:
+    """Imports make some 350,000 objects and little garbage; searching them costs 0.3 s."""
+    usual = gc.get_threshold()
+    gc.set_threshold(400_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(*usual))
+
+
 def main() -> None:
     # Dask owns the cores. BLAS's threads would only spin beside its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Importing Numba makes so many objects that the collector's default pace costs 0.3 s.
-    gc.set_threshold(200_000, 2, 2)
+    _postpone_collecting()
     # A job scheduler's request to stop should clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = run(sys.argv[1:])
     if status == 128 + signal.SIGINT:
         console.say("interrupted; finished results are kept")
-    gc.freeze()
+    gc.freeze()  # Spares the last collection.
     sys.exit(status)

@@ -14,7 +14,8 @@ from voxopf.io.volume import Volume
 from voxopf.jit import kernel
 from voxopf.parallel import Runner
 
-_TILE = 128
+_TILE = 120
+"""Not a power of two, whose strides would make changing the axis order thrash the cache."""
 _STRAY = 3
 """A plane with this few non-zero voxels does not count towards the head's extent."""
 

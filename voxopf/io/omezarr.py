@@ -56,7 +56,8 @@ class ZarrArray:
         return nifti.scaled(block, self.slope, self.inter)
 
     def __setitem__(self, box: Box, block: np.ndarray) -> None:
-        self.array[box[::-1]] = block.T
+        # Reordered here, or all tasks would queue for it in Zarr's one thread.
+        self.array[box[::-1]] = np.ascontiguousarray(block.T)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(self[boxes.whole(self.shape)], dtype)
@@ -122,5 +123,6 @@ def create_zarr(path: Path, grid: Grid, dtype: np.dtype, chunk: int) -> ZarrArra
         fill_value=0,
         compressors=_BLOSC,
         chunk_key_encoding={"name": "v2", "separator": "/"},
+        config={"write_empty_chunks": True},  # Looking for them costs more than it saves.
     )
     return ZarrArray(array, path=path)

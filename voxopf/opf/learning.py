@@ -109,7 +109,8 @@ def edit(z1: Samples, z2: Samples, n_classes: int, voters: int = 31) -> Samples:
 
     (x1, y1), (x2, y2) = z1, z2
     voters = max(min(voters, len(y2) // (4 * n_classes)), 1)
-    _, nearest = KDTree(x2, balanced_tree=False).query(x1, range(1, voters + 1))
+    tree = KDTree(x2, leafsize=48, compact_nodes=False, balanced_tree=False)
+    _, nearest = tree.query(x1, range(1, voters + 1))
     ballots = np.arange(len(y1))[:, None] * n_classes + y2[nearest]
     votes = np.bincount(ballots.ravel(), minlength=len(y1) * n_classes).reshape(-1, n_classes)
     keep = votes[np.arange(len(y1)), y1] == votes.max(axis=1)

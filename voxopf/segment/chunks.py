@@ -101,7 +101,8 @@ class Segmenter:
         if block is None:
             return maps
         for key, values in self._columns(block).items():
-            maps[key] = np.zeros(boxes.size(box), self.types[key])
+            # Padded: with strides of a power of two, changing the axis order thrashes the cache.
+            maps[key] = np.zeros(np.add(boxes.size(box), 2), self.types[key])[2:, 2:, 2:]
             maps[key][boxes.shift(block.box, -boxes.corner(box))][block.inside] = values
         return maps
 

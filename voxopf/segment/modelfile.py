@@ -132,7 +132,7 @@ def _array(
     _require(found.dtype.kind == np.dtype(dtype).kind, "array type")
     _require(found.ndim == len(shape), "array shape")
     _require(all(n in (None, m) for n, m in zip(shape, found.shape, strict=True)), "array shape")
-    _require(((found >= low) & (found <= high)).all(), "array values")
+    _require(((found >= np.float64(low)) & (found <= np.float64(high))).all(), "array values")
     return np.ascontiguousarray(found, dtype)
 
 

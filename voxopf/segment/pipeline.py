@@ -164,9 +164,8 @@ def prepare(
         if labels is not None:
             parts = training.from_labels([(found, labels)], 1, how, resources.runner)
         parts = parts or training.from_phantom(found, how)
-        parts.classifier.predict(
-            parts.classifier.nodes[:1]
-        )  # Builds its index before tasks share it.
+        # What is built on first use is built here, before tasks share it.
+        parts.classifier.predict(parts.classifier.nodes[:1])
         if settings.probabilities:
             _ = parts.calibration
     classes = tuple(name for name in parts.codes if name != BACKGROUND)

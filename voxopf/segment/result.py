@@ -30,12 +30,8 @@ class Result:
         record: dict[str, Any],
         folder: Scratch | None,
     ) -> None:
-        self._segmenter, self._stores, self._record, self._folder = (
-            segmenter,
-            stores,
-            record,
-            folder,
-        )
+        self._segmenter, self._stores = segmenter, stores
+        self._record, self._folder = record, folder
 
     def _image(self, key: str) -> Any:
         if key not in self._stores:

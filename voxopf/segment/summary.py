@@ -34,10 +34,9 @@ def check_folder(folder: Path) -> None:
     """Refuse a folder in which the summary would replace a file of the user's."""
     if folder.exists() and not folder.is_dir():
         raise VoxopfError(f"{folder}: is a file; give a folder to write into")
-    if (folder / _TABLE).is_file() and not (folder / _TABLE).read_bytes().lstrip(
-        b'\xef\xbb\xbf"'
-    ).startswith(b"name"):
-        raise VoxopfError(f"{folder / _TABLE}: is not voxopf's and would be overwritten; move it")
+    table = folder / _TABLE
+    if table.is_file() and not table.read_bytes().lstrip(b'\xef\xbb\xbf"').startswith(b"name"):
+        raise VoxopfError(f"{table}: is not voxopf's and would be overwritten; move it")
 
 
 def _records(folder: Path, nested: bool) -> list[dict[str, Any]]:
