@@ -73,7 +73,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for i, column in enumerate(columns):
         shown.add_column(Text(column), justify="right" if i else "left", overflow="fold")
     for row in rows:
-        shown.add_row(*(Text(cell.encode(errors="backslashreplace").decode()) for cell in row))
+        shown.add_row(*map(Text, row))
     Console(width=None if sys.stdout.isatty() else 400).print(shown)
 
 

@@ -57,7 +57,7 @@ def run(arguments: Sequence[str]) -> int:
     except typer.TyperException as error:
         console.say(f"error: {error.format_message().rstrip('.')}; see --help")
         return 2
-    except (VoxopfError, OSError, MemoryError) as error:
+    except (VoxopfError, OSError, MemoryError, UnicodeError) as error:
         console.say(f"error: {one_line(error)}")
         return 2 if isinstance(error, UsageError) else 1
 
@@ -73,6 +73,7 @@ def main() -> None:
     # Dask owns the cores. BLAS's threads would only spin beside its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _postpone_collecting()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # A job scheduler's request to stop should clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = run(sys.argv[1:])

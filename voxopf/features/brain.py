@@ -56,8 +56,8 @@ def is_stripped(
         depths = np.minimum(first + np.arange(int(30 / spacing[axis]))[:, None], len(rays) - 1)
         profile = np.median(np.take_along_axis(rays, depths, 0), axis=1)
         scalp, brain = np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1]
-        dips += (profile < 0.75 * np.minimum(scalp, brain)).any()
-    return bool(dips < 2)
+        dips += bool((profile < 0.75 * np.minimum(scalp, brain)).any())
+    return dips < 2
 
 
 def is_plausible(brain: np.ndarray, spacing: np.ndarray) -> bool:
