@@ -14,7 +14,7 @@ from voxopf.errors import UsageError
 from voxopf.io import schemes
 from voxopf.io.images import open_volume
 from voxopf.io.labels import open_labels
-from voxopf.io.volume import Volume
+from voxopf.io.volume import Grid, Volume
 from voxopf.parallel import Runner, connected, cores
 from voxopf.quality import scores
 from voxopf.quality.scores import Scores
@@ -37,30 +37,32 @@ def _resources(
         yield Resources(runner, chunk, None if scratch is None else Path(scratch))
 
 
-def _placed(source: Any, affine: Any) -> Any:
-    """A bare array, with the affine that goes with it."""
-    bare = hasattr(source, "dtype") and not hasattr(source, "affine")
-    return (source, affine) if bare and affine is not None else source
+def _is_bare(source: Any) -> bool:
+    """Whether it is an array with no affine of its own."""
+    return hasattr(source, "dtype") and not hasattr(source, "affine")
 
 
-def _inputs(image: Any, affine: Any, mask: Any, train: Any, truth: Any = None) -> Inputs:
-    """Label arrays without an affine of their own are taken to lie on the image's grid."""
-    if affine is not None and _placed(image, affine) is image:
-        raise UsageError("affine goes with an array; this image has its own")
-    image = _placed(image, affine)
-    others = (mask, train, truth)
-    if any(_placed(other, np.eye(4)) is not other for other in others):
-        image = open_volume(image)
-        for other in others:
-            if (
-                _placed(other, np.eye(4)) is not other
-                and other.shape[:3] != image.grid.stored_shape
-            ):
-                raise UsageError(
-                    f"an array of shape {other.shape} is not on the image's grid; add its affine"
-                )
-        return Inputs(image, *(_placed(other, image.grid.stored_affine) for other in others))
-    return Inputs(image, *others)
+def _placed(source: Any, grid: Grid) -> Any:
+    """A bare array of labels is taken to lie on the image's grid."""
+    if not _is_bare(source):
+        return source
+    if (*source.shape, 1)[:3] != grid.stored_shape:
+        raise UsageError(
+            f"an array of shape {source.shape} is not on the image's grid; add its affine"
+        )
+    return source, grid.stored_affine
+
+
+def _inputs(at: Resources, image: Any, affine: Any, *maps: Any) -> Inputs:
+    """``maps`` are the mask, the labels to train on and, if there is one, the truth."""
+    if affine is not None:
+        if not _is_bare(image):
+            raise UsageError("affine goes with an array; this image has its own")
+        image = (image, affine)
+    if not any(map(_is_bare, maps)):
+        return Inputs(image, *maps)
+    volume = open_volume(image, scratch=at.scratch)
+    return Inputs(volume, *(_placed(source, volume.grid) for source in maps))
 
 
 def _parts(model: Model | PathLike | None) -> Parts | None:
@@ -131,7 +133,7 @@ def segment_volume(
         format,
     )
     with _resources(chunk, threads, scheduler, scratch) as resources:
-        inputs = _inputs(image, affine, mask, train, truth)
+        inputs = _inputs(resources, image, affine, mask, train, truth)
         return pipeline.segment(inputs, _parts(model), settings, resources)
 
 
@@ -158,7 +160,7 @@ def segment_lazy(
 
     settings = Settings(Training(**training), parse_tissues(tissues))
     with _resources(chunk, threads, None, scratch) as resources:
-        inputs = _inputs(image, affine, mask, train)
+        inputs = _inputs(resources, image, affine, mask, train)
         segmenter = pipeline.prepare(inputs, _parts(model), settings, resources, {})
     dtype, shape = segmenter.types["dseg"], segmenter.survey.volume.grid.stored_shape
     return dask.array.map_blocks(
@@ -216,7 +218,7 @@ def train(
     images, labels, masks = map(_listed, (images, labels, mask))
     rows = pipeline.paired(images, labels, masks)
     with _resources(CHUNK, threads, None, scratch) as resources:
-        subjects = [_inputs(image, None, one_mask, drawn) for image, drawn, one_mask in rows]
+        subjects = [_inputs(resources, image, None, one, drawn) for image, drawn, one in rows]
         return Model(pipeline.train_model(subjects, how, parse_tissues(tissues), resources))
 
 
@@ -252,9 +254,9 @@ def evaluate(
     else:
         found = open_labels(segmentation, label_scheme, title="segmentation")
     grid = found.volume.grid
-    if getattr(truth, "shape", None) == grid.stored_shape:
-        truth = _placed(truth, grid.stored_affine)
-    true = open_labels(truth, truth_scheme, title="truth").on(grid)
+    true = open_labels(_placed(truth, grid), truth_scheme, title="truth").on(grid)
+    if isinstance(segmentation, Result):
+        pipeline.check_truth(segmentation._segmenter.survey, true)
     names = select(
         parse_tissues(tissues), tuple(dict.fromkeys(found.names + true.names)), "each map"
     )

@@ -19,6 +19,10 @@ class UsageError(VoxopfError):
     """Options that are out of range or do not go together."""
 
 
+class Occupied(VoxopfError):
+    """Another result is in the way. That is no fault of the scan."""
+
+
 class VoxopfWarning(UserWarning):
     """A result was made, but there is reason to look at it."""
 

@@ -72,3 +72,34 @@ def test_another_contrast_is_warned_of_and_can_be_trained(contrast):
         voxopf.segment_volume(image)
     result = voxopf.segment_volume(image, train=truth, label_scheme="fast")
     assert dice(voxels(result.labels), voxels(truth))[1:].min() > 0.85
+
+
+@pytest.mark.parametrize("background", [1e-6, -1, "spline"])
+def test_a_background_that_is_not_quite_zero(scan, background):
+    if background == "spline":
+        values = ndimage.shift(scan.values.astype(float), 0.02)
+    else:
+        values = np.where(scan.values, scan.values, background)
+    result = voxopf.segment_volume(values, scan.affine)
+    assert result.info["mask"] == "nonzero"
+    assert dice(voxels(result.labels), scan.labels).min() > 0.97
+
+
+def test_normalised_intensities_are_refused(scan):
+    brain = scan.values[scan.values > 0]
+    z_scored = np.where(scan.values, (scan.values - brain.mean()) / brain.std(), 0)
+    for values in (z_scored, 2.0 * scan.head / scan.head.max() - 1):
+        with pytest.raises(voxopf.VoxopfError, match="original intensities"):
+            voxopf.segment_volume(values, scan.affine)
+
+
+def test_a_mask_without_csf_is_warned_of():
+    image, truth = voxopf.make_phantom(voxel_size=1.5)
+    with pytest.warns(voxopf.VoxopfWarning, match="dark as CSF"):
+        voxopf.segment_volume(image, mask=voxels(truth) > 1)
+
+
+@pytest.mark.parametrize("scale", [1000, 0.01, 0.001])
+def test_a_head_in_the_wrong_units_is_refused(scan, scale):
+    with pytest.raises(voxopf.VoxopfError, match="units"):
+        voxopf.segment_volume(scan.head, np.diag([3 * scale] * 3 + [1]), mask="extract")

@@ -110,7 +110,16 @@ def test_classes_of_any_name_and_code(scan, cli):
     assert scores.volumes_ml == record("deep/out/brain_dseg.json")["volumes_ml"]
 
 
-def test_too_many_classes(scan):
-    scheme = ",".join(f"{code}=c{code}" for code in range(1, 1002))
-    with pytest.raises(voxopf.VoxopfError, match="1001 classes"):
-        voxopf.train(scan.path, scan.truth_path, label_scheme=scheme)
+def test_a_general_lookup_table_counts_only_the_classes_in_the_map(scan):
+    scheme = ",".join(f"{code}=part {code}" for code in range(1, 1300))
+    labels = (scan.truth, scan.affine)
+    scores = voxopf.evaluate(labels, labels, label_scheme=scheme, truth_scheme=scheme)
+    assert scores.dice == {"part 1": 1, "part 2": 1, "part 3": 1}
+    many = (np.arange(1300).reshape(13, 10, 10), np.eye(4))
+    with pytest.raises(voxopf.VoxopfError, match="1299 classes"):
+        voxopf.evaluate(many, many, label_scheme=scheme, truth_scheme=scheme)
+
+
+def test_evaluating_a_result_warns_of_a_truth_in_another_order(scan):
+    with pytest.warns(voxopf.VoxopfWarning, match="CSF < GM < WM"):
+        voxopf.evaluate(voxopf.segment_volume(scan.path), np.array([0, 3, 1, 2])[scan.truth])

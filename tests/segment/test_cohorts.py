@@ -36,7 +36,7 @@ def test_two_inputs_with_one_name(scan, cli, together):
         save("b/T1.nii.gz", scan.head, scan.affine),
     )
     for batch in [paths] if together else zip(paths):
-        cli("segment", *batch, "-o", "out")
+        cli("segment", *batch, "-o", "out", "--overwrite")
     kinds = [record(path)["mask"] for path in Path("out").glob("*_dseg.json")]
     assert sorted(kinds) == ["extract", "nonzero"]
     assert "2 skipped" in cli("segment", *paths, "-o", "out").err
@@ -55,3 +55,18 @@ def test_a_manifest_as_a_spreadsheet_saves_it(scan, cli, refused):
     assert np.array_equal(voxels("out/=one_mask.nii.gz"), scan.truth > 0)
     Path("study/list.tsv").write_text("image\tname\nT1 é.nii\t../up\n", "utf-8")
     assert "../up" in refused("segment", "--manifest", "study/list.tsv", "-o", "out")
+
+
+def test_the_summary_tells_of_a_failure_after_a_success_but_not_of_a_refusal(scan, cli):
+    paths = [save(f"{name}.nii.gz", scan.values, scan.affine) for name in "ab"]
+    cli("segment", *paths, "-o", "out")
+    cli("segment", *paths, "-o", "out", "--seed", 1, status=1)
+    assert [row["status"] for row in rows("out/summary.tsv")] == ["ok", "ok"]
+    paths[1].write_text("no image")
+    cli("segment", *paths, "-o", "out", "--overwrite", status=1)
+    assert [row["status"] for row in rows("out/summary.tsv")] == ["ok", "failed"]
+
+
+def test_one_scan_with_two_masks_needs_names(scan, refused):
+    Path("list.tsv").write_text(f"image\tmask\n{scan.path}\tnone\n{scan.path}\tnonzero\n")
+    assert "each a name" in refused("segment", "--manifest", "list.tsv", "-o", "out", status=2)

@@ -1,5 +1,6 @@
 """Nothing in an output folder is lost or left half-written."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -61,6 +62,43 @@ def test_inputs_and_users_files_are_never_replaced(scan, refused):
     with pytest.raises(voxopf.VoxopfError, match="is an input"):
         voxopf.segment_volume(scan.path, truth=truth).save("out", overwrite=True)
     assert contents("out") == before
+
+
+def test_a_users_own_summary_is_kept(scan, refused):
+    Path("summary.tsv").write_text("name\tstatus\tage\n")
+    assert "not voxopf's" in refused("segment", scan.path, "-o", ".")
+
+
+def test_saving_never_replaces_another_result(scan, tmp_path):
+    paths = [save(tmp_path / f"{name}/T1.nii", scan.values, scan.affine) for name in "ab"]
+    saved = [voxopf.segment_volume(path).save(tmp_path / "out").name for path in paths]
+    assert saved == ["T1_dseg.nii.gz", "b_T1_dseg.nii.gz"]
+    voxopf.segment_volume(scan.values, scan.affine, truth=scan.truth).save(tmp_path)
+    with pytest.raises(voxopf.VoxopfError, match="overwrite"):
+        voxopf.segment_volume(scan.values, scan.affine).save(tmp_path)
+
+
+@pytest.mark.parametrize("moment", ["stage_has_rival", "write_store"])
+def test_of_two_jobs_with_one_name_only_one_writes(scan, tmp_path, monkeypatch, moment):
+    from voxopf.segment import outputs
+
+    results = [voxopf.segment_volume(path) for path in (scan.path, scan.head_path)]
+    real, written = getattr(outputs, moment), []
+
+    def save_next():
+        result = results.pop()
+        with contextlib.suppress(voxopf.VoxopfError):
+            result.save(tmp_path, name="T1")
+            written.append(result.info["mask"])
+
+    def interrupted(*arguments):
+        if results:
+            save_next()
+        return real(*arguments)
+
+    monkeypatch.setattr(outputs, moment, interrupted)
+    save_next()
+    assert written == [record(tmp_path / "T1_dseg.json")["mask"]]
 
 
 def test_a_result_saves_what_the_command_writes(scan, cli):

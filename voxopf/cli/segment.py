@@ -72,7 +72,7 @@ def segment(
     settings, common = o.settings(context.params), (o.mask(mask), train, truth)
     entries = [(Inputs(scan, *common), "") for path in images or () for scan in cohort.expand(path)]
     entries += cohort.read_manifest(manifest, Inputs(None, *common)) if manifest else []
-    members = cohort.members(entries, output, overwrite)
+    members = cohort.members(entries, output)
     parts, others = load_parts(model) if model else None, tuple(filter(None, (model, manifest)))
     with o.resources(context.params, output) as resources:
         batch = Batch(members, output, settings, resources, parts, others, overwrite)

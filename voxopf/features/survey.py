@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxopf import boxes
-from voxopf.errors import VoxopfError, log, warn
-from voxopf.features import brain as extraction
+from voxopf.errors import VoxopfError, warn
 from voxopf.features import morphology, tissues
 from voxopf.features.bias import fit_bias
+from voxopf.features.finding import find_brain
 from voxopf.features.lattice import Lattice, Region, anchor, reduce
 from voxopf.features.masks import Everything, Labelled, NonZero, Outline
 from voxopf.io.volume import Volume
@@ -50,35 +50,23 @@ class Survey:
 
 
 def survey(volume: Volume, mask: str | Labelled, runner: Runner) -> Survey:
-    """``mask`` is auto, nonzero, extract or none, or the voxels of a label map."""
+    """``mask`` is auto, nonzero, extract or none, or the voxels of a label map.
+
+    A mask of only some tissues is surveyed with all of them, since the fits expect three.
+    """
     lattice, not_finite, checksum = anchor(volume, runner)
     if not_finite:
         warn(f"{volume.title}: {not_finite:,} voxels are NaN or infinite, and lie outside the mask")
     region: Region = NonZero() if isinstance(mask, str) else Labelled(mask.labels)
-    image, share = reduce(volume, region, lattice, runner)
-    if not (image > 0).any():
-        raise VoxopfError(f"{volume.title}: has no positive intensity in the mask; check both")
-    # One wild voxel must not weigh on the smooth fits that follow.
-    positive = image[image > 0]
-    image = image.clip(0, 1.5 * np.quantile(positive[:: 1 + len(positive) // 50_000], 0.99))
+    image, share = _reduced(volume, region, lattice, runner)
     kind = mask if isinstance(mask, str) else "file"
     if kind in ("auto", "extract", "none"):
-        head = image * share
-        core = extraction.find_core(head, lattice.spacing)
-        stripped = kind != "extract" and extraction.is_stripped(
-            head, core, share > 0.5, lattice.spacing
-        )
-        if not stripped:
-            if not core.any():
-                raise VoxopfError(f"{volume.title}: no brain was found; give a --mask")
-            region = Outline(lattice, *extraction.outline(head, core, lattice.spacing))
+        region, how = find_brain(image * share, share > 0.5, lattice, kind, volume.title)
+        kind = how if kind == "auto" else kind
+        if isinstance(region, Outline) and how == "extract":
             share = share * (region.level > 0)
-            if not extraction.is_plausible(region.level > 0, lattice.spacing):
-                warn(f"{volume.title}: the brain found has an unlikely size; check the mask")
-        if kind == "auto":
-            kind = "nonzero" if stripped else "extract"
-            what = "a stripped brain" if stripped else "a whole head"
-            log.info("%s: looks like %s, so the mask is '%s'", volume.title, what, kind)
+        elif isinstance(region, Outline):
+            image, share = _reduced(volume, region, lattice, runner)
     if not (share * image).any():
         raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")
     box = boxes.clip(boxes.grow(boxes.around(share > 0), 1), share.shape)
@@ -105,6 +93,23 @@ def survey(volume: Volume, mask: str | Labelled, runner: Runner) -> Survey:
         not_finite,
         checksum,
     )
+
+
+def _reduced(
+    volume: Volume, region: Region, lattice: Lattice, runner: Runner
+) -> tuple[np.ndarray, np.ndarray]:
+    """Clipped, so that one wild voxel cannot weigh on the smooth fits that follow."""
+    image, share = reduce(volume, region, lattice, runner)
+    positive = image[image > 0]
+    if not len(positive):
+        raise VoxopfError(f"{volume.title}: has no positive intensity in the mask; check both")
+    top = np.quantile(positive[:: 1 + len(positive) // 50_000], 0.99)
+    if np.count_nonzero(image < -0.1 * top) > 0.03 * len(positive):
+        raise VoxopfError(
+            f"{volume.title}: much of it is negative, as after z-scoring, so its bias cannot be "
+            "found; give the scan with its original intensities"
+        )
+    return image.clip(0, 1.5 * top), share
 
 
 def _noise(

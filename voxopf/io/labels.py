@@ -18,6 +18,8 @@ from voxopf.io.volume import Grid, Volume
 
 _SLACK = 0.1
 _MOST_READ = 2**24
+_GENERAL_TABLE = 100
+"""Of a scheme with more classes, such as FreeSurfer's, only those in the map count."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,15 +124,23 @@ def open_labels(
     if not isinstance(scheme, Scheme):
         path = volume.files[0] if volume.files else None
         scheme = schemes.parse(scheme) if scheme else schemes.for_file(path)
-    if unnamed := [str(code) for code in _codes(volume) if code not in scheme.meaning]:
+    codes = _codes(volume)
+    if unnamed := [str(code) for code in codes if code not in scheme.meaning]:
         listed = ", ".join(unnamed[:12]) + (" and more" if len(unnamed) > 12 else "")
         raise VoxopfError(
             f"{volume.title}: holds codes {listed}, which the scheme ({scheme.title}) does not "
             f"name; give its scheme: {schemes.known_schemes()}"
         )
-    names = tuple(name for name in scheme.written if name in scheme.meaning.values())
+    counted = codes if len(scheme.written) > _GENERAL_TABLE else scheme.meaning
+    wanted = {scheme.meaning[code] for code in counted}
+    names = tuple(name for name in scheme.written if name in wanted)
+    if len(names) > limits.CLASSES:
+        raise VoxopfError(
+            f"{volume.title}: holds {len(names)} classes; 1 to {limits.CLASSES} can be"
+        )
     lookup = np.zeros(limits.CODE + 1, np.uint16)
-    for code, name in scheme.meaning.items():
+    for code in codes:
+        name = scheme.meaning[code]
         lookup[code] = 0 if name == BACKGROUND else names.index(name) + 1
     return LabelMap(volume, scheme, names, lookup, not declared and scheme is schemes.KNOWN["fast"])
 

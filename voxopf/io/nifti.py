@@ -22,7 +22,8 @@ _GEOMETRY = [f"quatern_{c}" for c in "bcd"] + [
     *("qform_code", "sform_code", "xyzt_units"),
 ]
 _BEST_DEFLATE = 1032
-_PIECE = 2**23
+_PIECE, _SLAB = 2**23, 2**27
+"""The most bytes to read, and to hold for writing, at a time."""
 
 
 def nifti_grid(header: Any, shape: tuple[int, ...], affine: np.ndarray, title: str) -> Grid:
@@ -132,11 +133,11 @@ def as_image(data: Any, grid: Grid, keep: Scratch | None = None) -> nib.Nifti1Im
 def write_nifti(path: Path, data: Any, grid: Grid) -> None:
     """Stream ``data``, in the file's own axis order, a slab at a time."""
     nx, ny, _ = grid.stored_shape
+    fitting = max(_SLAB // (nx * ny * data.dtype.itemsize), 1)
+    depth = min(data.chunks[2] if hasattr(data, "chunks") else 16, fitting)
     with path.open("wb") as raw:
         zipped = path.suffix.lower() == ".gz"
         with igzip.IGzipFile("", "wb", 1, raw, mtime=0) if zipped else raw as file:
             output_header(grid, data.dtype).write_to(file)
-            depth = data.chunks[2] if hasattr(data, "chunks") else 16
             for slab in boxes.tiles(boxes.whole(grid.stored_shape), (nx, ny, depth)):
-                for plane in np.asarray(data[slab]).T:
-                    file.write(plane.tobytes())
+                file.writelines(plane.tobytes() for plane in np.asarray(data[slab]).T)

@@ -118,7 +118,7 @@ def create_zarr(path: Path, grid: Grid, dtype: np.dtype, chunk: int) -> ZarrArra
     array = group.create_array(
         "0",
         shape=grid.stored_shape[::-1],
-        chunks=(depth, chunk, chunk),
+        chunks=tuple(map(min, (depth, chunk, chunk), grid.stored_shape[::-1])),
         dtype=dtype,
         fill_value=0,
         compressors=_BLOSC,

@@ -67,8 +67,8 @@ def custom(title: str, pairs: Iterable[tuple[str, str]]) -> Scheme:
             raise VoxopfError(f"{title}: code {code} has two names; keep one")
         if name != BACKGROUND:
             written.setdefault(name, code)
-    if not 0 < len(written) <= limits.CLASSES:
-        raise VoxopfError(f"{title}: names {len(written)} classes; 1 to {limits.CLASSES} can be")
+    if not written:
+        raise VoxopfError(f"{title}: names no class; list each code with its name")
     return Scheme(title, {0: BACKGROUND, **meaning}, written)
 
 

@@ -54,6 +54,12 @@ def sweep(parent: Path) -> None:
             _remove(marker.parent, lock)
 
 
+def stage_has_rival(staged: Path) -> bool:
+    """Whether another scratch folder beside this file's holds one of the same name."""
+    others = set(staged.parent.parent.glob(f"{_PREFIX}*/locked")) - {staged.with_name("locked")}
+    return any(os.path.lexists(marker.with_name(staged.name)) for marker in others)
+
+
 def refuse_to_replace(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
     existing = [target for target in targets if target.exists()]
     for source in inputs if existing else ():

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from voxopf.errors import UsageError, one_line
+from voxopf.errors import Occupied, UsageError, one_line
 from voxopf.io.scratch import refuse_to_replace, sweep, write_text
 from voxopf.parallel import Runner
 from voxopf.segment import modelfile, outputs, pipeline, summary
@@ -57,7 +57,7 @@ class Batch:
         summary.check_folder(self.folder)
         for folder in {self.folder, *(member.place.folder for member in self.members)}:
             sweep(folder)
-        if len(self.members) == 1:
+        if len(self.members) == 1 and not nested:  # A BIDS job is part of a cohort, however small.
             records = [self._one(self.members[0], self.resources, inputs)]
             tell(records[0])
             summary.rebuild(self.folder, nested)
@@ -96,7 +96,8 @@ class Batch:
                 "input": str(member.inputs.image),
                 "fingerprint": None,
             }
-            write_text(member.place.path("failed.json"), summary.as_json(record))
+            if not isinstance(error, Occupied):
+                write_text(member.place.path("failed.json"), summary.as_json(record))
             return record
 
     def _one(self, member: Member, resources: Resources, inputs: list[Path]) -> dict[str, Any]:

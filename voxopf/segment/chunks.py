@@ -28,10 +28,14 @@ _PVE_UNIT = 2**16
 
 @dataclass(frozen=True)
 class Tally:
-    """A chunk's counts: confusion with the truth, the same over trained-on voxels, and PVE sums."""
+    """A chunk's counts and PVE sums.
 
+    ``counts`` are the non-zero ``cells`` of two stacked confusion matrices: over all voxels, and
+    over those that were trained on. Whole matrices would add up, with many classes and chunks.
+    """
+
+    cells: tuple[np.ndarray, ...]
     counts: np.ndarray
-    seen: np.ndarray
     fractions: np.ndarray
     not_stored: dict[str, np.ndarray]
 
@@ -158,7 +162,9 @@ class Segmenter:
             for key in self.pve_maps.values()
         ]
         rest = {key: grid.to_stored(maps[key]) for key in maps.keys() - stores.keys()}
-        return Tally(*self._count(box, maps.get("dseg")), np.array(fractions), rest)
+        counts = np.stack(self._count(box, maps.get("dseg")))
+        cells = np.nonzero(counts)
+        return Tally(cells, counts[cells], np.array(fractions), rest)
 
     def _count(self, box: Box, codes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         n = len(self.scored) + 1

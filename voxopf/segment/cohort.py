@@ -35,6 +35,8 @@ def expand(path: Path) -> list[Path]:
         log.info(
             "%s: passing over %d files named like voxopf's outputs", path, len(found) - len(scans)
         )
+    if found and not scans:
+        raise VoxopfError(f"{path}: all its images are named like outputs; give them one by one")
     if not scans:
         raise VoxopfError(f"{path}: holds no image; if it is DICOM, convert it with dcm2niix")
     return scans
@@ -67,11 +69,16 @@ def _candidates(image: Path) -> list[str]:
     return [*ladder, f"{parts[-1]}_{digest(str(image.resolve()))[:8]}"]
 
 
-def members(entries: Sequence[tuple[Inputs, str]], folder: Path, overwrite: bool) -> list[Member]:
+def members(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[Member]:
     """Scans that would share a name, in this batch or an earlier one, get their folders' too."""
-    entries = list(
-        {(inputs.image.resolve(), name): (inputs, name) for inputs, name in entries}.values()
-    )
+    distinct: dict[tuple[Path, str], Inputs] = {}
+    for inputs, name in entries:
+        first = distinct.setdefault((inputs.image.resolve(), name), inputs)
+        if (first.mask, first.truth) != (inputs.mask, inputs.truth):
+            raise UsageError(
+                f"{inputs.image}: is listed twice, with other masks or truths; give each a name"
+            )
+    entries = [(inputs, name) for (_, name), inputs in distinct.items()]
     given = [name.casefold() for _, name in entries if name]
     for name in given:
         if given.count(name) > 1:
@@ -89,7 +96,7 @@ def members(entries: Sequence[tuple[Inputs, str]], folder: Path, overwrite: bool
             name
             for name in ladder
             if wanted[name.casefold()] == 1
-            and (overwrite or not owners[name] or not Path(owners[name] or "").exists())
+            and (not owners[name] or not Path(owners[name] or "").exists())
         ]
         name = (own or free or ladder[-1:])[0]
         if name != ladder[0]:

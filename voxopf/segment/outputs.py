@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from voxopf.errors import VoxopfError
+from voxopf.errors import Occupied, VoxopfError
 from voxopf.io import schemes
 from voxopf.io.names import check_name
-from voxopf.io.scratch import Scratch, publish, refuse_to_replace, write_text
+from voxopf.io.scratch import Scratch, publish, refuse_to_replace, stage_has_rival, write_text
 from voxopf.io.stores import SUFFIXES, write_store
 from voxopf.parallel import Runner
 from voxopf.segment import summary
@@ -64,7 +64,7 @@ class Place:
         if overwrite or record.get("status") != "ok":
             return False
         if record["fingerprint"] != fingerprint:
-            raise VoxopfError(
+            raise Occupied(
                 f"{self.path('dseg.json')}: holds a result for other input or settings; "
                 "give --overwrite to replace it, or another output folder"
             )
@@ -79,13 +79,16 @@ def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def save_result(result: Result, folder: Path, name: str, overwrite: bool) -> Path:
+def save_result(result: Result, place: Place, overwrite: bool) -> Path:
     """For a result in hand, which is known by what it holds."""
-    segmenter, place = result._segmenter, Place(folder, name)
-    fingerprint = digest([segmenter.survey.checksum, result._record["settings"], result.volumes_ml])
-    place.finished(fingerprint, overwrite)
-    write(result, place, {"fingerprint": fingerprint}, segmenter.files, overwrite, Runner())
-    summary.rebuild(folder)
+    segmenter, volume = result._segmenter, result._segmenter.survey.volume
+    held = [result._record.get(key) for key in ("settings", "volumes_ml", "dice")]
+    identity = {
+        "fingerprint": digest([segmenter.survey.checksum, volume.grid.affine.tolist(), *held]),
+        "source": str(volume.files[0].resolve()) if volume.files else None,
+    }
+    write(result, place, identity, segmenter.files, overwrite, Runner())
+    summary.rebuild(place.folder)
     return place.map_path("dseg", segmenter.settings.format)
 
 
@@ -117,6 +120,8 @@ def write(
             raise VoxopfError(
                 f"{target}: exists, and is not voxopf's; move it, or give --overwrite"
             )
+    before = place.record()
+    place.finished(identity["fingerprint"], overwrite)  # One may have come meanwhile.
     with Scratch(place.folder) as stage:
         runner.local().map("Writing", lambda p: write_store(stage / p.name, maps[p], grid), [*maps])
         for path, text in texts.items():
@@ -125,6 +130,9 @@ def write(
         record["outputs"] = [path.name for path in targets]
         record["output_bytes"] = _sizes(stage / path.name for path in targets)
         (stage / record_path.name).write_text(summary.as_json(record), "utf-8")
+        # Whichever job looks second sees the other's record, staged or published.
+        if stage_has_rival(stage / record_path.name) or place.record() != before:
+            raise Occupied(f"{record_path}: another job is writing a result of this name; rerun")
         every = sorted({path.name for path in (*targets, *earlier)})
         interim = {"name": place.name, "status": "incomplete", "outputs": every, **identity}
         write_text(record_path, summary.as_json(interim))

@@ -29,6 +29,9 @@ from voxopf.segment.record import make_record
 from voxopf.segment.result import Result
 from voxopf.segment.settings import CHUNK, MASKS, Settings, Training, check, select
 
+_BRIGHTEST_CSF = 0.5
+"""As a share of white matter, in any T1."""
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
@@ -151,15 +154,10 @@ def prepare(
         labels = _labels(inputs.train, how.label_scheme, "labels", volume, resources)
     with _timed(timings, "survey"):
         found = _survey(volume, inputs, truth, settings.tissues, resources)
-        if (labels is None or settings.pve) and not found.looks_t1:
-            if settings.pve:
-                raise VoxopfError(f"{volume.title}: does not look T1-weighted, which --pve needs")
-            warn(
-                f"{volume.title}: does not look T1-weighted, so tissues may be swapped; "
-                "for another contrast, draw labels on it and give --train"
-            )
-        if truth is not None and truth.assumed:
-            training.check_order(_intensities(found, truth), truth)
+        if labels is None or settings.pve:
+            _check_contrast(found, settings.pve)
+        if truth is not None:
+            check_truth(found, truth)
     with _timed(timings, "train"):
         if labels is not None:
             parts = training.from_labels([(found, labels)], 1, how, resources.runner)
@@ -176,14 +174,34 @@ def prepare(
     return Segmenter(found, parts, settings, written, truth, context, files)
 
 
-def _intensities(found: Survey, labels: LabelMap) -> dict[str, float]:
-    """Each class's mean intensity around the middle of the brain."""
+def _check_contrast(found: Survey, pve: bool) -> None:
+    """With no labels on the scan, all rests on its three tissue means."""
+    title = found.volume.title
+    if pve and not found.looks_t1:
+        raise VoxopfError(f"{title}: does not look T1-weighted, which --pve needs")
+    if not found.looks_t1:
+        warn(
+            f"{title}: does not look T1-weighted, so tissues may be swapped; "
+            "for another contrast, draw labels on it and give --train"
+        )
+    elif found.means[0] > _BRIGHTEST_CSF * found.means[2]:
+        warn(
+            f"{title}: nothing in the mask is as dark as CSF, so grey matter may be taken for it; "
+            "give a mask of the whole brain, or labels and --train"
+        )
+
+
+def check_truth(found: Survey, labels: LabelMap) -> None:
+    """Warn if an assumed scheme does not fit the intensities around the middle of the brain."""
+    if not labels.assumed:
+        return
     brain = found.lattice.voxels(boxes.whole(found.lattice.shape))
     centre = boxes.corner(brain) + np.array(boxes.size(brain)) // 2
     box = boxes.clip(boxes.grow(boxes.between(centre, centre), 64), found.volume.grid.shape)
     values, classes = np.nan_to_num(found.volume.read(box)), labels.classes(box)
     chosen = {name: values[classes == i + 1] for i, name in enumerate(labels.names)}
-    return {name: float(np.median(part)) for name, part in chosen.items() if len(part)}
+    medians = {name: float(np.median(part)) for name, part in chosen.items() if len(part)}
+    training.check_order(medians, labels)
 
 
 def segment(

@@ -18,7 +18,10 @@ _TRAINED_ON = (
 def make_record(segmenter: Segmenter, mask_kind: str, tallies: list[Tally]) -> dict[str, Any]:
     found, parts, settings = segmenter.survey, segmenter.parts, segmenter.settings
     voxel_ml = found.volume.grid.voxel_ml
-    counts = np.sum([tally.counts for tally in tallies], axis=0)
+    size = len(segmenter.scored) + 1
+    counts, seen = totals = np.zeros((2, size, size), np.int64)
+    for tally in tallies:
+        totals[tally.cells] += tally.counts
     scored = scores.from_counts(counts, segmenter.scored, voxel_ml)
     described = asdict(settings)
     del described["training"]
@@ -48,8 +51,8 @@ def make_record(segmenter: Segmenter, mask_kind: str, tallies: list[Tally]) -> d
     if segmenter.truth is not None:
         record |= {"dice": scored.dice, "mean_dice": scored.mean_dice, "accuracy": scored.accuracy}
         if segmenter.seen is not None:
-            unseen = counts - np.sum([tally.seen for tally in tallies], axis=0)
-            record["dice_unseen"] = scores.from_counts(unseen, segmenter.scored, voxel_ml).dice
+            unseen = scores.from_counts(counts - seen, segmenter.scored, voxel_ml)
+            record["dice_unseen"] = unseen.dice
     record["notes"] = [_TRAINED_ON] if "dice_unseen" in record else []
     record["notes"] += ["The mask was taken from the truth."] if record["mask"] == "truth" else []
     return record

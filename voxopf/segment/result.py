@@ -9,7 +9,6 @@ from typing import Any
 import nibabel as nib
 
 from voxopf.errors import UsageError
-from voxopf.io import names
 from voxopf.io.nifti import as_image
 from voxopf.io.scratch import Scratch
 from voxopf.segment.chunks import Segmenter
@@ -93,11 +92,15 @@ class Result:
         self, folder: str | os.PathLike[str], *, name: str | None = None, overwrite: bool = False
     ) -> Path:
         """Write the files that ``voxopf segment`` writes; return the label map's path."""
-        from voxopf.segment import outputs
+        from voxopf.segment import cohort, outputs
+        from voxopf.segment.pipeline import Inputs
 
-        volume = self._segmenter.survey.volume
-        name = name or (names.stem(volume.files[0]) if volume.files else "image")
-        return outputs.save_result(self, Path(folder).expanduser(), name, overwrite)
+        folder, files = Path(folder).expanduser(), self._segmenter.survey.volume.files
+        if files and not name:
+            place = cohort.members([(Inputs(files[0]), "")], folder)[0].place
+        else:
+            place = outputs.Place(folder, name or "image")
+        return outputs.save_result(self, place, overwrite)
 
     @cached_property
     def _view(self) -> Any:

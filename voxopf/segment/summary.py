@@ -1,6 +1,7 @@
 """``summary.tsv`` and the report index, rebuilt from the JSON files: jobs can share a folder."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from voxopf.io.scratch import write_text
 from voxopf.io.tables import format_table
 
 _TABLE, _INDEX = "summary.tsv", "index.html"
+_OUR_HEADER = rb"\W*name\W+status\W.*error\W+notes\W+input"
 _BY_TISSUE = {
     "volumes_ml": "{}_ml",
     "pve_volumes_ml": "{}_pve_ml",
@@ -35,17 +37,17 @@ def check_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise VoxopfError(f"{folder}: is a file; give a folder to write into")
     table = folder / _TABLE
-    if table.is_file() and not table.read_bytes().lstrip(b'\xef\xbb\xbf"').startswith(b"name"):
+    if table.is_file() and not re.match(_OUR_HEADER, table.read_bytes()):
         raise VoxopfError(f"{table}: is not voxopf's and would be overwritten; move it")
 
 
 def _records(folder: Path, nested: bool) -> list[dict[str, Any]]:
-    """A record for each name. A failure counts only where there is no complete result."""
+    """A record for each name. A failure is the later news, since a success removes its file."""
     found: dict[Path, dict[str, Any]] = {}
-    for ending in ("failed.json", "dseg.json"):
+    for ending in ("dseg.json", "failed.json"):
         for path in folder.glob(("sub-*/**/" if nested else "") + f"*_{ending}"):
             key, record = path.parent / path.name.removesuffix(ending), read_record(path)
-            if record and (key not in found or record["status"] == "ok"):
+            if record:
                 found[key] = {**record, "folder": path.parent.relative_to(folder).as_posix()}
     return [found[key] for key in sorted(found)]
 
