@@ -18,7 +18,7 @@ from voxopf.io.volume import Grid, Volume
 from voxopf.parallel import Runner, connected, cores
 from voxopf.quality import scores
 from voxopf.quality.scores import Scores
-from voxopf.segment import pipeline
+from voxopf.segment import checks, pipeline
 from voxopf.segment.model import Model, Parts
 from voxopf.segment.modelfile import load_parts
 from voxopf.segment.pipeline import Inputs, Resources
@@ -256,7 +256,7 @@ def evaluate(
     grid = found.volume.grid
     true = open_labels(_placed(truth, grid), truth_scheme, title="truth").on(grid)
     if isinstance(segmentation, Result):
-        pipeline.check_truth(segmentation._segmenter.survey, true)
+        checks.truth(segmentation._segmenter.survey, true)
     names = select(
         parse_tissues(tissues), tuple(dict.fromkeys(found.names + true.names)), "each map"
     )

@@ -84,7 +84,7 @@ class Runner:
 
         ``stop`` is set on the way out, so that long items can give up after Ctrl-C.
         """
-        done = 0
+        done = -1
 
         def tick(*_: object) -> None:
             nonlocal done
@@ -92,6 +92,7 @@ class Runner:
             if self.progress:
                 self.progress(stage, done, len(items))
 
+        tick()
         if self.client is not None:
             return self._on_cluster(work, items, tick)
         import dask.local
@@ -119,10 +120,12 @@ class Runner:
     ) -> list[Out]:
         import pickle
 
+        import dask
         from distributed import as_completed
 
         # A task, not scattered data: the scheduler can then make it again if its workers die.
-        shared = self.client.submit(pickle.loads, pickle.dumps(work), pure=False)
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4 GB"}):
+            shared = self.client.submit(pickle.loads, pickle.dumps(work), pure=False)
         futures = self.client.map(_apply, items, work=shared, pure=False)
         try:
             for future in as_completed(futures, loop=self.client.loop):

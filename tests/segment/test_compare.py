@@ -23,4 +23,4 @@ def test_an_image(cli, scan):
     options = ["--tissues", "gm,wm", "--z1", 300, "--z2", 1000, "--z3", 2000, "--repeats", 2]
     header, *lines = cli("compare", scan.head_path, scan.truth_path, *options).out.splitlines()
     assert header.split() == ["accuracy", "dice_GM", "dice_WM", "train_s", "classify_s"]
-    assert all(float(line.split()[1]) > 0.8 for line in lines[:5])
+    assert all(float(line.split()[1]) > 0.8 for line in lines[:10:2])

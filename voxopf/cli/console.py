@@ -103,6 +103,20 @@ def by_tissue(record: Mapping[str, Any]) -> None:
         print(f"Calibration error of the probabilities, on Z2: {record['calibration_error']:.4f}")
 
 
+def by_scan(records: Sequence[Mapping[str, Any]]) -> None:
+    """A row for each scan, narrow enough for a terminal: the summary has the rest."""
+    names = list(dict.fromkeys(name for r in records for name in r.get("volumes_ml", ())))[:4]
+    scored = [name for name in names if any(name in r.get("dice", ()) for r in records)]
+
+    def cells(record: Mapping[str, Any]) -> list[str]:
+        volumes = (number(record.get("volumes_ml", {}).get(name), 0) for name in names)
+        dice = (number(record.get("dice", {}).get(name), 3) for name in scored)
+        return [record["name"], record["status"], *volumes, *dice]
+
+    titles = [*(f"{name}\n(mL)" for name in names), *(f"{name}\nDice" for name in scored)]
+    table(["Scan", "Status", *titles], map(cells, records))
+
+
 def facts(found: Mapping[str, Any]) -> None:
     def text(value: Any) -> str:
         if isinstance(value, dict):

@@ -117,11 +117,12 @@ def compare(
     if as_json:
         print(json.dumps({"sizes": sizes, "repeats": repeats, "results": results}, indent=2))
     else:
-        cells = {
-            kind: [f"{v['mean']:.4f} ± {v['sd']:.4f}" for v in found.values()]
+        rows = [
+            [title, *(f"{measure[key]:.4f}" for measure in found.values())]
             for kind, found in results.items()
-        }
-        console.table(["", *results[kinds[0]]], ([kind, *row] for kind, row in cells.items()))
+            for title, key in ((kind, "mean"), ("  ± sd", "sd"))
+        ]
+        console.table(["", *results[kinds[0]]], rows)
         print(
             "Mean ± sd of {} splits: Z1 {:,}, Z2 {:,}, scored on Z3 {:,}.".format(repeats, *sizes)
         )

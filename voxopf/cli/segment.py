@@ -73,6 +73,8 @@ def segment(
     entries = [(Inputs(scan, *common), "") for path in images or () for scan in cohort.expand(path)]
     entries += cohort.read_manifest(manifest, Inputs(None, *common)) if manifest else []
     members = cohort.members(entries, output)
+    if len(members) > 1 and (shared := [str(f) for f in common if isinstance(f, Path)]):
+        console.say(f"{', '.join(shared)}: used for every scan; a --manifest can give each its own")
     parts, others = load_parts(model) if model else None, tuple(filter(None, (model, manifest)))
     with o.resources(context.params, output) as resources:
         batch = Batch(members, output, settings, resources, parts, others, overwrite)
@@ -138,7 +140,7 @@ def bids(
 
 
 def _tell(record: dict[str, Any]) -> None:
-    if record["status"] == "failed":
+    if "error" in record:
         console.say(f"error: {record['error']}")
     elif record["status"] == "skipped":
         console.say(f"{record['name']}: skipped, as its result is already there")
@@ -150,14 +152,10 @@ def _conclude(batch: "Batch", records: list[dict[str, Any]]) -> None:
         console.by_tissue(records[0])
         console.say(f"Labels: {batch.members[0].place.map_path('dseg', batch.settings.format)}")
     elif len(records) > 1:
-        from voxopf.segment.summary import figures
-
-        rows = [figures(record) for record in records]
-        columns = list(dict.fromkeys(column for row in rows for column in row))
-        console.table(columns, ([str(row.get(c, "")) for c in columns] for row in rows))
+        console.by_scan(records)
         for note in dict.fromkeys(note for record in records for note in record.get("notes", ())):
             print(note)
         counts = ", ".join(f"{statuses.count(s)} {s}" for s in sorted(set(statuses)))
         console.say(f"{len(records)} scans: {counts}. Summary: {batch.folder / 'summary.tsv'}")
-    if "failed" in statuses:
+    if any("error" in record for record in records):
         raise typer.Exit(1)

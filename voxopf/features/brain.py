@@ -16,7 +16,7 @@ _TISSUE, _FLUID, _BONE = 0.72, (0.2, 0.65), 0.27
 _BRIDGE, _SULCUS, _RIM = 3.5, 16.0, 3.5
 _CROWN_TO_BASE = 135.0
 """In mm. What lies lower than this is mostly face and neck."""
-_LARGEST_BRAIN_ML = 2600
+LARGEST_BRAIN_ML = 2600
 _VIEWS = ((0, 1), (0, -1), (1, 1), (1, -1), (2, -1))
 """An axis and a direction along it: from the four sides, and from above."""
 
@@ -44,7 +44,7 @@ def is_stripped(
     """Whether the signal is a brain's: not too large, near the core, and with no skull in it."""
     if not core.any():
         return True
-    if np.count_nonzero(signal) * spacing.prod() > 1000 * _LARGEST_BRAIN_ML:
+    if np.count_nonzero(signal) * spacing.prod() > 1000 * LARGEST_BRAIN_ML:
         return False
     if morph.dilate(core, spacing, 16.0)[signal].mean() < 0.5:
         return False
@@ -63,7 +63,7 @@ def is_stripped(
 def is_plausible(brain: np.ndarray, spacing: np.ndarray) -> bool:
     """Whether a brain has a brain's size. In a slab it may be small."""
     millilitres = np.count_nonzero(brain) * spacing.prod() / 1000
-    return millilitres < _LARGEST_BRAIN_ML and (
+    return millilitres < LARGEST_BRAIN_ML and (
         millilitres > 600 or min(brain.shape * spacing) < 100
     )
 

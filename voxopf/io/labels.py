@@ -126,10 +126,11 @@ def open_labels(
         scheme = schemes.parse(scheme) if scheme else schemes.for_file(path)
     codes = _codes(volume)
     if unnamed := [str(code) for code in codes if code not in scheme.meaning]:
+        flag = "--truth-scheme" if title == "truth" else "--label-scheme"
         listed = ", ".join(unnamed[:12]) + (" and more" if len(unnamed) > 12 else "")
         raise VoxopfError(
             f"{volume.title}: holds codes {listed}, which the scheme ({scheme.title}) does not "
-            f"name; give its scheme: {schemes.known_schemes()}"
+            f"name; give {flag}: {schemes.known_schemes()}"
         )
     counted = codes if len(scheme.written) > _GENERAL_TABLE else scheme.meaning
     wanted = {scheme.meaning[code] for code in counted}

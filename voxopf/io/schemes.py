@@ -74,9 +74,9 @@ def custom(title: str, pairs: Iterable[tuple[str, str]]) -> Scheme:
 
 def parse(text: str) -> Scheme:
     """The value of ``--label-scheme``."""
-    if text.lower() in KNOWN:
+    if str(text).lower() in KNOWN:
         return KNOWN[text.lower()]
-    if "=" not in text:
+    if not isinstance(text, str) or "=" not in text:
         raise UsageError(f"unknown label scheme '{text}'; use {known_schemes()}")
     parts = [part.partition("=") for part in text.split(",") if part.strip()]
     try:

@@ -91,12 +91,12 @@ class Batch:
         except Exception as error:  # Whatever it is, the other scans go on.
             record = {
                 "name": member.place.name,
-                "status": "failed",
+                "status": "refused" if isinstance(error, Occupied) else "failed",
                 "error": one_line(error),
                 "input": str(member.inputs.image),
                 "fingerprint": None,
             }
-            if not isinstance(error, Occupied):
+            if record["status"] == "failed":  # Otherwise the earlier result still stands.
                 write_text(member.place.path("failed.json"), summary.as_json(record))
             return record
 

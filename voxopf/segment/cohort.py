@@ -12,6 +12,7 @@ from voxopf.segment.outputs import Place, digest
 from voxopf.segment.pipeline import Inputs
 from voxopf.segment.settings import MASKS
 
+_PATHS = ("image", "truth", "mask")
 _DERIVED = re.compile(r"_(dseg|mask|probseg|pve|corrected|bias)$")
 
 
@@ -31,21 +32,25 @@ def expand(path: Path) -> list[Path]:
         if names.suffix(file) and not names.suffix(file).startswith(".img") and file.name[0] != "."
     ]
     scans = [file for file in found if not _DERIVED.search(names.stem(file))]
-    if len(scans) < len(found):
-        log.info(
-            "%s: passing over %d files named like voxopf's outputs", path, len(found) - len(scans)
-        )
+    if others := [file.name for file in found if file not in scans]:
+        log.info("%s: passing over what is named like an output, such as %s", path, others[0])
     if found and not scans:
         raise VoxopfError(f"{path}: all its images are named like outputs; give them one by one")
     if not scans:
-        raise VoxopfError(f"{path}: holds no image; if it is DICOM, convert it with dcm2niix")
+        raise VoxopfError(
+            f"{path}: holds no image, and its folders are not searched; "
+            "use 'voxopf bids' for BIDS, and dcm2niix for DICOM"
+        )
     return scans
 
 
 def read_manifest(path: Path, common: Inputs) -> list[tuple[Inputs, str]]:
     """Each row's inputs and name. Paths are relative to the manifest."""
     entries = []
-    for row in read_table(path, ("image",)):
+    rows = read_table(path, ("image",))
+    if unused := [c for c in (rows[0] if rows else ()) if c and c not in (*_PATHS, "name")]:
+        log.info("%s: has columns that voxopf does not use: %s", path, ", ".join(unused))
+    for row in rows:
         row = {column: cell for column, cell in row.items() if cell not in ("", "n/a")}
         if "image" not in row:
             raise VoxopfError(f"{path}: a row has no image ({', '.join(row.values())}); fill it in")
@@ -54,7 +59,7 @@ def read_manifest(path: Path, common: Inputs) -> list[tuple[Inputs, str]]:
             if column == "mask" and cell in MASKS
             else path.parent / Path(cell).expanduser()
             for column, cell in row.items()
-            if column in ("image", "truth", "mask")
+            if column in _PATHS
         }
         entries.append((replace(common, **given), row.get("name", "")))
     if not entries:

@@ -21,6 +21,7 @@ class Parts:
 
     ``seen`` maps the checksum of each training scan to the flat indices of its voxels in Z1 and
     Z2. ``calibrated`` is the temperature and calibration error, or the part of Z2 to find them on.
+    ``looks_t1`` has the survey's verdict on each training scan.
     """
 
     training: Training
@@ -31,6 +32,7 @@ class Parts:
     layers: metric.Layers = ()
     curve: tuple[float, ...] = ()
     seen: dict[int, np.ndarray] = field(default_factory=dict)
+    looks_t1: tuple[bool, ...] = (True,)
 
     @cached_property
     def calibration(self) -> tuple[float, float]:

@@ -47,6 +47,7 @@ def contents(parts: Parts) -> dict[str, np.ndarray]:
         "calibration_error": parts.calibration[1],
         "learning_curve": parts.curve,
         "scan_checksums": list(parts.seen),
+        "looks_t1": parts.looks_t1,
     }
     return {"meta": np.array(json.dumps(meta)), **arrays}
 
@@ -179,6 +180,7 @@ def _parts(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Parts:
         for i, checksum in enumerate(meta["scan_checksums"])
     }
     curve = tuple(map(float, meta["learning_curve"]))
+    calibrated, looks_t1 = (temperature, error), tuple(map(bool, meta["looks_t1"]))
     return Parts(
-        training, recipe, codes, classifier, (temperature, error), tuple(layers), curve, seen
+        training, recipe, codes, classifier, calibrated, tuple(layers), curve, seen, looks_t1
     )

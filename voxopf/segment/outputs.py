@@ -66,7 +66,7 @@ class Place:
         if record["fingerprint"] != fingerprint:
             raise Occupied(
                 f"{self.path('dseg.json')}: holds a result for other input or settings; "
-                "give --overwrite to replace it, or another output folder"
+                "give --overwrite to replace it, or use another folder or name"
             )
         return _sizes(self.owned()) == record["output_bytes"]
 

@@ -8,10 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from voxopf import boxes
-from voxopf.errors import UsageError, VoxopfError, recorded_warnings, warn
+from voxopf.errors import UsageError, VoxopfError, recorded_warnings
 from voxopf.features.context import Context
 from voxopf.features.masks import Labelled
 from voxopf.features.survey import Survey, survey
@@ -19,18 +17,16 @@ from voxopf.io import names
 from voxopf.io.images import Source, open_volume
 from voxopf.io.labels import LabelMap, open_labels, open_mask
 from voxopf.io.schemes import BACKGROUND, table_beside
+from voxopf.io.scratch import Scratch
 from voxopf.io.stores import new_stores
 from voxopf.io.volume import Volume
 from voxopf.parallel import Runner
-from voxopf.segment import training
-from voxopf.segment.chunks import Segmenter
+from voxopf.segment import checks, training
+from voxopf.segment.chunks import Segmenter, Tally
 from voxopf.segment.model import Parts
 from voxopf.segment.record import make_record
 from voxopf.segment.result import Result
 from voxopf.segment.settings import CHUNK, MASKS, Settings, Training, check, select
-
-_BRIGHTEST_CSF = 0.5
-"""As a share of white matter, in any T1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,10 +150,12 @@ def prepare(
         labels = _labels(inputs.train, how.label_scheme, "labels", volume, resources)
     with _timed(timings, "survey"):
         found = _survey(volume, inputs, truth, settings.tissues, resources)
+        if settings.pve and not found.looks_t1:
+            raise VoxopfError(f"{volume.title}: does not look T1-weighted, which --pve needs")
         if labels is None or settings.pve:
-            _check_contrast(found, settings.pve)
+            checks.contrast(found, parts)
         if truth is not None:
-            check_truth(found, truth)
+            checks.truth(found, truth)
     with _timed(timings, "train"):
         if labels is not None:
             parts = training.from_labels([(found, labels)], 1, how, resources.runner)
@@ -174,34 +172,19 @@ def prepare(
     return Segmenter(found, parts, settings, written, truth, context, files)
 
 
-def _check_contrast(found: Survey, pve: bool) -> None:
-    """With no labels on the scan, all rests on its three tissue means."""
-    title = found.volume.title
-    if pve and not found.looks_t1:
-        raise VoxopfError(f"{title}: does not look T1-weighted, which --pve needs")
-    if not found.looks_t1:
-        warn(
-            f"{title}: does not look T1-weighted, so tissues may be swapped; "
-            "for another contrast, draw labels on it and give --train"
-        )
-    elif found.means[0] > _BRIGHTEST_CSF * found.means[2]:
-        warn(
-            f"{title}: nothing in the mask is as dark as CSF, so grey matter may be taken for it; "
-            "give a mask of the whole brain, or labels and --train"
-        )
-
-
-def check_truth(found: Survey, labels: LabelMap) -> None:
-    """Warn if an assumed scheme does not fit the intensities around the middle of the brain."""
-    if not labels.assumed:
-        return
-    brain = found.lattice.voxels(boxes.whole(found.lattice.shape))
-    centre = boxes.corner(brain) + np.array(boxes.size(brain)) // 2
-    box = boxes.clip(boxes.grow(boxes.between(centre, centre), 64), found.volume.grid.shape)
-    values, classes = np.nan_to_num(found.volume.read(box)), labels.classes(box)
-    chosen = {name: values[classes == i + 1] for i, name in enumerate(labels.names)}
-    medians = {name: float(np.median(part)) for name, part in chosen.items() if len(part)}
-    training.check_order(medians, labels)
+def _classify(
+    segmenter: Segmenter, resources: Resources
+) -> tuple[dict[str, Any], Scratch | None, list[Tally]]:
+    grid, runner, chunk = segmenter.survey.volume.grid, resources.runner, int(resources.chunk)
+    file_format = segmenter.settings.format
+    stores, folder = new_stores(grid, segmenter.types, chunk, file_format, resources.scratch)
+    in_reach = stores if folder or runner.client is None else {}
+    chunks = boxes.tiles(boxes.whole(grid.stored_shape), chunk)
+    tallies = runner.map("Classifying", partial(segmenter.run, in_reach), chunks)
+    for box, tally in zip(chunks, tallies, strict=True):
+        for key, block in tally.not_stored.items():
+            stores[key][box] = block
+    return stores, folder, tallies
 
 
 def segment(
@@ -210,21 +193,8 @@ def segment(
     timings: dict[str, float] = {}
     with recorded_warnings() as warned:
         segmenter = prepare(inputs, parts, settings, resources, timings)
-    grid, runner = segmenter.survey.volume.grid, resources.runner
-    with _timed(timings, "classify"):
-        chunk = int(resources.chunk)
-        stores, folder = new_stores(
-            grid, segmenter.types, chunk, settings.format, resources.scratch
-        )
-        in_reach = stores if folder or runner.client is None else {}
-        chunks = boxes.tiles(boxes.whole(grid.stored_shape), chunk)
-        tallies = runner.map("Classifying", partial(segmenter.run, in_reach), chunks)
-        for box, tally in zip(chunks, tallies, strict=True):
-            for key, block in tally.not_stored.items():
-                stores[key][box] = block
-    record = {
-        **make_record(segmenter, inputs.mask_kind, tallies),
-        "warnings": warned,
-        "timings_s": timings,
-    }
-    return Result(segmenter, stores, record, folder)
+        with _timed(timings, "classify"):
+            stores, folder, tallies = _classify(segmenter, resources)
+        record = make_record(segmenter, inputs.mask_kind, tallies)
+        checks.volumes(segmenter.survey, record["volumes_ml"])
+    return Result(segmenter, stores, {**record, "warnings": warned, "timings_s": timings}, folder)

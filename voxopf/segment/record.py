@@ -52,7 +52,8 @@ def make_record(segmenter: Segmenter, mask_kind: str, tallies: list[Tally]) -> d
         record |= {"dice": scored.dice, "mean_dice": scored.mean_dice, "accuracy": scored.accuracy}
         if segmenter.seen is not None:
             unseen = scores.from_counts(counts - seen, segmenter.scored, voxel_ml)
-            record["dice_unseen"] = unseen.dice
+            any_left = (counts - seen)[1:, 1:].any()
+            record["dice_unseen"] = unseen.dice if any_left else dict.fromkeys(unseen.dice)
     record["notes"] = [_TRAINED_ON] if "dice_unseen" in record else []
     record["notes"] += ["The mask was taken from the truth."] if record["mask"] == "truth" else []
     return record

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from voxopf.errors import VoxopfError
+from voxopf.errors import UsageError, VoxopfError
+from voxopf.io import names
 from voxopf.io.scratch import write_text
 from voxopf.io.tables import format_table
 
@@ -36,6 +37,8 @@ def check_folder(folder: Path) -> None:
     """Refuse a folder in which the summary would replace a file of the user's."""
     if folder.exists() and not folder.is_dir():
         raise VoxopfError(f"{folder}: is a file; give a folder to write into")
+    if not folder.exists() and names.suffix(folder):
+        raise UsageError(f"{folder}: is named like an image; give a folder to write into")
     table = folder / _TABLE
     if table.is_file() and not re.match(_OUR_HEADER, table.read_bytes()):
         raise VoxopfError(f"{table}: is not voxopf's and would be overwritten; move it")
@@ -52,7 +55,7 @@ def _records(folder: Path, nested: bool) -> list[dict[str, Any]]:
     return [found[key] for key in sorted(found)]
 
 
-def figures(record: dict[str, Any]) -> dict[str, Any]:
+def _figures(record: dict[str, Any]) -> dict[str, Any]:
     """A scan's name, status, volumes and Dice, by column."""
     row = {"name": record["name"], "status": record["status"]}
     for key, column in _BY_TISSUE.items():
@@ -62,7 +65,7 @@ def figures(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _table(records: list[dict[str, Any]]) -> str:
-    rows = [figures(record) for record in records]
+    rows = [_figures(record) for record in records]
     columns = dict.fromkeys(["name", "status", *(column for row in rows for column in row)])
     for row, record in zip(rows, records, strict=True):
         row["input"], row["error"] = record.get("input"), record.get("error")

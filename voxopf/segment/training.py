@@ -1,12 +1,11 @@
 """Training a model: from labelled scans, from a few strokes, or from no labels at all."""
 
-import itertools
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from voxopf.errors import UsageError, VoxopfError, log, warn
+from voxopf.errors import UsageError, VoxopfError, log
 from voxopf.features import context
 from voxopf.features.recipe import Recipe, from_levels
 from voxopf.features.survey import Survey
@@ -16,7 +15,7 @@ from voxopf.opf import learning, metric, rivals
 from voxopf.opf.fitting import Classifier, fit_forest
 from voxopf.opf.learning import Samples
 from voxopf.parallel import Runner
-from voxopf.segment import sampling
+from voxopf.segment import checks, sampling
 from voxopf.segment.model import Parts, weigh
 from voxopf.segment.settings import METHODS, Training
 
@@ -69,10 +68,11 @@ def from_labels(
     n1, n2 = _sizes(training, method.z1, method.z2)
     with_zero = training.zero_label == "background"
     codes: dict[str, int] = {BACKGROUND: 0}
-    vectors, numbers, titles, strokes = [], [], [], []
+    vectors, numbers, titles, strokes, looks_t1 = [], [], [], [], []
     seen: dict[int, np.ndarray] = {}
     for survey, labels in subjects:
         titles.append(title := labels.volume.title)
+        looks_t1.append(survey.looks_t1)
         share = -(-(n1 + n2) // count)
         drawn = sampling.draw(survey, labels, method.recipe, share, with_zero, rng, runner)
         _merge_codes(codes, labels)
@@ -85,7 +85,7 @@ def from_labels(
             (BACKGROUND, *labels.names)[c]: float(np.median(drawn.vectors[drawn.classes == c, 0]))
             for c in np.unique(drawn.classes)
         }
-        check_order(medians, labels)
+        checks.order(medians, labels)
         sparse = drawn.available < _SPARSE * survey.brain_voxels
         if method.phantom and sparse and {*medians} == {*TISSUES}:
             log.info(
@@ -113,7 +113,7 @@ def from_labels(
     for one, two in strokes:
         renumber = np.array([list(codes).index(name) for name in TISSUES])
         z1, z2 = _joined(z1, (one[0], renumber[one[1]])), _joined(z2, (two[0], renumber[two[1]]))
-    return _fit(training, codes, z1, z2, rng, layers=layers, seen=seen)
+    return _fit(training, codes, z1, z2, rng, layers=layers, seen=seen, looks_t1=tuple(looks_t1))
 
 
 def _joined(a: Samples, b: Samples) -> Samples:
@@ -129,16 +129,6 @@ def _merge_codes(codes: dict[str, int], labels: LabelMap) -> None:
                 "gives another class; use one --label-scheme for all"
             )
         codes.setdefault(name, code)
-
-
-def check_order(intensities: dict[str, float], labels: LabelMap) -> None:
-    """Warn of a label map whose scheme was assumed, and that does not fit a T1."""
-    found = [intensities[name] for name in TISSUES if name in intensities]
-    if labels.assumed and any(a >= b for a, b in itertools.pairwise(found)):
-        warn(
-            f"{labels.volume.title}: intensity does not run CSF < GM < WM, as in a T1; if its "
-            "codes are not 1 CSF, 2 GM, 3 WM, give its scheme (such as bids)"
-        )
 
 
 def _fit(

@@ -1,0 +1,27 @@
+import warnings
+
+import pytest
+
+import voxopf
+
+
+def test_a_model_knows_the_contrast_that_it_was_trained_on(scan, tmp_path):
+    t2, truth = voxopf.make_phantom(voxel_size=3, stripped=True, contrast=(1, 0.55, 0.4))
+    voxopf.train(t2, truth, label_scheme="fast", z1=500).save(tmp_path / "t2.npz")
+    with pytest.warns(voxopf.VoxopfWarning, match="unlike the model"):
+        voxopf.segment_volume(scan.path, model=tmp_path / "t2.npz")
+    with warnings.catch_warnings(action="error", category=voxopf.VoxopfWarning):
+        assert voxopf.segment_volume(t2, model=tmp_path / "t2.npz").info["warnings"] == []
+
+
+def test_unlikely_volumes_are_warned_of(scan):
+    with pytest.warns(voxopf.VoxopfWarning, match="more than a brain"):
+        voxopf.segment_volume(scan.head_path, mask="nonzero")
+    model = voxopf.train(scan.path, scan.truth_path, method="paper", z1=500, z2=0)
+    with pytest.warns(voxopf.VoxopfWarning, match="all but missing"):
+        voxopf.segment_volume(scan.values / 10, scan.affine, model=model)
+
+
+def test_no_unseen_dice_when_every_voxel_was_trained_on(scan):
+    result = voxopf.segment_volume(scan.head_path, train=scan.truth, truth=scan.truth)
+    assert result.info["dice_unseen"] == {"CSF": None, "GM": None, "WM": None}
