@@ -5,21 +5,36 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 from voxopf.errors import log
 
 # Serial and nogil: Dask owns the parallelism. No fastmath: it would let the vectorised body of a
 # loop round differently from its tail, and labels would then depend on where chunks begin.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_NEWEST_KNOWN = (0, 68)
+"""The last Numba whose insides :class:`_QuickCache` has been tested with."""
+
+
+class _QuickCache(caching.FunctionCache):
+    """Loads a kernel without first importing all that Numba can compile, SciPy's BLAS included."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first call, and keep the result on disk where there is a place to write."""
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Numba found neither a writable install nor a writable home.
         return numba.njit(**_OPTIONS)(function)
+    if numba.version_info.short <= _NEWEST_KNOWN:
+        compiled._cache = _QuickCache(function)
+    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -22,7 +22,7 @@ def imported(*arguments):
         [sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True
     )
     assert done.returncode == 0
-    return set(re.findall(r"\| +(\w+)", done.stderr))
+    return set(re.findall(r"\| +([\w.]+)", done.stderr))
 
 
 def test_only_what_is_needed_is_imported(scan, tmp_path):
@@ -33,7 +33,7 @@ def test_only_what_is_needed_is_imported(scan, tmp_path):
     ):
         assert not imported(*arguments) & {"numba", "dask", "scipy", "matplotlib", "numpy"}
     found = imported("-m", "voxopf", "segment", scan.path, "-o", tmp_path)
-    assert "numba" in found and not found & {"sklearn", "matplotlib", "zarr"}
+    assert "numba" in found and not found & {"sklearn", "matplotlib", "zarr", "scipy.special"}
 
 
 def test_version_and_help(cli):

@@ -85,6 +85,18 @@ def test_distance(rng):
     assert np.allclose(found.clip(max=6), expected.clip(max=6), atol=1e-4)
 
 
+def test_components(rng):
+    mask = (rng.random((9, 12, 7)) < 0.35).T
+    assert np.array_equal(morphology.components(mask), ndimage.label(mask)[0])
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("symmetric", "reflect"), ("constant", "constant")])
+def test_blur(rng, ours, theirs):
+    values, spacing = rng.random((9, 2, 17)), rng.uniform(0.7, 3, 3)
+    expected = ndimage.gaussian_filter(values, 3 / spacing, mode=theirs, truncate=3)
+    assert np.allclose(morphology.blur(values, spacing, 3, ours), expected, atol=1e-6)
+
+
 def test_watershed(rng):
     relief = rng.random((5, 6, 7), np.float32)
     domain, inside, suspect = (rng.random(relief.shape) < share for share in (0.8, 0.03, 0.1))

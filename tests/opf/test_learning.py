@@ -3,6 +3,7 @@ import pytest
 
 from voxopf.opf import calibration, learning
 from voxopf.opf.forest import train
+from voxopf.opf.neighbours import nearest
 
 
 def overlapping(n, seed):
@@ -65,6 +66,15 @@ def test_learning_and_editing_beat_the_plain_forest():
     )
     assert learned > plain + 0.02
     assert edited > plain + 0.04
+
+
+@pytest.mark.parametrize(("features", "decimals"), [(1, 0), (3, 0), (3, 9), (20, 9)])
+def test_nearest_neighbours(rng, features, decimals):
+    points, samples = (rng.normal(size=(n, features)).round(decimals) for n in (500, 70))
+    lengths = np.linalg.norm(samples[:, None] - points, axis=2)
+    rows = nearest(points, samples, 31)
+    assert all(len({*found}) == 31 for found in rows)
+    assert np.allclose(np.take_along_axis(lengths, rows, 1), np.sort(lengths)[:, :31])
 
 
 def test_editing_keeps_a_rare_class():

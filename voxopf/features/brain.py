@@ -1,7 +1,6 @@
 """Brain extraction on the survey's lattice: thresholds, a watershed and morphology."""
 
 import numpy as np
-from scipy import ndimage
 
 from voxopf import boxes
 from voxopf.features import morphology as morph
@@ -96,11 +95,7 @@ def _outline(image: np.ndarray, core: np.ndarray, spacing: np.ndarray) -> tuple[
     closed = morph.fill_holes(closed)
     fluid = (image > _FLUID[0] * grey) & (image < _FLUID[1] * grey)
     mask = closed | (morph.dilate(closed, spacing, _RIM) & fluid)
-    return _blurred(mask, spacing, 3.0) - np.float32(0.5), float(grey)
-
-
-def _blurred(values: np.ndarray, spacing: np.ndarray, sigma: float) -> np.ndarray:
-    return ndimage.gaussian_filter(values.astype(np.float32), sigma / spacing, truncate=3)
+    return morph.blur(mask, spacing, 3.0) - np.float32(0.5), float(grey)
 
 
 def _skin(bright: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -125,7 +120,7 @@ def _brain_tissue(
 ) -> np.ndarray:
     """Grey and white matter: the thick tissue that hangs on the white matter, not on the scalp."""
     tissue = (image > _TISSUE * grey) & (image < 1.25 * white)
-    relief = _blurred(np.minimum(image, 1.1 * white), spacing, 2.0)
+    relief = morph.blur(np.minimum(image, 1.1 * white), spacing, 2.0)
     whitish = rough & tissue & (relief > (grey + white) / 2)
     seed = morph.main_parts(morph.erode(whitish, spacing, 2.6), spacing)
     if not seed.any():

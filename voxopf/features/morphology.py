@@ -1,7 +1,11 @@
-"""Distances and components on the survey's lattice, in mm."""
+"""Distances, components and blurs on the survey's lattice, in mm.
+
+Not through scipy.ndimage: importing it takes longer than the whole survey.
+"""
+
+from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from voxopf.jit import kernel
 
@@ -50,25 +54,72 @@ def depth(mask: np.ndarray, spacing: np.ndarray, reach: float) -> np.ndarray:
     return np.sqrt(squared_distance(~mask, spacing, reach)).clip(max=reach)
 
 
+def components(mask: np.ndarray) -> np.ndarray:
+    """Number the face-connected parts from 1."""
+    parts = -np.ascontiguousarray(np.pad(mask, 1), np.int32)
+    steps = np.array([sign * n // parts.itemsize for n in parts.strides for sign in (-1, 1)])
+    _number(parts.ravel(), steps, np.empty(parts.size, np.int32))
+    return parts[1:-1, 1:-1, 1:-1]
+
+
+@kernel
+def _number(parts: np.ndarray, steps: np.ndarray, stack: np.ndarray) -> None:
+    """Flood from each cell that is still -1."""
+    count = 0
+    for first in range(len(parts)):
+        if parts[first] < 0:
+            count += 1
+            parts[first], stack[0], top = count, first, 1
+            while top:
+                top -= 1
+                cell = stack[top]
+                for step in steps:
+                    if parts[cell + step] < 0:
+                        parts[cell + step], stack[top] = count, cell + step
+                        top += 1
+
+
 def main_parts(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """The largest connected part, and any rival that is not far below it: the other hemisphere."""
-    parts, _ = ndimage.label(mask)
+    parts = components(mask)
     sizes = np.bincount(parts[mask], minlength=1)
     heights = np.bincount(parts[mask], np.nonzero(mask)[2] * spacing[2], 1) / sizes.clip(1)
     return mask & ((sizes >= 0.3 * sizes.max()) & (heights > heights[sizes.argmax()] - 20))[parts]
 
 
 def fill_holes(mask: np.ndarray) -> np.ndarray:
-    parts, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    parts = components(np.pad(~mask, 1, constant_values=True))
     return parts[1:-1, 1:-1, 1:-1] != parts[0, 0, 0]
+
+
+def blur(
+    values: np.ndarray, spacing: np.ndarray, sigma: float, mode: Any = "symmetric"
+) -> np.ndarray:
+    """A Gaussian, cut at three sigmas. ``mode`` says what lies past the edges, as in ``np.pad``."""
+    values = np.asarray(values, np.float32)
+    for width in sigma / spacing:  # Along the first axis, which then goes last.
+        reach = int(3 * width + 0.5)
+        taps = np.exp(-0.5 * np.square(np.arange(-reach, reach + 1) / width))
+        taps = (taps / taps.sum()).astype(np.float32)
+        padded = np.ascontiguousarray(np.pad(values, [(reach, reach), (0, 0), (0, 0)], mode))
+        out = np.zeros(values.shape, np.float32)
+        _mix(padded.reshape(len(padded), -1), taps, out.reshape(len(out), -1))
+        values = out.transpose(1, 2, 0)
+    return np.ascontiguousarray(values)
+
+
+@kernel
+def _mix(planes: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    for n in range(len(out)):
+        for k in range(len(taps)):
+            source, target, tap = planes[n + k], out[n], taps[k]
+            for i in range(len(target)):
+                target[i] += tap * source[i]
 
 
 def smooth(
     values: np.ndarray, weights: np.ndarray, spacing: np.ndarray, sigma: float
 ) -> np.ndarray:
     """A Gaussian mean of ``values`` over the cells that have weight."""
-    total, mass = (
-        ndimage.gaussian_filter(a.astype(np.float32), sigma / spacing, mode="constant", truncate=3)
-        for a in (values * weights, weights)
-    )
+    total, mass = (blur(a, spacing, sigma, "constant") for a in (values * weights, weights))
     return total / np.maximum(mass, 1e-4)
