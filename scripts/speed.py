@@ -3,6 +3,7 @@
 Both sides of a ratio run on the same cores, all that this process may use.
 """
 
+import hashlib
 import json
 import sys
 import tempfile
@@ -13,7 +14,6 @@ from common import HEAD, PEERS, VOXOPF, WORK, brain, heading, process, row, time
 from forest import classifying, libraries, training
 
 import voxopf
-from voxopf.features.local import weighted_mean
 from voxopf.parallel import Runner, cores
 
 OUT = WORK / "speed"
@@ -60,17 +60,14 @@ def timings(image):
 def threads():
     folder = WORK / "tenfold"
     process([*VOXOPF, "phantom", "-o", folder, "--voxel-size", 10 ** (-1 / 3), "--overwrite"])
-    image, block = folder / "phantom_T1w.nii.gz", np.ones((64, 64, 128), np.float32)
+    image, data = folder / "phantom_T1w.nii.gz", bytes(2**24)
 
     def measure(n):
-        def filters():
-            Runner(n).map("", lambda _: weighted_mean(block, block, np.ones(27), 1), range(400))
-
         return (
             segment(image, "--threads", n)[0],
             timed(lambda: voxopf.segment_volume(image, threads=n, scratch=WORK)),
             timings(image)["classify"],
-            timed(filters),
+            timed(lambda: Runner(n).map("", hashlib.sha256, [data] * 100)),
         )
 
     measure(2)
@@ -80,7 +77,7 @@ def threads():
         "Whole process",
         "`segment_volume`, already imported",
         "The stage that classifies chunks",
-        "For scale: one kernel alone, with nothing serial",
+        "For scale: hashing, which has nothing serial",
     )
     for title, a, b in zip(titles, one, two, strict=True):
         row(title, f"{a:.2f}", f"{b:.2f}", f"{a / b:.2f}")

@@ -7,6 +7,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 import zarr
+from numcodecs import Blosc
 
 from voxopf import boxes
 from voxopf.boxes import Box
@@ -21,7 +22,7 @@ _TO_MM = {
     "micrometer": 1e-3,
     "nanometer": 1e-6,
 }
-_BLOSC: Any = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
+_BLOSC = Blosc("lz4", 5, Blosc.SHUFFLE)
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,18 @@ class ZarrArray:
         return nifti.scaled(block, self.slope, self.inter)
 
     def __setitem__(self, box: Box, block: np.ndarray) -> None:
-        # Reordered here, or all tasks would queue for it in Zarr's one thread.
-        self.array[box[::-1]] = np.ascontiguousarray(block.T)
+        """Write whole chunks of an image from :func:`create_zarr`.
+
+        Not through Zarr, which does every caller's work in one thread of its own.
+        """
+        assert self.path and not (boxes.corner(box) % self.chunks).any()
+        for tile in boxes.tiles(box, self.chunks):
+            chunk = np.zeros(self.chunks, self.dtype, order="F")
+            chunk[boxes.whole(boxes.size(tile))] = block[boxes.shift(tile, -boxes.corner(box))]
+            if chunk.any():
+                file = self.path.joinpath("0", *map(str, (boxes.corner(tile) // self.chunks)[::-1]))
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(_BLOSC.encode(chunk.T))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(self[boxes.whole(self.shape)], dtype)
@@ -123,6 +134,5 @@ def create_zarr(path: Path, grid: Grid, dtype: np.dtype, chunk: int) -> ZarrArra
         fill_value=0,
         compressors=_BLOSC,
         chunk_key_encoding={"name": "v2", "separator": "/"},
-        config={"write_empty_chunks": True},  # Looking for them costs more than it saves.
     )
     return ZarrArray(array, path=path)
