@@ -71,7 +71,7 @@ def threads():
         )
 
     measure(2)
-    one, two = np.median([[measure(n) for n in (1, 2)] for _ in range(5)], axis=0)
+    one, two = np.median([[measure(n) for n in (1, 2)] for _ in range(9)], axis=0)
     heading("A head with ten times the voxels", "One thread (s)", "Two (s)", "Ratio")
     titles = (
         "Whole process",
