@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from helpers import VOXOPF, record, rows, save, voxels
 
+import voxopf
+
 
 def test_a_killed_batch_resumes_and_bad_scans_fail_alone(scan, cli):
     for number in range(10):
@@ -65,6 +67,8 @@ def test_the_summary_tells_of_a_failure_after_a_success_but_not_of_a_refusal(sca
     paths[1].write_text("no image")
     cli("segment", *paths, "-o", "out", "--overwrite", status=1)
     assert [row["status"] for row in rows("out/summary.tsv")] == ["ok", "failed"]
+    voxopf.segment_volume(scan.path).save("out", name="b", overwrite=True)
+    assert [row["status"] for row in rows("out/summary.tsv")] == ["ok", "ok"]
 
 
 def test_one_scan_with_two_masks_needs_names(scan, refused):

@@ -112,12 +112,7 @@ class Batch:
             "source": str(member.inputs.image.resolve()),
         }
         if member.inputs.image.exists() and place.finished(identity["fingerprint"], self.overwrite):
-            record = {**place.record(), "status": "skipped"}
-        else:
-            result = pipeline.segment(member.inputs, self.parts, self.settings, resources)
-            record = outputs.write(
-                result, place, identity, inputs, self.overwrite, resources.runner
-            )
-        if summary.read_record(place.path("failed.json")):
-            place.path("failed.json").unlink()
-        return record
+            place.forget_failure()
+            return {**place.record(), "status": "skipped"}
+        result = pipeline.segment(member.inputs, self.parts, self.settings, resources)
+        return outputs.write(result, place, identity, inputs, self.overwrite, resources.runner)

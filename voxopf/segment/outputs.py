@@ -58,6 +58,10 @@ class Place:
             self.folder / n for n in listed if Path(n).name == n and n.startswith(self.name + "_")
         ]
 
+    def forget_failure(self) -> None:
+        if summary.read_record(self.path("failed.json")):
+            self.path("failed.json").unlink()
+
     def finished(self, fingerprint: str, overwrite: bool) -> bool:
         """Whether this very result is here, whole. Refuses if another one is."""
         record = self.record()
@@ -141,4 +145,5 @@ def write(
                 stale.rename(stage / stale.name)
         for path in (*targets, record_path):
             publish(stage / path.name, path)
+    place.forget_failure()
     return record
