@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -28,12 +29,12 @@ class _QuickCache(caching.FunctionCache):
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first call, and keep the result on disk where there is a place to write."""
-    try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Numba found neither a writable install nor a writable home.
-        return numba.njit(**_OPTIONS)(function)
-    if numba.version_info.short <= _NEWEST_KNOWN:
-        compiled._cache = _QuickCache(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # Numba found neither a writable install nor a writable home.
+        if numba.version_info.short <= _NEWEST_KNOWN:
+            compiled._cache = _QuickCache(function)
+        else:
+            return numba.njit(cache=True, **_OPTIONS)(function)
     return compiled
 
 

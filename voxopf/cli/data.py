@@ -44,8 +44,8 @@ def phantom(
 
     \b
     voxopf phantom -o data --noise 5 --seed 1
-    voxopf phantom -o data --shape 512 --format zarr
-    voxopf phantom -o data --anatomy subject04_crisp_v.mnc.gz
+    voxopf phantom -o large --shape 512 --format zarr
+    voxopf phantom -o data --name s04 --anatomy subject04_crisp_v.mnc.gz
     """
     from voxopf.io.names import check_name
     from voxopf.phantom.files import write_phantom

@@ -40,7 +40,7 @@ def train(
     \b
     voxopf train --image T1.nii.gz --labels labels.nii.gz -o model.npz
     voxopf train --method context --image a.nii --labels a_seg.nii \\
-        --image b.nii --labels b_seg.nii -o model.npz
+        --image b.nii --labels b_seg.nii -o context.npz
     """
     from voxopf.io.scratch import refuse_to_replace
     from voxopf.segment import modelfile, pipeline

@@ -63,7 +63,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _postpone_collecting() -> None:
-    """Imports make some 350,000 objects and little garbage; searching them costs 0.3 s."""
+    """Imports make a great many objects and little garbage, so searching them is wasted."""
     usual = gc.get_threshold()
     gc.set_threshold(400_000)
     gc.callbacks.append(lambda *_: gc.set_threshold(*usual))

@@ -59,8 +59,8 @@ def segment(
 
     \b
     voxopf segment T1.nii.gz -o out --pve --report
-    voxopf segment T1.nii.gz --train strokes.nii.gz -o out
-    voxopf segment scans/ --model model.npz -o out
+    voxopf segment T1.nii.gz --train strokes.nii.gz -o drawn
+    voxopf segment scans/ --model model.npz -o cohort
     """
     if not images and not manifest:
         raise UsageError("give a scan, a folder of scans, or a --manifest")

@@ -65,7 +65,7 @@ def survey(volume: Volume, mask: str | Labelled, runner: Runner) -> Survey:
         kind = how if kind == "auto" else kind
         if isinstance(region, Outline) and how == "extract":
             share = share * (region.level > 0)
-        elif isinstance(region, Outline):
+        elif isinstance(region, Outline):  # Faint voxels have thinned the cells at the edge.
             image, share = _reduced(volume, region, lattice, runner)
     if not (share * image).any():
         raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from voxopf.jit import kernel
-from voxopf.opf.forest import Forest, checked, train
+from voxopf.opf.forest import Forest, train
 from voxopf.opf.neighbours import nearest
 
 Samples = tuple[np.ndarray, np.ndarray]
@@ -108,8 +108,7 @@ def edit(z1: Samples, z2: Samples, n_classes: int, voters: int = 31) -> Samples:
     """
     (x1, y1), (x2, y2) = z1, z2
     voters = max(min(voters, len(y2) // (4 * n_classes)), 1)
-    ballots = np.arange(len(y1))[:, None] * n_classes
-    ballots = ballots + y2[nearest(checked(x2), checked(x1), voters)]
+    ballots = np.arange(len(y1))[:, None] * n_classes + y2[nearest(x2, x1, voters)]
     votes = np.bincount(ballots.ravel(), minlength=len(y1) * n_classes).reshape(-1, n_classes)
     keep = votes[np.arange(len(y1)), y1] == votes.max(axis=1)
     keep |= ~np.isin(y1, y1[keep])

@@ -4,11 +4,12 @@ import numpy as np
 
 from voxopf.jit import inline, kernel
 from voxopf.opf import kdtree
+from voxopf.opf.forest import checked
 
 
 def nearest(points: np.ndarray, samples: np.ndarray, k: int) -> np.ndarray:
     """For each sample, the rows of the ``k`` nearest ``points``, nearest first: (n, k)."""
-    points, samples = (np.asarray(a, np.float64) for a in (points, samples))
+    points, samples = checked(points), checked(samples)
     tree = kdtree.build(points, np.zeros(len(points), np.int64), 1, 48)
     # Samples that follow each other then visit the same leaves, which stay in the cache.
     turns = kdtree.build(samples, np.zeros(len(samples), np.int64), 1, 48).order

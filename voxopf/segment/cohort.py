@@ -32,7 +32,7 @@ def expand(path: Path) -> list[Path]:
         if names.suffix(file) and not names.suffix(file).startswith(".img") and file.name[0] != "."
     ]
     scans = [file for file in found if not _DERIVED.search(names.stem(file))]
-    if others := [file.name for file in found if file not in scans]:
+    if others := [file.name for file in found if _DERIVED.search(names.stem(file))]:
         log.info("%s: passing over what is named like an output, such as %s", path, others[0])
     if found and not scans:
         raise VoxopfError(f"{path}: all its images are named like outputs; give them one by one")
