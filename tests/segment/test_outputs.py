@@ -121,7 +121,7 @@ def test_a_fault_in_mid_run(scan, cli, fault, status):
     assert done.returncode == status and "Traceback" not in done.stderr
     left = contents("out")
     if fault == signal.SIGKILL:
-        left = {path: content for path, content in left.items() if len(path.parts) == 1}
+        left = {path: data for path, data in left.items() if not str(path).startswith(".voxopf-")}
     assert left == before
     cli(*again)
     assert record("out/brain_dseg.json")["settings"]["seed"] == 1

@@ -1,6 +1,7 @@
 """Scratch folders that never outlive their use, and files that appear whole or not at all."""
 
 import os
+import secrets
 import shutil
 import tempfile
 import weakref
@@ -8,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from voxopf.errors import VoxopfError
 
@@ -18,18 +19,19 @@ _PREFIX = ".voxopf-"
 class Scratch:
     """A folder inside ``parent`` that goes when it is closed or forgotten.
 
-    Its owner holds a lock in it, so one that a killed process left can be told from one in use.
+    Its owner holds a lock beside it, so one that a killed process left can be told from one in use.
+    The lock comes before the folder and goes after it, so a kill at any moment leaves it to find.
     """
 
     def __init__(self, parent: Path | None = None) -> None:
         parent = Path(parent or tempfile.gettempdir()).absolute()
         parent.mkdir(parents=True, exist_ok=True)
         sweep(parent)
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
-        lock = FileLock(self.path / "lock", thread_local=False)
+        self.path = parent / (_PREFIX + secrets.token_hex(8))
+        lock = _lock(self.path)
         self.close = weakref.finalize(self, _remove, self.path, lock)
         lock.acquire()
-        (self.path / "locked").touch()
+        self.path.mkdir(mode=0o700)
 
     def __enter__(self) -> Path:
         return self.path
@@ -38,26 +40,35 @@ class Scratch:
         self.close()
 
 
-def _remove(folder: Path, lock: FileLock) -> None:
-    with suppress(OSError):
-        (folder / "locked").unlink()
-    lock.release()
+def _lock(folder: Path) -> BaseFileLock:
+    return FileLock(folder.with_suffix(".lock"), thread_local=False)
+
+
+def _folders(parent: Path) -> set[Path]:
+    return {lock.with_suffix("") for lock in parent.glob(f"{_PREFIX}*.lock")}
+
+
+def _remove(folder: Path, lock: BaseFileLock) -> None:
     shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        if not folder.exists():  # Otherwise a later sweep tries again.
+            Path(lock.lock_file).unlink()
+    lock.release()
 
 
 def sweep(parent: Path) -> None:
     """Remove the scratch folders of dead processes."""
-    for marker in parent.glob(f"{_PREFIX}*/locked"):
+    for folder in _folders(parent):
         with suppress(OSError):  # In use, or another user's.
-            lock = FileLock(marker.parent / "lock")
+            lock = _lock(folder)
             lock.acquire(blocking=False)
-            _remove(marker.parent, lock)
+            _remove(folder, lock)
 
 
 def stage_has_rival(staged: Path) -> bool:
     """Whether another scratch folder beside this file's holds one of the same name."""
-    others = set(staged.parent.parent.glob(f"{_PREFIX}*/locked")) - {staged.with_name("locked")}
-    return any(os.path.lexists(marker.with_name(staged.name)) for marker in others)
+    others = _folders(staged.parent.parent) - {staged.parent}
+    return any(os.path.lexists(folder / staged.name) for folder in others)
 
 
 def refuse_to_replace(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
