@@ -20,6 +20,7 @@ from voxopf import limits
 from voxopf.cli.main import main
 from voxopf.segment import outputs
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 limits.IN_MEMORY_VOXELS = 1000
 fault, real = sys.argv.pop(1), outputs.write_store
 
