@@ -14,12 +14,12 @@ from common import DATA, HEAD, TRUTH, brain, dice, heading, overlap, row, voxels
 from scipy import ndimage
 
 import voxopf
-from voxopf import boxes
+from voxopf.core import boxes
+from voxopf.core.parallel import Runner, cores
 from voxopf.features.recipe import Recipe, local_features
 from voxopf.opf.calibration import calibration_error
-from voxopf.parallel import Runner, cores
+from voxopf.options import METHODS
 from voxopf.phantom.imaging import Phantom, Scanner
-from voxopf.segment.settings import METHODS
 
 TRAINED, TESTED = ("01", "03", "04", "05", "07", "08", "16"), ("06", "09", "18")
 TISSUES = ("CSF", "GM", "WM")

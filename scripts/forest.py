@@ -9,12 +9,12 @@ import numba
 import numpy as np
 from common import HEAD, TRUTH, brain, heading, row, timed, voxels
 from scipy.spatial import cKDTree
+from voxopf.segment.model import weigh
 
 import voxopf
-from voxopf import boxes
+from voxopf.core import boxes
 from voxopf.features.recipe import Recipe, local_features
 from voxopf.opf.forest import train
-from voxopf.segment.model import weigh
 
 
 @numba.njit

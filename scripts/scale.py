@@ -16,9 +16,9 @@ import numpy as np
 from common import VOXOPF, WORK, heading, process, row, voxels
 
 import voxopf
-from voxopf.parallel import Runner
+from voxopf.core.parallel import Runner
+from voxopf.options import Settings, Training
 from voxopf.segment import pipeline
-from voxopf.segment.settings import Settings, Training
 
 
 def head(name, *options):

@@ -14,7 +14,7 @@ from common import HEAD, PEERS, VOXOPF, WORK, brain, heading, process, row, time
 from forest import classifying, libraries, training
 
 import voxopf
-from voxopf.parallel import Runner, cores
+from voxopf.core.parallel import Runner, cores
 
 OUT = WORK / "speed"
 

@@ -1,5 +1,7 @@
 """Floors under the figures of docs/accuracy.md, on the data that VOXOPF_DATA names."""
 
+import nibabel as nib
+import nibabel.processing
 import numpy as np
 import pytest
 from helpers import voxels
@@ -63,5 +65,15 @@ def test_a_real_head(data):
 def test_brainwebs_own_formats(data, truth):
     raw = data / "brainweb/t1_icbm_normal_5mm_pn0_rf0.rawb"
     assert at_least(voxopf.segment_volume(raw, truth=truth), 0.7, 0.9, 0.93)
-    scores = voxopf.evaluate(truth, data / "brainweb/subject04_crisp_v.mnc.gz")
-    assert scores.dice["WM"] > 0.55
+    subject = data / "brainweb/subject04_crisp_v.mnc.gz"
+    read_plainly = nib.load(subject)
+    white = (np.rint(read_plainly.get_fdata(dtype="f4")) == 3, read_plainly.affine)
+    expected = nibabel.processing.resample_from_to(
+        nib.Nifti1Image(white[0].astype("u1"), white[1]), nib.load(truth), order=0
+    )
+    one, other = voxels(truth) == 3, voxels(expected) > 0
+    scores = voxopf.evaluate(truth, subject)
+    assert scores.truth_volumes_ml["WM"] == pytest.approx(white[0].sum() / 8000, rel=0.002)
+    assert scores.dice["WM"] == pytest.approx(
+        2 * (one & other).sum() / (one.sum() + other.sum()), abs=0.005
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import save
+from helpers import save, voxels
 
 import voxopf
 
@@ -31,8 +31,12 @@ def test_the_other_plots_draw(scan):
     result = voxopf.segment_volume(scan.path, train=scan.truth, truth=scan.truth, z1=500)
     curve = result.model.plot_learning_curve()
     assert curve.axes[0].lines[0].get_ydata().tolist() == result.model.learning_curve
-    for figure in (result.plot_errors(), result.model.plot_features(), curve):
-        assert figure._repr_png_().startswith(b"\x89PNG")
+    wrong = voxels(result.labels) != scan.truth
+    marked = ~result.plot_errors().axes[0].images[1].get_array().mask.T
+    assert marked.any() and any(np.array_equal(marked, plane) for plane in np.moveaxis(wrong, 2, 0))
+    samples, rings = result.model.plot_features().axes[0].collections
+    assert 0 < len(rings.get_offsets()) < len(samples.get_offsets()) <= 500
+    assert {*map(tuple, rings.get_offsets())} <= {*map(tuple, samples.get_offsets())}
 
 
 def in_chromium(page, tmp_path):

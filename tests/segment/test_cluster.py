@@ -11,9 +11,10 @@ from distributed import Client, LocalCluster
 from helpers import voxels
 
 import voxopf
-from voxopf.parallel import Runner
+from voxopf.core.parallel import Runner
+from voxopf.options import Settings, Training
 from voxopf.segment import pipeline
-from voxopf.segment.settings import Settings, Training
+from voxopf.segment.inputs import Inputs, Resources
 
 
 @pytest.fixture(scope="module")
@@ -53,11 +54,11 @@ def test_a_worker_may_die(cluster, scan):
             if stage == "Classifying" and done == total // 3:
                 os.kill(victims.pop(), signal.SIGKILL)
 
-        resources = pipeline.Resources(Runner(1, client, kill), chunk=16)
+        resources = Resources(Runner(1, client, kill), chunk=16)
         settings = Settings(Training(), format="zarr")
-        result = pipeline.segment(pipeline.Inputs(scan.path), None, settings, resources)
+        result = pipeline.segment(Inputs(scan.path), None, settings, resources)
     assert not victims
-    assert np.array_equal(voxels(result.labels), scan.labels)
+    assert np.array_equal(voxels(voxopf.Result(result).labels), scan.labels)
 
 
 def test_no_scheduler(scan, refused):

@@ -6,7 +6,7 @@ import pytest
 from helpers import contents, dice, record, voxels
 
 import voxopf
-from voxopf import limits
+from voxopf.core import limits
 
 FEW = {"z1": 600, "z2": 3000}
 
@@ -144,3 +144,13 @@ def test_fractions_match_the_true_ones(cli):
         assert np.abs(found - true).mean() < 0.06
         assert volume == pytest.approx(found.sum() * 0.008, rel=1e-4)
         assert volume == pytest.approx(true.sum() * 0.008, rel=0.1)
+
+
+def test_fractions_follow_trained_labels():
+    image, truth = voxopf.make_phantom(voxel_size=2, stripped=True, noise=1, bias=0)
+    generous = np.where((voxels(truth) == 3) & (voxels(image) < 950), 2, voxels(truth))
+    result = voxopf.segment_volume(image, train=generous, pve=True, **FEW)
+    shares, labels = np.array([voxels(part) for part in result.pve.values()]), voxels(result.labels)
+    assert np.array_equal((shares.argmax(axis=0) + 1) * shares.any(axis=0), labels)
+    assert result.volumes_ml["WM"] < 0.93 * (voxels(truth) == 3).sum() * 0.008
+    assert result.info["pve_volumes_ml"] == pytest.approx(result.volumes_ml, rel=0.06)

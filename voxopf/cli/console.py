@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from voxopf.errors import VoxopfWarning, log
+from voxopf.core.errors import VoxopfWarning, log
+from voxopf.core.parallel import Progress
+from voxopf.segment.record import Record
 
 
 def say(message: str) -> None:
@@ -39,15 +41,15 @@ def messages() -> Iterator[None]:
 
 
 @contextmanager
-def progress() -> Iterator[Any]:
+def progress() -> Iterator[Progress | None]:
     """One bar that follows the current stage, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress as Bars
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+    with Bars(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
         task, current = bars.add_task("Starting", total=None), ""
 
         def show(stage: str, done: int, total: int) -> None:
@@ -103,12 +105,12 @@ def by_tissue(record: Mapping[str, Any]) -> None:
         print(f"Calibration error of the probabilities, on Z2: {record['calibration_error']:.4f}")
 
 
-def by_scan(records: Sequence[Mapping[str, Any]]) -> None:
+def by_scan(records: Sequence[Record]) -> None:
     """A row for each scan, narrow enough for a terminal: the summary has the rest."""
     names = list(dict.fromkeys(name for r in records for name in r.get("volumes_ml", ())))[:4]
     scored = [name for name in names if any(name in r.get("dice", ()) for r in records)]
 
-    def cells(record: Mapping[str, Any]) -> list[str]:
+    def cells(record: Record) -> list[str]:
         volumes = (number(record.get("volumes_ml", {}).get(name), 0) for name in names)
         dice = (number(record.get("dice", {}).get(name), 3) for name in scored)
         return [record["name"], record["status"], *volumes, *dice]
@@ -117,8 +119,8 @@ def by_scan(records: Sequence[Mapping[str, Any]]) -> None:
     table(["Scan", "Status", *titles], map(cells, records))
 
 
-def facts(found: Mapping[str, Any]) -> None:
-    def text(value: Any) -> str:
+def facts(found: Mapping[str, object]) -> None:
+    def text(value: object) -> str:
         if isinstance(value, dict):
             return ", ".join(f"{key} {text(item)}" for key, item in value.items())
         if isinstance(value, list):

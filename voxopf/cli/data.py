@@ -1,17 +1,21 @@
 """``voxopf phantom``, ``voxopf demo`` and ``voxopf fetch``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, TypeVar
 
-import typer
 from typer import Option
 
 from voxopf.cli import console
 from voxopf.cli import options as o
-from voxopf.errors import UsageError
+from voxopf.core.errors import UsageError
+from voxopf.options import Scanner, Settings, check
+
+_CONTRAST = ",".join(f"{signal:g}" for signal in Scanner.contrast)
+
+Number = TypeVar("Number", int, float)
 
 
-def _numbers(text: str | None, kind: type, name: str) -> Any:
+def _numbers(text: str | None, kind: type[Number], name: str) -> list[Number] | None:
     try:
         return None if text is None else [kind(part) for part in text.replace("x", ",").split(",")]
     except ValueError as error:
@@ -19,24 +23,27 @@ def _numbers(text: str | None, kind: type, name: str) -> Any:
 
 
 def phantom(
-    context: typer.Context,
     output: o.Folder,
     name: Annotated[str, Option(metavar="TEXT", help="Starts the files' names.")] = "phantom",
     shape: Annotated[str | None, Option(metavar="N[,N,N]", help="Voxels along each axis.")] = None,
     voxel_size: Annotated[
         str | None, Option(metavar="MM[,MM,MM]", help="1 mm, or what fits the head into --shape.")
     ] = None,
-    noise: Annotated[float, Option(metavar="%", help="Rician sigma, of the WM signal.")] = 3,
-    bias: Annotated[float, Option(metavar="%", help="20 is a field from 0.9 to 1.1.")] = 20,
-    contrast: Annotated[
-        str, Option(metavar="CSF,GM,WM", help="The tissues' signals.")
-    ] = "0.28,0.74,1",
+    noise: Annotated[
+        float, Option(metavar="%", help="Rician sigma, of the WM signal.")
+    ] = Scanner.noise,
+    bias: Annotated[
+        float, Option(metavar="%", help="20 is a field from 0.9 to 1.1.")
+    ] = Scanner.bias,
+    contrast: Annotated[str, Option(metavar="CSF,GM,WM", help="The tissues' signals.")] = _CONTRAST,
     stripped: Annotated[bool, Option("--stripped", help="Zero all but the brain.")] = False,
-    seed: Annotated[int, Option(metavar="N", help="Decides folds, field and noise.")] = 0,
+    seed: Annotated[
+        int, Option(metavar="N", help="Decides folds, field and noise.")
+    ] = Scanner.seed,
     anatomy: Annotated[Path | None, Option(metavar="LABELS", help="Image this label map.")] = None,
     label_scheme: o.LabelScheme = None,
     pve: o.Pve = False,
-    format: o.Format = "nifti",
+    format: o.Format = Settings.format,
     overwrite: o.Overwrite = False,
     threads: o.Threads = None,
 ) -> None:
@@ -49,14 +56,13 @@ def phantom(
     """
     from voxopf.io.names import check_name
     from voxopf.phantom.files import write_phantom
-    from voxopf.phantom.imaging import Phantom, Scanner
-    from voxopf.segment.settings import check
+    from voxopf.phantom.imaging import Phantom
 
     check("format", format)
     check_name(name)
-    scanner = Scanner(noise, bias, _numbers(contrast, float, "contrast"), stripped, seed)
+    scanner = Scanner(noise, bias, _numbers(contrast, float, "contrast") or (), stripped, seed)
     size = _numbers(shape, int, "shape"), _numbers(voxel_size, float, "voxel size")
-    with o.resources(context.params) as at:
+    with o.resources(threads) as at:
         head = Phantom(scanner, *size, anatomy, label_scheme)
         paths = write_phantom(
             head, output, name, at.runner, fractions=pve, file_format=format, overwrite=overwrite
@@ -71,7 +77,7 @@ def demo(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Train on one simulated head, segment another, and print Dice."""
-    from voxopf import api
+    from voxopf.api import functions as api
     from voxopf.phantom.imaging import make_phantom
 
     console.say("Simulating a head, and training on its truth.")

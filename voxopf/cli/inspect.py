@@ -24,10 +24,16 @@ def evaluate(
     \b
     voxopf evaluate out/T1_dseg.nii.gz truth.nii.gz --surface
     """
-    from voxopf import api
+    from voxopf.api import functions as api
 
-    schemes = {"label_scheme": label_scheme, "truth_scheme": truth_scheme}
-    scores = api.evaluate(segmentation, truth, tissues=tissues, surface=surface, **schemes)
+    scores = api.evaluate(
+        segmentation,
+        truth,
+        tissues=tissues,
+        surface=surface,
+        label_scheme=label_scheme,
+        truth_scheme=truth_scheme,
+    )
     if as_json:
         print(json.dumps(scores.as_dict(), indent=2))
         return
@@ -54,9 +60,9 @@ def info(
     if file.is_dir() or names.suffix(file):
         facts = images.describe(images.open_volume(file))
     else:
-        from voxopf.segment import modelfile
+        from voxopf.model import files
 
-        facts = modelfile.describe(modelfile.load_parts(file))
+        facts = files.describe(files.load(file))
     if as_json:
         print(json.dumps(facts, indent=2))
     else:

@@ -4,16 +4,15 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from voxopf.cli import console
 from voxopf.cli import options as o
-from voxopf.errors import UsageError, VoxopfError
+from voxopf.core.errors import UsageError, VoxopfError
+from voxopf.options import MASK, Settings, Training, parse_tissues
 
 
 def train(
-    context: typer.Context,
     image: Annotated[list[Path], Option(metavar="T1", help="A scan; repeat for each.")],
     labels: Annotated[list[Path], Option(metavar="FILE", help="Its labels, in the same order.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
@@ -24,14 +23,14 @@ def train(
     tissues: o.Tissues = None,
     label_scheme: o.LabelScheme = None,
     overwrite: o.Overwrite = False,
-    method: o.Method = "standard",
-    classifier: o.Classifier = "opf",
-    kernel: o.Kernel = "rbf",
-    zero_label: o.ZeroLabel = "unlabelled",
-    z1: o.Z1 = None,
-    z2: o.Z2 = None,
-    iterations: o.Iterations = 10,
-    seed: o.Seed = 0,
+    method: o.Method = Training.method,
+    classifier: o.Classifier = Training.classifier,
+    kernel: o.Kernel = Training.kernel,
+    zero_label: o.ZeroLabel = Training.zero_label,
+    z1: o.Z1 = Training.z1,
+    z2: o.Z2 = Training.z2,
+    iterations: o.Iterations = Training.iterations,
+    seed: o.Seed = Training.seed,
     threads: o.Threads = None,
     scratch: o.Scratch = None,
 ) -> None:
@@ -43,27 +42,28 @@ def train(
         --image b.nii --labels b_seg.nii -o context.npz
     """
     from voxopf.io.scratch import refuse_to_replace
-    from voxopf.segment import modelfile, pipeline
-    from voxopf.segment.settings import parse_tissues
+    from voxopf.model import files
+    from voxopf.segment import pipeline
+    from voxopf.segment.inputs import Inputs, paired
 
-    how, masks = o.training(context.params), [o.mask(text) for text in mask or ["auto"]]
-    subjects = [pipeline.Inputs(i, m, d) for i, d, m in pipeline.paired(image, labels, masks)]
+    how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
+    settings, masks = Settings(how, parse_tissues(tissues)), [o.mask(m) for m in mask or [MASK]]
+    subjects = [Inputs(i, m, d) for i, d, m in paired(image, labels, masks)]
     refuse_to_replace([output], [file for inputs in subjects for file in inputs.every_file()])
     if output.is_dir():
         raise VoxopfError(f"{output}: is a folder; name the model's file, as in model.npz")
-    with o.resources(context.params, output.parent) as resources:
-        parts = pipeline.train_model(subjects, how, parse_tissues(tissues), resources)
-    if output.exists() and not overwrite and not modelfile.holds(output, parts):
+    with o.resources(threads, scratch or output.parent) as resources:
+        model = pipeline.train_model(subjects, settings, resources)
+    if output.exists() and not overwrite and not files.holds(output, model):
         raise VoxopfError(
             f"{output}: exists, and is not this model; give --overwrite to replace it"
         )
-    modelfile.save_parts(parts, output)
-    console.facts(modelfile.describe(parts))
+    files.save(model, output)
+    console.facts(files.describe(model))
     console.say(f"Model: {output}")
 
 
 def compare(
-    context: typer.Context,
     data: Annotated[Path, Argument(help="A scan, or a LibOPF .dat file.")],
     scan_labels: Annotated[Path | None, Argument(metavar="[LABELS]", help="A scan's.")] = None,
     labels: Annotated[Path | None, Option(metavar="FILE", help="The same as LABELS.")] = None,
@@ -78,16 +78,16 @@ def compare(
     tissues: o.Tissues = None,
     label_scheme: o.LabelScheme = None,
     method: o.Method = "paper",
-    kernel: o.Kernel = "rbf",
-    zero_label: o.ZeroLabel = "unlabelled",
-    z1: o.Z1 = None,
-    z2: o.Z2 = None,
+    kernel: o.Kernel = Training.kernel,
+    zero_label: o.ZeroLabel = Training.zero_label,
+    z1: o.Z1 = Training.z1,
+    z2: o.Z2 = Training.z2,
     z3: Annotated[
         int | None,
         Option(metavar="N", min=1, help="Samples to test on.", rich_help_panel="Training"),
     ] = None,
-    iterations: o.Iterations = 10,
-    seed: o.Seed = 0,
+    iterations: o.Iterations = Training.iterations,
+    seed: o.Seed = Training.seed,
     as_json: o.Json = False,
     overwrite: o.Overwrite = False,
 ) -> None:
@@ -97,21 +97,25 @@ def compare(
     voxopf compare T1.nii.gz labels.nii.gz --tissues gm,wm -o out
     voxopf compare cone-torus.dat
     """
-    from voxopf.segment import compare as experiment
-    from voxopf.segment.pipeline import Inputs
-    from voxopf.segment.settings import parse_tissues
+    from voxopf.quality import compare as experiment
+    from voxopf.segment.inputs import Inputs
 
-    how, labels = o.training(context.params), labels or scan_labels
+    how = Training(
+        method, Training.classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme
+    )
+    labels = labels or scan_labels
     if (labels is None) != (data.suffix.lower() in (".dat", ".opf")):
         raise UsageError("give a scan and its labels, or a LibOPF .dat file alone")
     kinds = [kind.strip() for kind in classifiers.split(",")]
     targets = experiment.targets(output, data, overwrite) if output else None
-    with o.resources(context.params) as resources:
+    with o.resources(None) as resources:
         if labels is None:
             problem = experiment.from_file(data)
         else:
             inputs = Inputs(data, o.mask(mask), labels)
-            problem = experiment.from_image(inputs, how, parse_tissues(tissues), resources)
+            problem = experiment.from_image(
+                inputs, Settings(how, parse_tissues(tissues)), resources
+            )
         outcomes, sizes = experiment.compare(problem, kinds, how, z3, repeats, resources.runner)
     results = {kind: outcome.summary() for kind, outcome in outcomes.items()}
     if as_json:

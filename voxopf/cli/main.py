@@ -11,7 +11,7 @@ import typer
 
 from voxopf import __version__
 from voxopf.cli import console, data, inspect, learn, segment
-from voxopf.errors import UsageError, VoxopfError, one_line
+from voxopf.core.errors import UsageError, VoxopfError, one_line
 
 app = typer.Typer(
     add_completion=False,

@@ -1,21 +1,22 @@
-"""The options that several commands share, and their way into the library's settings."""
+"""The options that several commands share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
+from typer.models import OptionInfo
 
 from voxopf.cli import console
+from voxopf.core.errors import UsageError
+from voxopf.options import CHUNK, MASKS
 
 if TYPE_CHECKING:
-    from voxopf.segment.pipeline import Resources
-    from voxopf.segment.settings import Settings, Training
+    from voxopf.segment.inputs import Resources
 
 
-def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
+def _option(panel: str, metavar: str | None, text: str, *names: str) -> OptionInfo:
     return Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
 
 
@@ -60,40 +61,22 @@ Scratch = Annotated[
 ]
 
 
-def _named_in(kind: Any, given: Mapping[str, Any]) -> dict[str, Any]:
-    return {field.name: given[field.name] for field in fields(kind) if field.name in given}
-
-
-def training(given: Mapping[str, Any]) -> "Training":
-    """``given`` holds a command's options, which are named like the settings' fields."""
-    from voxopf.segment.settings import Training
-
-    return Training(**_named_in(Training, given))
-
-
-def settings(given: Mapping[str, Any], bids_order: bool = False) -> "Settings":
-    from voxopf.segment.settings import Settings, parse_tissues
-
-    chosen: Any = {"training": training(given), "tissues": parse_tissues(given["tissues"])}
-    return Settings(**_named_in(Settings, given) | chosen, bids_order=bids_order)
-
-
 def mask(text: str) -> str | Path:
-    from voxopf.errors import UsageError
-    from voxopf.segment.settings import MASKS
-
     if text.isalpha() and text not in MASKS and not Path(text).exists():
         raise UsageError(f"mask cannot be '{text}'; use {MASK_HELP.rstrip('.')}")
     return text if text in MASKS else Path(text)
 
 
 @contextmanager
-def resources(given: Mapping[str, Any], output: Path | None = None) -> Iterator["Resources"]:
-    from voxopf.parallel import Runner, connected, cores
-    from voxopf.segment.pipeline import Resources
-    from voxopf.segment.settings import CHUNK
+def resources(
+    threads: int | None,
+    scratch: Path | None = None,
+    chunk: int = CHUNK,
+    scheduler: str | None = None,
+) -> Iterator["Resources"]:
+    from voxopf.core.parallel import Runner, connected, cores
+    from voxopf.segment.inputs import Resources
 
-    threads = cores() if given.get("threads") is None else given["threads"]
-    scratch = Path(given["scratch"]) if given.get("scratch") else output
-    with connected(given.get("scheduler")) as client, console.progress() as progress:
-        yield Resources(Runner(threads, client, progress), given.get("chunk", CHUNK), scratch)
+    with connected(scheduler) as client, console.progress() as progress:
+        runner = Runner(cores() if threads is None else threads, client, progress)
+        yield Resources(runner, chunk, scratch)

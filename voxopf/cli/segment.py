@@ -1,25 +1,28 @@
 """``voxopf segment`` and ``voxopf bids``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
+from typer.models import OptionInfo
 
 from voxopf.cli import console
 from voxopf.cli import options as o
-from voxopf.errors import UsageError
+from voxopf.core.errors import UsageError
+from voxopf.options import CHUNK, MASK, Settings, Training, parse_tissues
+from voxopf.segment.record import Record
 
 if TYPE_CHECKING:
-    from voxopf.segment.batch import Batch
+    from voxopf.cohort.batch import Batch
+    from voxopf.outputs.identity import Job
 
 
-def _file(text: str, metavar: str) -> Any:
+def _file(text: str, metavar: str) -> OptionInfo:
     return Option(metavar=metavar, help=text, rich_help_panel="Inputs")
 
 
 def segment(
-    context: typer.Context,
     output: o.Folder,
     images: Annotated[
         list[Path] | None, Argument(metavar="T1...", help="Scans, or folders of scans.")
@@ -32,7 +35,7 @@ def segment(
     manifest: Annotated[
         Path | None, _file("A batch: columns image and, optionally, truth, mask, name.", "TSV")
     ] = None,
-    mask: o.Mask = "auto",
+    mask: o.Mask = MASK,
     tissues: o.Tissues = None,
     label_scheme: o.LabelScheme = None,
     truth_scheme: o.TruthScheme = None,
@@ -40,17 +43,17 @@ def segment(
     pve: o.Pve = False,
     save_corrected: o.SaveCorrected = False,
     report: o.Report = False,
-    format: o.Format = "nifti",
+    format: o.Format = Settings.format,
     overwrite: o.Overwrite = False,
-    method: o.Method = "standard",
-    classifier: o.Classifier = "opf",
-    kernel: o.Kernel = "rbf",
-    zero_label: o.ZeroLabel = "unlabelled",
-    z1: o.Z1 = None,
-    z2: o.Z2 = None,
-    iterations: o.Iterations = 10,
-    seed: o.Seed = 0,
-    chunk: o.Chunk = 128,
+    method: o.Method = Training.method,
+    classifier: o.Classifier = Training.classifier,
+    kernel: o.Kernel = Training.kernel,
+    zero_label: o.ZeroLabel = Training.zero_label,
+    z1: o.Z1 = Training.z1,
+    z2: o.Z2 = Training.z2,
+    iterations: o.Iterations = Training.iterations,
+    seed: o.Seed = Training.seed,
+    chunk: o.Chunk = CHUNK,
     threads: o.Threads = None,
     scheduler: o.Scheduler = None,
     scratch: o.Scratch = None,
@@ -64,20 +67,26 @@ def segment(
     """
     if not images and not manifest:
         raise UsageError("give a scan, a folder of scans, or a --manifest")
-    from voxopf.segment import cohort
-    from voxopf.segment.batch import Batch
-    from voxopf.segment.modelfile import load_parts
-    from voxopf.segment.pipeline import Inputs
+    from voxopf.cohort import finding
+    from voxopf.cohort.batch import Batch
+    from voxopf.segment.inputs import Inputs
 
-    settings, common = o.settings(context.params), (o.mask(mask), train, truth)
-    entries = [(Inputs(scan, *common), "") for path in images or () for scan in cohort.expand(path)]
-    entries += cohort.read_manifest(manifest, Inputs(None, *common)) if manifest else []
-    members = cohort.members(entries, output)
-    if len(members) > 1 and (shared := [str(f) for f in common if isinstance(f, Path)]):
-        console.say(f"{', '.join(shared)}: used for every scan; a --manifest can give each its own")
-    parts, others = load_parts(model) if model else None, tuple(filter(None, (model, manifest)))
-    with o.resources(context.params, output) as resources:
-        batch = Batch(members, output, settings, resources, parts, others, overwrite)
+    how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
+    settings = Settings(
+        training=how,
+        tissues=parse_tissues(tissues),
+        truth_scheme=truth_scheme,
+        probabilities=probabilities,
+        pve=pve,
+        save_corrected=save_corrected,
+        report=report,
+        format=format,
+    )
+    common = Inputs(Path(), o.mask(mask), train, truth)
+    entries = finding.find_scans(images or [], manifest, common, output)
+    job, others = _job(settings, model), tuple(filter(None, (model, manifest)))
+    with o.resources(threads, scratch or output, chunk, scheduler) as resources:
+        batch = Batch(entries, output, job, resources, others, overwrite)
         records = batch.run(_tell)
     _conclude(batch, records)
 
@@ -94,21 +103,21 @@ def bids(
         ),
     ] = None,
     model: o.Model = None,
-    mask: o.Mask = "auto",
+    mask: o.Mask = MASK,
     tissues: o.Tissues = None,
     probabilities: o.Probabilities = False,
     pve: o.Pve = False,
     save_corrected: o.SaveCorrected = False,
     report: o.Report = False,
     overwrite: o.Overwrite = False,
-    method: o.Method = "standard",
-    classifier: o.Classifier = "opf",
-    kernel: o.Kernel = "rbf",
-    z1: o.Z1 = None,
-    z2: o.Z2 = None,
-    iterations: o.Iterations = 10,
-    seed: o.Seed = 0,
-    chunk: o.Chunk = 128,
+    method: o.Method = Training.method,
+    classifier: o.Classifier = Training.classifier,
+    kernel: o.Kernel = Training.kernel,
+    z1: o.Z1 = Training.z1,
+    z2: o.Z2 = Training.z2,
+    iterations: o.Iterations = Training.iterations,
+    seed: o.Seed = Training.seed,
+    chunk: o.Chunk = CHUNK,
     threads: o.Threads = None,
     scheduler: o.Scheduler = None,
     scratch: o.Scratch = None,
@@ -122,40 +131,55 @@ def bids(
         raise UsageError(f"there is no level '{analysis_level}'; use participant")
     if context.args and not participant_label:
         raise UsageError(f"'{context.args[0]}' is one argument too many; see --help")
-    from voxopf.segment.batch import Batch
-    from voxopf.segment.bids import describe, find_members
-    from voxopf.segment.modelfile import load_parts
+    from voxopf.cohort.batch import Batch
+    from voxopf.cohort.bids import describe, find_scans
 
-    settings = o.settings(context.params, bids_order=True)
-    labels = [*(participant_label or ()), *context.args]
-    members, parts = (
-        find_members(bids_dir, out_dir, labels, o.mask(mask)),
-        load_parts(model) if model else None,
+    how = Training(method, classifier, kernel, z1=z1, z2=z2, iterations=iterations, seed=seed)
+    settings = Settings(
+        training=how,
+        tissues=parse_tissues(tissues),
+        probabilities=probabilities,
+        pve=pve,
+        save_corrected=save_corrected,
+        report=report,
+        bids_order=True,
     )
-    describe(out_dir, parts)
-    with o.resources(context.params, out_dir) as resources:
-        batch = Batch(members, out_dir, settings, resources, parts, (), overwrite)
+    labels = [*(participant_label or ()), *context.args]
+    entries, job = find_scans(bids_dir, out_dir, labels, o.mask(mask)), _job(settings, model)
+    describe(out_dir, job.model)
+    with o.resources(threads, scratch or out_dir, chunk, scheduler) as resources:
+        batch = Batch(entries, out_dir, job, resources, (), overwrite)
         records = batch.run(_tell)
     _conclude(batch, records)
 
 
-def _tell(record: dict[str, Any]) -> None:
+def _job(settings: Settings, model: Path | None) -> "Job":
+    from voxopf.model import files
+    from voxopf.outputs.identity import Job
+
+    return Job(settings, files.load(model) if model else None)
+
+
+def _tell(record: Record) -> None:
     if "error" in record:
         console.say(f"error: {record['error']}")
     elif record["status"] == "skipped":
         console.say(f"{record['name']}: skipped, as its result is already there")
 
 
-def _conclude(batch: "Batch", records: list[dict[str, Any]]) -> None:
+def _conclude(batch: "Batch", records: list[Record]) -> None:
+    from voxopf.outputs.layout import SUMMARY
+    from voxopf.segment.maps import LABELS
+
     statuses = [record["status"] for record in records]
     if statuses == ["ok"] or statuses == ["skipped"]:
         console.by_tissue(records[0])
-        console.say(f"Labels: {batch.members[0].place.map_path('dseg', batch.settings.format)}")
+        console.say(f"Labels: {batch.entries[0].paths.map(LABELS, batch.job.settings.format)}")
     elif len(records) > 1:
         console.by_scan(records)
         for note in dict.fromkeys(note for record in records for note in record.get("notes", ())):
             print(note)
         counts = ", ".join(f"{statuses.count(s)} {s}" for s in sorted(set(statuses)))
-        console.say(f"{len(records)} scans: {counts}. Summary: {batch.folder / 'summary.tsv'}")
+        console.say(f"{len(records)} scans: {counts}. Summary: {batch.folder / SUMMARY}")
     if any("error" in record for record in records):
         raise typer.Exit(1)

@@ -1,1 +1,1 @@
-"""From an image to one vector a voxel: mask, bias, noise, filters. Knows no classifier."""
+"""From a survey and a chunk to one vector a voxel."""

@@ -7,7 +7,7 @@ import nibabel as nib
 import numpy as np
 from isal import igzip
 
-from voxopf.errors import VoxopfError
+from voxopf.core.errors import VoxopfError
 from voxopf.io import names
 from voxopf.io.volume import Grid, plain_grid
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
-from voxopf.errors import UsageError, VoxopfError, one_line, optional
+from voxopf.core.errors import UsageError, VoxopfError, one_line, optional
+from voxopf.core.parallel import Progress
 from voxopf.io.images import open_volume
 from voxopf.io.scratch import Scratch, publish
-from voxopf.parallel import Progress
 
 SITE = "https://brainweb.bic.mni.mcgill.ca/cgi/brainweb1"
 CITATION = (

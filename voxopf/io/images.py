@@ -8,13 +8,16 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from isal import igzip
+from nibabel.spatialimages import SpatialImage
+from numpy.typing import ArrayLike, DTypeLike
 
-from voxopf import boxes, limits
-from voxopf.errors import UsageError, VoxopfError, one_line, optional, warn
+from voxopf.core import boxes, limits
+from voxopf.core.errors import UsageError, VoxopfError, one_line, optional, warn
 from voxopf.io import brainweb, names, nifti
-from voxopf.io.volume import Volume, plain_grid
+from voxopf.io.volume import Volume, Voxels, plain_grid
 
-Source = Any
+PathLike = str | os.PathLike[str]
+Source = PathLike | SpatialImage | tuple[Voxels, ArrayLike] | Volume
 """A path, a nibabel image, or a pair of an array and its affine."""
 
 _FORMATS = "NIfTI, Analyze, MGH, MINC, OME-Zarr or BrainWeb's raw"
@@ -31,7 +34,7 @@ def open_volume(source: Source, *, title: str = "image", scratch: Path | None = 
     try:
         if isinstance(source, Path):
             volume = _from_path(source, scratch)
-        elif isinstance(source, nib.spatialimages.SpatialImage):
+        elif isinstance(source, SpatialImage):
             volume = _from_image(source, source.get_filename() or title, scratch)
         elif isinstance(source, tuple) and len(source) == 2:
             volume = _from_array(*source, title)
@@ -78,6 +81,7 @@ def _from_path(path: Path, scratch: Path | None) -> Volume:
 
 
 def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:
+    data: Voxels
     proxy, keep = image.dataobj, None
     dtype = proxy.dtype if hasattr(proxy, "dtype") else image.get_data_dtype()
     shape = _check(image.shape, dtype, image.affine, title)
@@ -103,22 +107,24 @@ def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:
     return Volume(data, grid, title, tuple(f for f in files if f.exists()), keep)
 
 
-def _has_mat_file(image: Any) -> bool:
+def _has_mat_file(image: SpatialImage) -> bool:
     return "mat" in image.file_map and Path(image.file_map["mat"].filename or "").is_file()
 
 
-def _from_array(array: Any, affine: Any, title: str) -> Volume:
+def _from_array(array: Voxels, affine: ArrayLike, title: str) -> Volume:
     if np.shape(affine) != (4, 4) or not hasattr(array, "dtype"):
         raise UsageError(f"{title}: an array needs its 4 x 4 affine, from voxels to mm")
     shape = _check(array.shape, array.dtype, np.asarray(affine, float), title)
     return Volume(_three_axes(array, shape), plain_grid(shape, np.asarray(affine, float)), title)
 
 
-def _three_axes(array: Any, shape: tuple[int, ...]) -> Any:
-    return array if len(array.shape) == 3 else np.reshape(array, shape)
+def _three_axes(array: Voxels, shape: tuple[int, ...]) -> Voxels:
+    return array if len(array.shape) == 3 else np.reshape(array, shape)  # type: ignore[call-overload]
 
 
-def _check(shape: tuple[int, ...], dtype: Any, affine: Any, title: str) -> tuple[int, ...]:
+def _check(
+    shape: tuple[int, ...], dtype: DTypeLike, affine: np.ndarray | None, title: str
+) -> tuple[int, ...]:
     """Refuse what cannot be a scan; return the shape with three axes."""
     shape = tuple(int(n) for n in shape)
     if len(shape) < 2 or min(shape) < 1 or math.prod(shape[3:]) > 1:
@@ -136,7 +142,7 @@ def _check(shape: tuple[int, ...], dtype: Any, affine: Any, title: str) -> tuple
     return (*shape, 1)[:3]
 
 
-def describe(volume: Volume) -> dict[str, Any]:
+def describe(volume: Volume) -> dict[str, object]:
     """What ``voxopf info`` says of an image."""
     grid, ends, nonzero = volume.grid, [], 0
     for tile in boxes.tiles(boxes.whole(grid.shape), 128):

@@ -8,12 +8,12 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from voxopf import boxes, limits
-from voxopf.boxes import Box
-from voxopf.errors import VoxopfError, log
+from voxopf.core import boxes, limits
+from voxopf.core.boxes import Box
+from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.io import schemes
 from voxopf.io.images import Source, open_volume
-from voxopf.io.schemes import BACKGROUND, Scheme
+from voxopf.io.schemes import BACKGROUND, TISSUES, Scheme
 from voxopf.io.volume import Grid, Volume
 
 _SLACK = 0.1
@@ -152,3 +152,18 @@ def open_mask(source: Source, *, scratch: Path | None = None) -> LabelMap:
     if not any(_codes(volume)):
         raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")
     return LabelMap(volume, schemes.custom("mask", [("1", "mask")]), ("mask",), None)
+
+
+def renumbering(own: tuple[str, ...], common: tuple[str, ...]) -> np.ndarray:
+    """From class numbers among ``own`` names to those among ``common``; 0 stays 0."""
+    return np.array([0, *(common.index(n) + 1 if n in common else 0 for n in own)], np.uint16)
+
+
+def check_order(intensities: dict[str, float], labels: LabelMap) -> None:
+    """A scheme that was only assumed should fit a T1."""
+    medians = [intensities[name] for name in TISSUES if name in intensities]
+    if labels.assumed and any(a >= b for a, b in itertools.pairwise(medians)):
+        warn(
+            f"{labels.volume.title}: intensity does not run CSF < GM < WM, as in a T1; if its "
+            "codes are not 1 CSF, 2 GM, 3 WM, give its scheme (such as bids)"
+        )

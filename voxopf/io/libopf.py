@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from voxopf.errors import VoxopfError
+from voxopf.core.errors import VoxopfError
 
 
 def read_libopf(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:

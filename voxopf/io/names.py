@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from voxopf.errors import VoxopfError
+from voxopf.core.errors import VoxopfError
 
 _SUFFIX = re.compile(
     r"(\.(nii|ome)\.zarr|\.(zarr|nii|hdr|img|mgh|mgz|mnc|rawb|raws)(\.(gz|bz2|zst))?)$", re.I

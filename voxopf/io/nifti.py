@@ -3,17 +3,18 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import nibabel as nib
 import numpy as np
 from isal import igzip
+from nibabel.arrayproxy import ArrayProxy
 
-from voxopf import boxes, limits
-from voxopf.boxes import Box
-from voxopf.errors import VoxopfError, warn
+from voxopf.core import boxes, limits
+from voxopf.core.boxes import Box
+from voxopf.core.errors import VoxopfError, warn
 from voxopf.io.scratch import Scratch
-from voxopf.io.volume import Grid
+from voxopf.io.volume import Grid, Voxels
 
 _TO_MM = {1: 1000.0, 3: 0.001}
 """By NIfTI's unit code: metres and microns."""
@@ -26,9 +27,11 @@ _PIECE, _SLAB = 2**23, 2**27
 """The most bytes to read, and to hold for writing, at a time."""
 
 
-def nifti_grid(header: Any, shape: tuple[int, ...], affine: np.ndarray, title: str) -> Grid:
+def nifti_grid(
+    header: nib.Nifti1Header, shape: tuple[int, ...], affine: np.ndarray, title: str
+) -> Grid:
     """Keep a header's two forms and units, and nothing else of it."""
-    fresh: Any = nib.Nifti2Header() if header["sizeof_hdr"] == 540 else nib.Nifti1Header()
+    fresh = nib.Nifti2Header() if header["sizeof_hdr"] == 540 else nib.Nifti1Header()
     fresh.set_data_shape(shape)
     for field in _GEOMETRY:
         fresh[field] = header[field]
@@ -74,7 +77,7 @@ def scaled(block: np.ndarray, slope: float, inter: float) -> np.ndarray:
 
 
 def stored_array(
-    proxy: Any, shape: tuple[int, ...], scratch: Path | None
+    proxy: ArrayProxy, shape: tuple[int, ...], scratch: Path | None
 ) -> tuple[StoredArray, Scratch | None]:
     """The data behind a nibabel proxy. A gzip is inflated once: to memory, or else to scratch."""
     path, size = Path(proxy.file_like).absolute(), math.prod(shape) * proxy.dtype.itemsize
@@ -88,8 +91,8 @@ def stored_array(
     with igzip.open(path, "rb") as file:
         file.seek(proxy.offset)
         if folder is None:
-            source: Any = np.frombuffer(file.read(size), np.uint8)
-            found = source.size
+            source: Path | np.ndarray = np.frombuffer(file.read(size), np.uint8)
+            found = source.size  # type: ignore[union-attr]
         else:
             source = folder.path / "voxels"
             with source.open("wb") as copy:
@@ -102,7 +105,7 @@ def stored_array(
     return StoredArray(source, 0, *layout), folder
 
 
-def read_to_end(file: Any) -> None:
+def read_to_end(file: IO[bytes]) -> None:
     """Only there is a gzip's checksum verified."""
     while file.read(_PIECE):
         pass
@@ -112,9 +115,9 @@ def _too_short(name: str) -> str:
     return f"{name}: the header claims more data than the file holds; copy or export it again"
 
 
-def output_header(grid: Grid, dtype: np.dtype) -> Any:
+def output_header(grid: Grid, dtype: np.dtype) -> nib.Nifti1Header:
     """A fresh header on ``grid``. Unsigned integers are labels."""
-    header: Any = grid.header.copy()
+    header = grid.header.copy()
     header.set_data_dtype(dtype)
     header.set_slope_inter(1, 0)
     header.set_data_offset(header.single_vox_offset)
@@ -123,14 +126,14 @@ def output_header(grid: Grid, dtype: np.dtype) -> Any:
     return header
 
 
-def as_image(data: Any, grid: Grid, keep: Scratch | None = None) -> nib.Nifti1Image:
+def as_image(data: Voxels, grid: Grid, keep: Scratch | None = None) -> nib.Nifti1Image:
     """The image holds on to ``keep``, the folder that its data may lie in."""
     header = output_header(grid, data.dtype)
     kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
     return kind(data, header.get_best_affine(), header, {"scratch": keep})
 
 
-def write_nifti(path: Path, data: Any, grid: Grid) -> None:
+def write_nifti(path: Path, data: Voxels, grid: Grid) -> None:
     """Stream ``data``, in the file's own axis order, a slab at a time."""
     nx, ny, _ = grid.stored_shape
     fitting = max(_SLAB // (nx * ny * data.dtype.itemsize), 1)

@@ -9,9 +9,9 @@ import numpy as np
 import zarr
 from numcodecs import Blosc
 
-from voxopf import boxes
-from voxopf.boxes import Box
-from voxopf.errors import VoxopfError
+from voxopf.core import boxes
+from voxopf.core.boxes import Box
+from voxopf.core.errors import VoxopfError
 from voxopf.io import nifti
 from voxopf.io.volume import Grid, plain_grid
 
@@ -29,7 +29,7 @@ _BLOSC = Blosc("lz4", 5, Blosc.SHUFFLE)
 class ZarrArray:
     """A Zarr array seen as (x, y, z), which are its ``axes``. Its other axes have length 1."""
 
-    array: Any
+    array: zarr.Array
     axes: tuple[int, ...] = (2, 1, 0)
     slope: float = 1.0
     inter: float = 0.0
@@ -48,10 +48,10 @@ class ZarrArray:
     def dtype(self) -> np.dtype:
         return np.dtype(self.array.dtype)
 
-    def __getitem__(self, index: Any) -> np.ndarray:
-        index = nib.fileslice.canonical_slicers(index, self.shape)
-        spatial = dict(zip(self.axes, index, strict=True))
-        block = self.array[tuple(spatial.get(axis, 0) for axis in range(self.array.ndim))]
+    def __getitem__(self, index: object) -> np.ndarray:
+        slicers = nib.fileslice.canonical_slicers(index, self.shape)
+        spatial = dict(zip(self.axes, slicers, strict=True))
+        block = np.asarray(self.array[tuple(spatial.get(a, 0) for a in range(self.array.ndim))])
         kept = [axis for axis in self.axes if isinstance(spatial[axis], slice)]
         block = np.transpose(block, np.argsort(np.argsort(kept)))
         return nifti.scaled(block, self.slope, self.inter)
@@ -70,7 +70,7 @@ class ZarrArray:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(_BLOSC.encode(chunk.T))
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[boxes.whole(self.shape)], dtype)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from voxopf import limits
-from voxopf.errors import UsageError, VoxopfError
+from voxopf.core import limits
+from voxopf.core.errors import UsageError, VoxopfError
 from voxopf.io import names
 from voxopf.io.tables import format_table, read_table
 

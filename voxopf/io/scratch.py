@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-from voxopf.errors import VoxopfError
+from voxopf.core.errors import VoxopfError
 
 _PREFIX = ".voxopf-"
 

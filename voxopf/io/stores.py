@@ -3,21 +3,30 @@
 import math
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Protocol, TypeVar
 
 import numpy as np
 
-from voxopf import limits
+from voxopf.core import limits
+from voxopf.core.boxes import Box
 from voxopf.io.nifti import write_nifti
 from voxopf.io.scratch import Scratch
-from voxopf.io.volume import Grid
+from voxopf.io.volume import Grid, Voxels
 
 SUFFIXES = {"nifti": ".nii.gz", "zarr": ".nii.zarr"}
 
+Key = TypeVar("Key")
+
+
+class Store(Voxels, Protocol):
+    """A map in the file's own axis order."""
+
+    def __setitem__(self, box: Box, block: np.ndarray, /) -> None: ...
+
 
 def new_stores(
-    grid: Grid, types: dict[str, np.dtype], chunk: int, file_format: str, scratch: Path | None
-) -> tuple[dict[str, Any], Scratch | None]:
+    grid: Grid, types: dict[Key, np.dtype], chunk: int, file_format: str, scratch: Path | None
+) -> tuple[dict[Key, Store], Scratch | None]:
     """Arrays in memory for a small scan; otherwise Zarr arrays, which any worker can write."""
     size = math.prod(grid.shape) * max(len(types) / 10, 1)
     if size <= limits.IN_MEMORY_VOXELS and file_format != "zarr":
@@ -25,11 +34,14 @@ def new_stores(
     from voxopf.io.omezarr import create_zarr
 
     folder = Scratch(scratch)
-    return {k: create_zarr(folder.path / k, grid, t, chunk) for k, t in types.items()}, folder
+    return {
+        key: create_zarr(folder.path / str(number), grid, dtype, chunk)
+        for number, (key, dtype) in enumerate(types.items())
+    }, folder
 
 
-def write_store(path: Path, store: Any, grid: Grid) -> None:
+def write_store(path: Path, store: Store, grid: Grid) -> None:
     if path.suffix == ".zarr":
-        shutil.copytree(store.path, path)
+        shutil.copytree(store.path, path)  # type: ignore[attr-defined]
     else:
         write_nifti(path, store, grid)

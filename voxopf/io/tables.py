@@ -1,12 +1,14 @@
-"""Tab-separated tables, as people and spreadsheets save them."""
+"""Text files: tables as people and spreadsheets save them, and JSON."""
 
 import csv
+import hashlib
 import io
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from voxopf.errors import VoxopfError
+from voxopf.core.errors import VoxopfError
 
 _FORMULA = r"'*[=+\-@\t\r]"
 
@@ -48,3 +50,12 @@ def format_table(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -
     writer.writerow(map(cell, columns))
     writer.writerows([cell(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
+
+
+def format_json(content: object) -> str:
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"
+
+
+def digest(content: object) -> str:
+    """A checksum of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

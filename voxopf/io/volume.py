@@ -4,15 +4,30 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Protocol
 
 import nibabel as nib
 import numpy as np
 
-from voxopf import boxes
-from voxopf.boxes import Box
-from voxopf.errors import VoxopfError, one_line
-from voxopf.parallel import compute_in_task
+from voxopf.core import boxes
+from voxopf.core.boxes import Box
+from voxopf.core.errors import VoxopfError, one_line
+from voxopf.core.parallel import compute_in_task
+
+if TYPE_CHECKING:
+    from voxopf.io.scratch import Scratch
+
+
+class Voxels(Protocol):
+    """Anything with three axes that a box can index."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __getitem__(self, box: Box, /) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +89,16 @@ class Grid:
 class Volume:
     """Voxels that are read on demand.
 
-    ``data`` is anything with three axes that a box can index. ``files`` are those it came from,
-    and ``keep`` holds on to whatever must live as long as it does, such as a scratch folder.
+    ``files`` are those it came from, and ``keep`` is the scratch folder that it may lie in.
     """
 
-    data: Any
+    data: Voxels
     grid: Grid
     title: str = "image"
     files: tuple[Path, ...] = ()
-    keep: Any = None
+    keep: "Scratch | None" = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "keep": None}
 
     def raw(self, box: Box) -> np.ndarray:
@@ -92,7 +106,7 @@ class Volume:
         try:
             block = self.data[self.grid.stored_box(box)]
             if hasattr(block, "compute"):
-                block = compute_in_task(block)
+                block = compute_in_task(block)  # type: ignore[arg-type]
         except (OSError, RuntimeError, ValueError) as error:
             raise VoxopfError(f"{self.title}: cannot be read ({one_line(error)})") from error
         return self.grid.to_canonical(np.asarray(block))
@@ -101,6 +115,21 @@ class Volume:
         """The same as a fresh float32 array."""
         with np.errstate(over="ignore"):
             return self.raw(box).astype(np.float32, order="C")
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """One or more contrasts of one head, on one grid. The first channel gives the grid."""
+
+    channels: tuple[Volume, ...]
+
+    @property
+    def grid(self) -> Grid:
+        return self.channels[0].grid
+
+    @property
+    def title(self) -> str:
+        return self.channels[0].title
 
 
 def thinned(

@@ -6,7 +6,7 @@ class trails the winner by more than the cell's diagonal, the winner holds the w
 
 import numpy as np
 
-from voxopf.jit import kernel
+from voxopf.core.jit import kernel
 from voxopf.opf.search import Index
 
 _UNSEEN, _MIXED = -1, -2

@@ -1,11 +1,11 @@
 """The optimum-path forest as a scikit-learn estimator."""
 
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from voxopf.errors import UsageError, optional
+from voxopf.core.errors import UsageError, optional
 from voxopf.opf import calibration, learning
 from voxopf.opf.fitting import fit_forest
 from voxopf.opf.forest import checked
@@ -61,7 +61,7 @@ class OPFClassifier(ClassifierMixin, BaseEstimator):
         iterations: int = 10,
         calibrate: bool = False,
         z2_fraction: float = 0.5,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.learning = learning
         self.iterations = iterations
@@ -77,11 +77,14 @@ class OPFClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(self.z2_fraction, Real) or not 0 < self.z2_fraction < 1:
             raise UsageError(f"z2_fraction cannot be {self.z2_fraction!r}; it lies between 0 and 1")
 
-    def fit(self, X: Any, y: Any) -> "OPFClassifier":
+    def fit(self, X: ArrayLike, y: ArrayLike) -> "OPFClassifier":
         self._check_parameters()
-        X, y = validation.validate_data(self, X, y, dtype=np.float64)
-        multiclass.check_classification_targets(y)
-        self.classes_, y = np.unique(y, return_inverse=True)
+        samples, classes = validation.validate_data(self, X, y, dtype=np.float64)
+        multiclass.check_classification_targets(classes)
+        self.classes_, numbers = np.unique(classes, return_inverse=True)
+        return self._fit(samples, numbers)
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> "OPFClassifier":
         rng = np.random.default_rng(0)
         z1, z2 = (X, y), (X[:0], y[:0])
         if self.learning or self.calibrate:
@@ -105,15 +108,15 @@ class OPFClassifier(ClassifierMixin, BaseEstimator):
             self.temperature_ = float(np.linalg.norm(spans, axis=1).mean()) or 1.0
         return self
 
-    def _samples(self, X: Any) -> np.ndarray:
+    def _samples(self, X: ArrayLike) -> np.ndarray:
         validation.check_is_fitted(self)
         return checked(validation.validate_data(self, X, dtype=np.float64, order="C", reset=False))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         X = self._samples(X)
         return self.classes_[self._forest.predict(X)]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """One column for each of ``classes_``. The predicted class has the largest."""
         X = self._samples(X)
         evidence = self._forest.evidence(X)

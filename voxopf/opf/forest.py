@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from voxopf.errors import VoxopfError
-from voxopf.jit import kernel
+from voxopf.core.errors import VoxopfError
+from voxopf.core.jit import kernel
 from voxopf.opf.cells import Cells
 from voxopf.opf.search import Index
 from voxopf.opf.spanning import spanning_tree

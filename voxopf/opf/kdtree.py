@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxopf.jit import inline, kernel
+from voxopf.core.jit import inline, kernel
 
 DENSE_FROM = 17
 """From this many features on, boxes prune too little to pay for themselves."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voxopf.jit import kernel
+from voxopf.core.jit import kernel
 from voxopf.opf.forest import Forest, train
 from voxopf.opf.neighbours import nearest
 

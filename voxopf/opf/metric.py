@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from voxopf.jit import kernel
+from voxopf.core.jit import kernel
 
 Layers = tuple[np.ndarray, ...]
 """Float32 matrices (inputs + 1, outputs), the last row a constant; rectified in between."""

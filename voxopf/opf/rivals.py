@@ -1,15 +1,18 @@
 """scikit-learn's SVM and random forest, behind the same two methods as the optimum-path forest."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from voxopf.errors import optional
+from voxopf.core.errors import optional
 from voxopf.opf.learning import Samples, accuracy, confusion
 
-KERNELS = ("rbf", "linear", "poly")
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
 _TUNING_SAMPLES = 5000
 
 
@@ -21,7 +24,7 @@ class Rival:
     nodes: np.ndarray
     labels: np.ndarray
     n_classes: int
-    options: dict[str, Any]
+    options: Mapping[str, object]
 
     @cached_property
     def _standard(self) -> tuple[np.ndarray, float]:
@@ -29,7 +32,7 @@ class Rival:
         return self.nodes.mean(axis=0), float(np.sqrt(self.nodes.var(axis=0).sum())) or 1.0
 
     @cached_property
-    def fitted(self) -> Any:
+    def fitted(self) -> "BaseEstimator":
         if self.kind == "svm":
             estimator = optional("sklearn.svm", "the SVM").SVC(
                 kernel=self.options["kernel"],

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voxopf.jit import inline, kernel
+from voxopf.core.jit import inline, kernel
 from voxopf.opf import kdtree
 
 

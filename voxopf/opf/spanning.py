@@ -5,7 +5,7 @@ Arcs are ordered by (squared distance, lower node, higher node), so the tree is 
 
 import numpy as np
 
-from voxopf.jit import inline, kernel
+from voxopf.core.jit import inline, kernel
 from voxopf.opf import kdtree
 
 

@@ -1,19 +1,23 @@
 """What a phantom is made of: the procedural head or a label map, as fractions on any grid."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import nibabel as nib
 import numpy as np
 
-from voxopf import limits
-from voxopf.boxes import Box
-from voxopf.errors import UsageError, VoxopfError
+from voxopf.core import limits
+from voxopf.core.boxes import Box
+from voxopf.core.errors import UsageError, VoxopfError
+from voxopf.io.images import Source
 from voxopf.io.labels import open_labels
 from voxopf.io.schemes import TISSUES
 from voxopf.io.volume import Grid, plain_grid
 from voxopf.phantom.head import EXTENT, LAYERS, Head
+
+Shape = int | Sequence[int] | None
+VoxelSize = float | Sequence[float] | None
 
 MATERIALS = ("muscle", *LAYERS)
 """The last three are the tissues."""
@@ -24,7 +28,7 @@ _AROUND_THE_BRAIN = {
 }
 
 
-def _grid(extent: np.ndarray, shape: Any, voxel_size: Any, frame: np.ndarray) -> Grid:
+def _grid(extent: np.ndarray, shape: Shape, voxel_size: VoxelSize, frame: np.ndarray) -> Grid:
     """A grid about the origin of ``frame``. What is not given is chosen to cover ``extent``."""
     try:
         zooms = np.broadcast_to(np.array(1 if voxel_size is None else voxel_size, float), 3)
@@ -49,7 +53,7 @@ def _parts(counts: np.ndarray) -> np.ndarray:
 
 
 class Procedural:
-    def __init__(self, shape: Any, voxel_size: Any, rng: np.random.Generator) -> None:
+    def __init__(self, shape: Shape, voxel_size: VoxelSize, rng: np.random.Generator) -> None:
         self.grid = _grid(EXTENT, shape, voxel_size, np.eye(4))
         self._head = Head(rng)
 
@@ -68,7 +72,9 @@ class Procedural:
 class FromLabels:
     """Partial volumes come from the label map's finer grid, if it has one."""
 
-    def __init__(self, source: Any, scheme: str | None, shape: Any, voxel_size: Any) -> None:
+    def __init__(
+        self, source: Source, scheme: str | None, shape: Shape, voxel_size: VoxelSize
+    ) -> None:
         labels = open_labels(source, scheme, title="anatomy")
         if unknown := [name for name in labels.names if name not in TISSUES]:
             raise VoxopfError(

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from voxopf.errors import VoxopfError
+from voxopf.core.errors import VoxopfError
+from voxopf.core.parallel import Runner
 from voxopf.io import schemes
 from voxopf.io.scratch import Scratch, publish, refuse_to_replace
 from voxopf.io.stores import SUFFIXES, write_store
-from voxopf.parallel import Runner
 from voxopf.phantom.imaging import Phantom
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from voxopf.features.lattice import trilinear
-from voxopf.phantom.cortex import covered, waves
+from voxopf.core.coarse import trilinear
+from voxopf.model.cortex import covered, waves
 
 EXTENT = np.array([181.0, 217.0, 181.0])
 LAYERS = ("skin", "fat", "bone", "CSF", "GM", "WM")

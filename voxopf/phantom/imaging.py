@@ -1,56 +1,37 @@
 """Imaging an anatomy as a T1 scan: partial volumes, a bias field and Rician noise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import nibabel as nib
 import numpy as np
 
-from voxopf import boxes
-from voxopf.boxes import Box
-from voxopf.errors import UsageError
+from voxopf.core import boxes
+from voxopf.core.boxes import Box
+from voxopf.core.parallel import Runner, cores
+from voxopf.io.images import Source
 from voxopf.io.nifti import as_image
 from voxopf.io.schemes import TISSUES
 from voxopf.io.scratch import Scratch
-from voxopf.io.stores import new_stores
-from voxopf.parallel import Runner, cores
-from voxopf.phantom.anatomy import MATERIALS, FromLabels, Procedural
-from voxopf.phantom.cortex import rician, waves
+from voxopf.io.stores import Store, new_stores
+from voxopf.model.cortex import rician, waves
+from voxopf.options import Scanner
+from voxopf.phantom.anatomy import MATERIALS, FromLabels, Procedural, Shape, VoxelSize
 
-CONTRAST = (0.28, 0.74, 1.0)
 _OTHER_SIGNALS = {"muscle": 0.55, "skin": 0.8, "fat": 1.45, "bone": 0.1}
 _WHITE = 1000
 _TILE = 64
 """Each tile has its own stream of noise, so the image does not depend on the threads."""
 
 
-@dataclass(frozen=True)
-class Scanner:
-    """``noise`` and ``bias`` are percentages, as BrainWeb defines them."""
-
-    noise: float = 3.0
-    bias: float = 20.0
-    contrast: Sequence[float] = CONTRAST
-    stripped: bool = False
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if not (0 <= self.noise <= 100 and 0 <= self.bias <= 150 and self.seed >= 0):
-            raise UsageError("noise runs from 0 to 100 %, bias from 0 to 150 %, and seeds from 0")
-        if len(self.contrast) != 3 or not all(0 <= signal <= 4 for signal in self.contrast):
-            raise UsageError("contrast takes the signals of CSF, GM and WM, each from 0 to 4")
-
-
 class Phantom:
     def __init__(
         self,
         scanner: Scanner,
-        shape: Any = None,
-        voxel_size: Any = None,
-        anatomy: Any = None,
+        shape: Shape = None,
+        voxel_size: VoxelSize = None,
+        anatomy: Source | None = None,
         label_scheme: str | None = None,
     ) -> None:
         self._scanner = scanner
@@ -94,7 +75,7 @@ class Phantom:
         fractions: bool = False,
         file_format: str = "nifti",
         scratch: Path | None = None,
-    ) -> tuple[dict[str, Any], Scratch | None]:
+    ) -> tuple[dict[str, Store], Scratch | None]:
         types: dict[str, np.dtype] = {"T1w": np.dtype("i2"), "dseg": np.dtype("u1")}
         types |= {f"label-{name}_pve": np.dtype("f4") for name in TISSUES if fractions}
         stores, folder = new_stores(self.grid, types, _TILE, file_format, scratch)
@@ -102,7 +83,7 @@ class Phantom:
         runner.map("Imaging", partial(self._fill, stores), tiles)
         return stores, folder
 
-    def _fill(self, stores: dict[str, Any], box: Box) -> None:
+    def _fill(self, stores: dict[str, Store], box: Box) -> None:
         maps = self.maps(box)
         for key, store in stores.items():
             store[box] = maps[key]
@@ -112,12 +93,12 @@ def make_phantom(
     *,
     shape: int | Sequence[int] | None = None,
     voxel_size: float | Sequence[float] | None = None,
-    noise: float = 3.0,
-    bias: float = 20.0,
-    contrast: Sequence[float] = CONTRAST,
+    noise: float = Scanner.noise,
+    bias: float = Scanner.bias,
+    contrast: Sequence[float] = Scanner.contrast,
     stripped: bool = False,
-    seed: int = 0,
-    anatomy: Any = None,
+    seed: int = Scanner.seed,
+    anatomy: Source | None = None,
     label_scheme: str | None = None,
 ) -> tuple[nib.Nifti1Image, nib.Nifti1Image]:
     """A simulated T1 scan of a head, and its truth (1 CSF, 2 GM, 3 WM).

@@ -1,9 +1,8 @@
 """Matplotlib without pyplot: no window, no global state."""
 
 import io
-from typing import Any
 
-from voxopf.errors import optional
+from voxopf.core.errors import optional
 
 optional("matplotlib", "drawing")
 
@@ -14,8 +13,8 @@ from matplotlib.patches import Patch  # noqa: E402
 class Canvas(Figure):
     """A figure that shows itself in a notebook, whether or not a backend is set up."""
 
-    def __init__(self, width: float = 8, height: float = 4, **options: Any) -> None:
-        super().__init__(**{"figsize": (width, height), "layout": "constrained", **options})
+    def __init__(self, width: float = 8, height: float = 4, **options: object) -> None:
+        super().__init__(**{"figsize": (width, height), "layout": "constrained", **options})  # type: ignore[arg-type]
 
     def key(self, colours: dict[str, str]) -> None:
         """A legend along the bottom. Users' names stay text."""

@@ -1,10 +1,8 @@
 """Charts: intensities by tissue, learning curves, and the feature space."""
 
-from typing import Any
-
 import numpy as np
 
-from voxopf.errors import UsageError
+from voxopf.core.errors import UsageError
 from voxopf.io import schemes
 from voxopf.quality.canvas import Canvas
 from voxopf.quality.view import View
@@ -52,13 +50,14 @@ def feature_space(
 ) -> Canvas:
     """The first two features of the training samples."""
     canvas, colours = Canvas(6.5, 5), schemes.colours(names)
-    axes: Any = canvas.subplots()
+    axes = canvas.subplots()
+    x, y = nodes[:, 0], nodes[:, 1]
     palette = np.array(list(colours.values()))
     shown = np.random.default_rng(0).permutation(len(nodes))[:10_000]
-    axes.scatter(*nodes[shown, :2].T, c=palette[labels[shown]], s=5, linewidths=0)
+    axes.scatter(x[shown], y[shown], c=palette[labels[shown]], s=5, linewidths=0)
     if len(prototypes):
-        rings = {"edgecolors": "black", "linewidths": 0.6, "label": "prototypes"}
-        axes.scatter(*nodes[prototypes, :2].T, c=palette[labels[prototypes]], s=16, **rings)
+        rings: dict = {"edgecolors": "black", "linewidths": 0.6, "label": "prototypes"}
+        axes.scatter(x[prototypes], y[prototypes], c=palette[labels[prototypes]], s=16, **rings)
         axes.legend(frameon=False)
     axes.set(xlabel=titles[0], ylabel=titles[1])
     canvas.key(colours)

@@ -3,15 +3,16 @@
 import base64
 import threading
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
 
-from voxopf.errors import optional
+from voxopf.core.errors import optional
 from voxopf.quality import plots, slices
 from voxopf.quality.canvas import Canvas
 from voxopf.quality.view import View
+from voxopf.segment.record import Record
 
 _jinja = optional("jinja2", "a report")
 _TEMPLATES = _jinja.Environment(
@@ -29,12 +30,12 @@ def _picture(draw: Callable[[View], Canvas], view: View) -> str:
         return "data:image/png;base64," + base64.b64encode(draw(view)._repr_png_()).decode()
 
 
-def card(view: View, record: dict[str, Any]) -> str:
+def card(view: View, record: Record) -> str:
     picture = _picture(slices.overlay, view)
     return _TEMPLATES.get_template("card.html").render(record=record, picture=picture)
 
 
-def page(name: str, view: View, record: dict[str, Any]) -> str:
+def page(name: str, view: View, record: Record) -> str:
     drawings = {
         "Labels": slices.overlay,
         "Mask": slices.mask_outline,
@@ -47,15 +48,15 @@ def page(name: str, view: View, record: dict[str, Any]) -> str:
     return _TEMPLATES.get_template("page.html").render(name=name, record=record, pictures=pictures)
 
 
-def _measures(record: dict[str, Any]) -> dict[str, tuple[float, float]]:
+def _measures(record: Record) -> dict[str, tuple[float, float]]:
     """What is compared across scans: each value, and the least spread that it is judged by."""
     total = sum(record["volumes_ml"].values())
     found = {"total mL": (total, 0.03 * total)}
     for name, volume in record["volumes_ml"].items():
         found[f"{name} %"] = (100 * volume / (total or 1), 1.0)
     found["noise %"] = (100 * record["survey"]["noise"], 0.3)
-    if record.get("mean_dice") is not None:
-        found["mean Dice"] = (record["mean_dice"], 0.005)
+    if (dice := record.get("mean_dice")) is not None:
+        found["mean Dice"] = (dice, 0.005)
     return found
 
 
@@ -72,13 +73,16 @@ def outliers(measures: list[dict[str, tuple[float, float]]]) -> list[list[str]]:
     return flags
 
 
-def index(records: list[dict[str, Any]]) -> str:
-    measures = [_measures(record) if record["status"] == "ok" else {} for record in records]
+def index(records: dict[Path, Record]) -> str:
+    measures = [
+        _measures(record) if record["status"] == "ok" else {} for record in records.values()
+    ]
     rows = []
-    for record, measured, flags in zip(records, measures, outliers(measures), strict=True):
-        file = f"{record['name']}_report.html"
-        link = quote(f"{record['folder']}/{file}", errors="surrogateescape")
-        link = link if file in record.get("outputs", ()) else ""
+    for (report, record), measured, flags in zip(
+        records.items(), measures, outliers(measures), strict=True
+    ):
+        link = quote(f"{report.parent.as_posix()}/{report.name}", errors="surrogateescape")
+        link = link if report.name in record.get("outputs", ()) else ""
         rows.append({"record": record, "measures": measured, "flags": flags, "link": link})
     columns = dict.fromkeys(name for measured in measures for name in measured)
     return _TEMPLATES.get_template("index.html").render(rows=rows, columns=columns)

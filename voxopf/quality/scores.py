@@ -1,12 +1,11 @@
 """Overlap between two label maps. Tissues are matched by name, never by code."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 
-from voxopf import boxes
-from voxopf.io.labels import LabelMap
+from voxopf.core import boxes
+from voxopf.io.labels import LabelMap, renumbering
 from voxopf.io.schemes import BACKGROUND
 from voxopf.opf.learning import accuracy, confusion
 
@@ -42,18 +41,13 @@ class Scores:
     hd95_mm: ByTissue | None = None
     mean_surface_mm: ByTissue | None = None
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, object]:
         """What ``voxopf evaluate --json`` prints."""
         return {
             key: value
             for key, value in asdict(self).items()
             if value is not None or key in ("mean_dice", "accuracy")
         }
-
-
-def renumbering(own: tuple[str, ...], common: tuple[str, ...]) -> np.ndarray:
-    """From class numbers among ``own`` names to those among ``common``; 0 stays 0."""
-    return np.array([0, *(common.index(n) + 1 if n in common else 0 for n in own)], np.uint16)
 
 
 def from_counts(counts: np.ndarray, names: tuple[str, ...], voxel_ml: float) -> Scores:

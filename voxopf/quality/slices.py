@@ -1,14 +1,18 @@
 """Pictures of a result's slices: true proportions, the subject's left on the left."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from voxopf import boxes
+from voxopf.core import boxes
 from voxopf.io import schemes
 from voxopf.quality.canvas import Canvas
 from voxopf.quality.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.image import AxesImage
 
 _SIDES = ("PA", "LR", "LR")
 _ERRORS = {"wrong tissue": "#d55e00", "missed": "#56b4e9", "not in the truth": "#f0e442"}
@@ -17,13 +21,15 @@ Plane = tuple[int, int]
 """An axis, and an index along it."""
 
 
-def _show(axes: Any, view: View, values: np.ndarray, plane: Plane, **style: Any) -> Any:
+def _show(axes: "Axes", view: View, values: np.ndarray, plane: Plane, **style: Any) -> "AxesImage":
     width, height = np.delete(view.zooms * view.image.shape, plane[0])
     picture = values.take(plane[1], plane[0]).T
     return axes.imshow(picture, origin="lower", extent=(0, width, 0, height), **style)
 
 
-def _panels(canvas: Canvas, view: View, planes: list[Plane], rows: int = 1) -> Iterator[Any]:
+def _panels(
+    canvas: Canvas, view: View, planes: list[Plane], rows: int = 1
+) -> Iterator[tuple["Axes", Plane]]:
     """For each plane, axes that show the scan."""
     extent, columns = view.zooms * view.image.shape, len(planes) // rows
     aspects = [np.divide(*np.delete(extent, axis)).clip(0.2, 5) for axis, _ in planes[:columns]]

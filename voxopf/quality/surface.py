@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from voxopf import boxes
+from voxopf.core import boxes
 from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Grid
 

@@ -1,16 +1,15 @@
 """A result reduced to what pictures need, whatever the size of the scan."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from voxopf import boxes
-from voxopf.features.lattice import trilinear
-from voxopf.features.survey import Survey
-from voxopf.io.labels import LabelMap
+from voxopf.core import boxes
+from voxopf.core.coarse import trilinear
+from voxopf.io.labels import renumbering
 from voxopf.io.volume import thinned
-from voxopf.quality.scores import renumbering
+from voxopf.segment.maps import LABELS, MASK, MapKey
+from voxopf.segment.segmentation import Segmentation
 
 _MOST = 256
 
@@ -35,20 +34,13 @@ class View:
         return [int(s.start + f * (s.stop - s.start)) for s, f in zip(box, shares, strict=True)]
 
 
-def reduced_view(
-    survey: Survey,
-    stores: dict[str, Any],
-    codes: dict[str, int],
-    truth: LabelMap | None,
-    names: tuple[str, ...],
-) -> View:
-    grid, lattice = survey.volume.grid, survey.lattice
+def of_segmentation(result: Segmentation) -> View:
+    grid, contrast = result.maps.grid, result.survey.first
+    codes, truth, names = result.plan.written, result.truth, result.totals.names
     step = -(-np.array(grid.shape) // _MOST)
 
-    def stored(key: str) -> np.ndarray:
-        return thinned(
-            lambda b: grid.to_canonical(stores[key][grid.stored_box(b)]), grid.shape, step
-        )
+    def stored(key: MapKey) -> np.ndarray:
+        return thinned(lambda box: result.maps.read(key, box), grid.shape, step)
 
     numbers = np.zeros(max(codes.values()) + 1, np.uint16)
     numbers[list(codes.values())] = [names.index(name) + 1 for name in codes]
@@ -57,10 +49,10 @@ def reduced_view(
         true = renumbering(truth.names, names)[thinned(truth.classes, grid.shape, step)]
     voxels = [np.arange(0, n, s) for n, s in zip(grid.shape, step, strict=True)]
     return View(
-        image=np.nan_to_num(thinned(survey.volume.read, grid.shape, step), posinf=0, neginf=0),
-        mask=stored("mask") > 0,
-        bias=trilinear(survey.bias, lattice.places(voxels)),
-        classes=numbers[stored("dseg")],
+        image=np.nan_to_num(thinned(contrast.volume.read, grid.shape, step), posinf=0, neginf=0),
+        mask=stored(MASK) > 0,
+        bias=trilinear(contrast.bias, contrast.grid.places(voxels)),
+        classes=numbers[stored(LABELS)],
         truth=true,
         names=names,
         zooms=grid.zooms * step,

@@ -1,1 +1,1 @@
-"""The job: sampling, training, the model, the Dask graph, batches."""
+"""One scan: preparing it, predicting its chunks, and the maps that result."""

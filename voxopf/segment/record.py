@@ -1,59 +1,45 @@
-"""The content of ``NAME_dseg.json``: settings, volumes and scores."""
+"""The content of ``NAME_dseg.json``: the one source of the tables and the reports."""
 
-import sys
-from dataclasses import asdict
-from typing import Any
+from typing import TypedDict
 
-import numpy as np
-
-from voxopf import __version__
-from voxopf.quality import scores
-from voxopf.segment.chunks import Segmenter, Tally
-
-_TRAINED_ON = (
-    "This scan was also trained on: Dice covers the training voxels, unseen Dice leaves them out."
-)
+ByClass = dict[str, float]
+ScoreByClass = dict[str, float | None]
 
 
-def make_record(segmenter: Segmenter, mask_kind: str, tallies: list[Tally]) -> dict[str, Any]:
-    found, parts, settings = segmenter.survey, segmenter.parts, segmenter.settings
-    voxel_ml = found.volume.grid.voxel_ml
-    size = len(segmenter.scored) + 1
-    counts, seen = totals = np.zeros((2, size, size), np.int64)
-    for tally in tallies:
-        totals[tally.cells] += tally.counts
-    scored = scores.from_counts(counts, segmenter.scored, voxel_ml)
-    described = asdict(settings)
-    del described["training"]
-    described |= {**asdict(parts.training), "mask": mask_kind}
-    libraries = ("numpy", "scipy", "numba", "nibabel", "dask")
-    record: dict[str, Any] = {
-        "input": found.volume.title,
-        "volumes_ml": {name: scored.volumes_ml[name] for name in segmenter.written},
-        "mask": "truth" if mask_kind == "truth" else found.mask_kind,
-        "trained_on_this_scan": segmenter.seen is not None,
-        "survey": {
-            "tissue_means": found.means.tolist(),
-            "noise": found.noise,
-            "bias_range": np.percentile(found.bias[found.share > 0], [1, 99]).tolist(),
-            "not_finite_voxels": int(found.not_finite),
-        },
-        "learning_curve": list(parts.curve),
-        "settings": described,
-        "versions": {"voxopf": __version__}
-        | {n: sys.modules[n].__version__ for n in libraries if n in sys.modules},
-    }
-    if settings.pve:
-        sums = np.sum([tally.fractions for tally in tallies], axis=0) * voxel_ml
-        record["pve_volumes_ml"] = dict(zip(segmenter.pve_maps, sums.tolist(), strict=True))
-    if settings.probabilities:
-        record["temperature"], record["calibration_error"] = parts.calibration
-    if segmenter.truth is not None:
-        record |= {"dice": scored.dice, "mean_dice": scored.mean_dice, "accuracy": scored.accuracy}
-        if segmenter.seen is not None:
-            unseen = scores.from_counts(counts - seen, segmenter.scored, voxel_ml)
-            any_left = (counts - seen)[1:, 1:].any()
-            record["dice_unseen"] = unseen.dice if any_left else dict.fromkeys(unseen.dice)
-    record["notes"] = [_TRAINED_ON] if "dice_unseen" in record else []
-    record["notes"] += ["The mask was taken from the truth."] if record["mask"] == "truth" else []
-    return record
+class SurveyRecord(TypedDict, total=False):
+    tissue_means: list[float]
+    noise: float
+    bias_range: list[float]
+    not_finite_voxels: int
+
+
+class Record(TypedDict, total=False):
+    """A key is missing where it does not apply, or where an earlier release wrote the file."""
+
+    name: str
+    status: str
+    error: str
+    input: str
+    volumes_ml: ByClass
+    pve_volumes_ml: ByClass
+    mask: str
+    trained_on_this_scan: bool
+    survey: SurveyRecord
+    learning_curve: list[float]
+    settings: dict[str, object]
+    versions: dict[str, str]
+    temperature: float
+    calibration_error: float
+    dice: ScoreByClass
+    dice_unseen: ScoreByClass
+    mean_dice: float | None
+    accuracy: float | None
+    notes: list[str]
+    warnings: list[str]
+    timings_s: dict[str, float]
+    # Added when the result is written. See voxopf.outputs.identity.
+    fingerprint: str | None
+    algorithm: str
+    source: str | None
+    outputs: list[str]
+    output_bytes: list[int | None]

@@ -1,0 +1,84 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import voxels
+
+import voxopf
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def altered(source, target, **changes):
+    with np.load(source) as arrays:
+        np.savez(target, **{**arrays, **changes})
+    return target
+
+
+@pytest.mark.parametrize(
+    ("scan_file", "name"),
+    [("scan", name) for name in ("paper", "standard", "context", "svm", "forest")]
+    + [("head", name) for name in ("paper", "standard", "context")],
+)
+def test_format_1_still_gives_its_labels(scan_file, name, tmp_path):
+    """Also once saved in today's format. The rivals follow scikit-learn's version."""
+    model = voxopf.load_model(FIXTURES / f"format1/{'head_' * (scan_file == 'head')}{name}.npz")
+    model.save(tmp_path / "again.npz")
+    assert model.classes == {"CSF": 1, "GM": 2, "WM": 3}
+    with np.load(FIXTURES / f"format1/{scan_file}.npz") as scan:
+        for given in (model, tmp_path / "again.npz"):
+            labels = voxels(
+                voxopf.segment_volume(scan["image"], scan["affine"], model=given).labels
+            )
+            unlike = np.count_nonzero(labels != scan[name]) / np.count_nonzero(scan[name])
+            assert unlike <= (0.01 if name in ("svm", "forest") else 1e-4)
+
+
+def test_no_constant_is_left_to_a_default(model_path, tmp_path):
+    for part in ("survey", "features"):
+        stored = json.loads(str(np.load(model_path)["meta"]))["recipe"][part]
+        for key in stored if part == "survey" else stored[0]:
+            meta = json.loads(str(np.load(model_path)["meta"]))
+            del (meta["recipe"][part] if part == "survey" else meta["recipe"][part][0])[key]
+            with pytest.raises(voxopf.VoxopfError, match=key):
+                voxopf.load_model(altered(model_path, tmp_path / "m.npz", meta=json.dumps(meta)))
+
+
+def test_foreign_and_later_files_are_refused(model_path, refused, scan):
+    meta = json.loads(str(np.load(model_path)["meta"]))
+    altered(model_path, "later.npz", meta=json.dumps(meta | {"format_version": 3}))
+    altered(model_path, "pickle.npz", nodes=np.array([{}], object))
+    np.savez("foreign.npz", weights=np.ones(3))
+    with zipfile.ZipFile("huge.npz", "w") as archive, archive.open("nodes.npy", "w") as file:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (10**12, 3)}
+        np.lib.format.write_array_header_1_0(file, header)
+    assert "later version" in refused("info", "later.npz")
+    for name in ("pickle.npz", "foreign.npz", "huge.npz", scan.path):
+        assert "not a voxopf model" in refused("segment", scan.path, "--model", name, "-o", "out")
+
+
+def test_a_file_cut_short_is_refused(model_path, tmp_path, rng):
+    content = model_path.read_bytes()
+    for length in (0, len(content) - 1, *rng.integers(0, len(content), 20)):
+        (tmp_path / "cut.npz").write_bytes(content[:length])
+        with pytest.raises(voxopf.VoxopfError, match="damaged"):
+            voxopf.load_model(tmp_path / "cut.npz")
+
+
+@pytest.mark.parametrize("key", ["nodes", "labels", "squared_costs", "predecessors", "seen0"])
+def test_altered_arrays_are_refused_or_safe(model_path, tmp_path, scan, rng, key):
+    array = np.load(model_path)[key]
+    spots = rng.random(array.shape) < 0.1
+    wrong = [array[None], *(np.where(spots, value, array) for value in (1e300, np.nan, np.inf))]
+    wrong += [array[:-1], array[:0]] * (key != "seen0")
+    wrong += [np.where(spots, -2, array)] * (key != "nodes")
+    wrong += [np.where(spots, 10**9, array)] * (key in ("labels", "predecessors"))
+    for changed in wrong:
+        with pytest.raises(voxopf.VoxopfError, match="bad array"):
+            voxopf.load_model(altered(model_path, tmp_path / "m.npz", **{key: changed}))
+    for changed in (array[::-1], 0 * array):
+        model = altered(model_path, tmp_path / "m.npz", **{key: changed})
+        result = voxopf.segment_volume(scan.path, model=model, probabilities=True)
+        assert np.array_equal(voxels(result.labels) > 0, scan.truth > 0)

@@ -1,0 +1,158 @@
+"""Each image kernel against its slow, obvious twin."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from voxopf.core import coarse, morphology
+from voxopf.core.parallel import Runner
+from voxopf.features import filters
+from voxopf.io.images import open_volume
+from voxopf.opf import metric
+from voxopf.segment import fractions
+from voxopf.survey import reduction, watershed
+from voxopf.survey.masks import NonZero
+
+
+@pytest.fixture(params=range(4))
+def rng(request):
+    return np.random.default_rng(request.param)
+
+
+def holey(rng):
+    values = rng.random((5, 6, 21), np.float32)
+    values[rng.random(values.shape) < 0.2] = values[2, 2] = filters.OUTSIDE
+    return values
+
+
+def test_weighted_mean(rng):
+    values, weights = holey(rng), rng.random(27)
+    guide = np.where(values == filters.OUTSIDE, values, rng.random(values.shape, np.float32))
+    found = filters.weighted_mean(values, guide, weights, 0.6)
+    for x, y, z in np.ndindex(found.shape):
+        near = np.s_[x : x + 3, y : y + 3, z : z + 3]
+        seen, centre = values[near].ravel() != filters.OUTSIDE, guide[near][1, 1, 1]
+        like = weights * (1 - ((guide[near].ravel() - centre) / 0.6) ** 2).clip(0) ** 4
+        if seen[13]:
+            expected = np.average(values[near].ravel()[seen], weights=like[seen])
+            assert found[x, y, z] == pytest.approx(expected, abs=1e-5)
+        else:
+            assert found[x, y, z] == filters.OUTSIDE
+
+
+def test_extremes(rng):
+    values, reach = holey(rng), rng.random(3)
+    inside = values[1:-1, 1:-1, 1:-1] != filters.OUTSIDE
+    expected = []
+    for place in np.argwhere(inside) + 1:
+        seen = [centre := values[tuple(place)]]
+        for axis, side in itertools.product(range(3), (-1, 1)):
+            other = values[tuple(place + side * np.eye(3, dtype=int)[axis])]
+            seen += [centre + reach[axis] * (other - centre)] if other != filters.OUTSIDE else []
+        expected.append([centre, min(seen), max(seen)])
+    assert np.allclose(filters.extremes(values, inside, reach), expected, atol=1e-6)
+
+
+def test_interpolation(rng):
+    field = rng.random((4, 1 + rng.integers(5), 6), np.float32)
+    places = [np.sort([0, *rng.uniform(0, n - 1, 7), n - 1]) for n in field.shape]
+    points = np.array(np.meshgrid(*places, indexing="ij"))
+    expected = ndimage.map_coordinates(field, points, order=1, mode="nearest")
+    assert np.allclose(coarse.trilinear(field, places), expected, atol=1e-6)
+    points = rng.uniform(-2, 7, (50, 3))
+    expected = ndimage.map_coordinates(field, points.T, order=1, mode="nearest")
+    assert np.allclose(coarse.sample(field[..., None], points)[:, 0], expected, atol=1e-6)
+
+
+def test_reduction(rng):
+    values = rng.integers(0, 4, (9, 7, 140)).astype(float)
+    step = rng.integers(1, 4, 3)
+    cells = coarse.CoarseGrid(
+        np.ones(3, int), step, tuple(-((1 - np.array(values.shape)) // step)), step
+    )
+    means, shares = reduction.reduce(open_volume((values, np.eye(4))), NonZero(), cells, Runner())
+    for cell in np.ndindex(cells.shape):
+        block = values[
+            tuple(slice(1 + c * s, 1 + c * s + s) for c, s in zip(cell, step, strict=True))
+        ]
+        assert shares[cell] == pytest.approx(np.count_nonzero(block) / step.prod())
+        assert means[cell] == pytest.approx(block.sum() / max(np.count_nonzero(block), 1))
+
+
+def test_distance(rng):
+    targets, spacing = rng.random((9, 12, 7)) < 0.01, rng.uniform(0.7, 3, 3)
+    expected = ndimage.distance_transform_edt(~targets, spacing)
+    found = np.sqrt(morphology.squared_distance(targets, spacing, 6.0))
+    assert np.allclose(found.clip(max=6), expected.clip(max=6), atol=1e-4)
+
+
+def test_components(rng):
+    mask = (rng.random((9, 12, 7)) < 0.35).T
+    assert np.array_equal(morphology.components(mask), ndimage.label(mask)[0])
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("symmetric", "reflect"), ("constant", "constant")])
+def test_blur(rng, ours, theirs):
+    values, spacing = rng.random((9, 2, 17)), rng.uniform(0.7, 3, 3)
+    expected = ndimage.gaussian_filter(values, 3 / spacing, mode=theirs, truncate=3)
+    assert np.allclose(morphology.blur(values, spacing, 3, ours), expected, atol=1e-6)
+
+
+def test_watershed(rng):
+    relief = rng.random((5, 6, 7), np.float32)
+    domain, inside, suspect = (rng.random(relief.shape) < share for share in (0.8, 0.03, 0.1))
+    sides, flooded = np.zeros(relief.shape, int), np.zeros(relief.shape, bool)
+    for cell in sorted(map(tuple, np.argwhere(domain)), key=lambda cell: -relief[cell]):
+        flooded[cell] = True
+        alone = np.zeros_like(flooded)
+        alone[cell] = True
+        decided = ndimage.binary_dilation(alone) & (sides > 0)
+        side = sides[decided][relief[decided].argmax()] if decided.any() else 2 * suspect[cell]
+        basins, _ = ndimage.label(flooded & (sides == 0))
+        sides[basins == basins[cell]] = 1 if inside[cell] else side
+    assert np.array_equal(watershed.watershed(relief, domain, inside, suspect), sides)
+
+
+def test_embedding(rng):
+    samples = rng.normal(size=(40, 5))
+    first, second = (rng.normal(size=shape).astype(np.float32) for shape in ((6, 9), (10, 2)))
+    expected = (samples @ first[:-1] + first[-1]).clip(0) @ second[:-1] + second[-1]
+    assert np.allclose(metric.embed(samples, (first, second)), expected, atol=1e-4)
+
+
+def test_the_metrics_gradient(rng):
+    layers = [rng.normal(size=shape) for shape in ((5, 6), (7, 3), (4, 3))]
+    batch, labels = rng.normal(size=(9, 4)), rng.integers(3, size=9)
+
+    def loss():
+        hidden = (batch @ layers[0][:-1] + layers[0][-1]).clip(0)
+        logits = (hidden @ layers[1][:-1] + layers[1][-1]) @ layers[2][:-1] + layers[2][-1]
+        return (np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(9), labels]).sum()
+
+    for layer, slope in zip(layers, metric._slopes(layers, batch, labels), strict=True):
+        for place in np.ndindex(layer.shape):
+            before = loss()
+            layer[place] += 1e-6
+            assert (loss() - before) / 1e-6 == pytest.approx(slope[place], abs=1e-2, rel=1e-3)
+            layer[place] -= 1e-6
+
+
+def test_fractions(rng):
+    tissues, image = rng.integers(4, size=(5, 6, 7)), rng.random((5, 6, 7), np.float32)
+    means, borders = rng.permutation([0.2, 0.6, 1]), rng.random((3, 3))
+    found = fractions.mix(tissues, image, means, borders)
+    faces = ndimage.generate_binary_structure(3, 1)
+    for x, y, z in np.ndindex(found.shape[1:]):
+        near, expected = np.s_[x : x + 3, y : y + 3, z : z + 3], np.zeros(4)
+        own, value = tissues[near][1, 1, 1], image[near][1, 1, 1]
+        if own < 3:
+            parts = [
+                (0.5 + (value - borders[own, other]) / (means[other] - means[own]), other)
+                for other in {*tissues[near][faces]} - {own, 3}
+            ]
+            part, other = max(parts, default=(0, 3))
+            expected[other] = np.clip(part, 0, 0.499)
+            expected[own] = 1 - expected[other]
+        assert found[:, x, y, z] == pytest.approx(expected[:3], abs=1e-6)

@@ -1,0 +1,15 @@
+from .api.functions import evaluate as evaluate
+from .api.functions import segment_lazy as segment_lazy
+from .api.functions import segment_volume as segment_volume
+from .api.functions import train as train
+from .api.model import Model as Model
+from .api.model import load_model as load_model
+from .api.result import Result as Result
+from .core.errors import VoxopfError as VoxopfError
+from .core.errors import VoxopfWarning as VoxopfWarning
+from .io.libopf import read_libopf as read_libopf
+from .opf.estimator import OPFClassifier as OPFClassifier
+from .phantom.imaging import make_phantom as make_phantom
+from .quality.scores import Scores as Scores
+
+__version__: str

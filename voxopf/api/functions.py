@@ -1,0 +1,229 @@
+"""The public functions. Options are keyword-only, and named like the command line's flags."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from voxopf.api import arguments
+from voxopf.api.arguments import Image
+from voxopf.api.model import Model
+from voxopf.api.result import Result
+from voxopf.core import boxes
+from voxopf.io.images import PathLike, Source
+from voxopf.io.labels import open_labels
+from voxopf.options import CHUNK, MASK, Settings, Training, parse_tissues, select
+from voxopf.quality import scores
+from voxopf.quality.scores import Scores
+from voxopf.segment import pipeline
+from voxopf.segment.inputs import paired
+from voxopf.segment.maps import LABELS
+
+if TYPE_CHECKING:
+    import dask.array
+
+
+def segment_volume(
+    image: Image,
+    affine: ArrayLike | None = None,
+    *,
+    model: Model | PathLike | None = None,
+    train: Image | None = None,
+    truth: Image | None = None,
+    mask: Image = MASK,
+    tissues: str | Sequence[str] | None = None,
+    probabilities: bool = False,
+    pve: bool = False,
+    save_corrected: bool = False,
+    report: bool = False,
+    format: str = Settings.format,
+    truth_scheme: str | None = None,
+    chunk: int = CHUNK,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    scratch: PathLike | None = None,
+    method: str = Training.method,
+    classifier: str = Training.classifier,
+    kernel: str = Training.kernel,
+    zero_label: str = Training.zero_label,
+    z1: int | None = Training.z1,
+    z2: int | None = Training.z2,
+    iterations: int = Training.iterations,
+    seed: int = Training.seed,
+    label_scheme: str | None = Training.label_scheme,
+) -> Result:
+    """Label each voxel of a T1 scan.
+
+    Parameters
+    ----------
+    image
+        A path, a nibabel image, or an array (NumPy, Dask or Zarr) with its ``affine``.
+    model, train
+        A model or its file, or labels drawn on this scan. With neither, no labels are needed.
+    truth
+        Labels to score against. They never influence the result, unless ``mask="truth"``.
+    mask
+        "auto", "nonzero", "extract", "truth", "none", or an image.
+    tissues
+        Write and score only these, as in ``"gm,wm"``.
+    probabilities, pve, save_corrected
+        Also make these maps.
+    report, format
+        What :meth:`Result.save` writes: an HTML report; "nifti" or "zarr".
+    chunk, threads, scheduler, scratch
+        How it runs, which never changes a label. An active ``distributed.Client`` is used, and
+        its workers must then be able to reach ``scratch``, the folder for large volumes' files.
+    method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme
+        As for :func:`train`.
+    """
+    how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
+    settings = Settings(
+        how,
+        parse_tissues(tissues),
+        truth_scheme,
+        probabilities,
+        pve,
+        save_corrected,
+        report,
+        format,
+    )
+    with arguments.resources(chunk, threads, scheduler, scratch) as resources:
+        inputs = arguments.inputs(resources, image, affine, mask, train, truth)
+        return Result(pipeline.segment(inputs, arguments.fitted(model), settings, resources))
+
+
+def segment_lazy(
+    image: Image,
+    affine: ArrayLike | None = None,
+    *,
+    model: Model | PathLike | None = None,
+    train: Image | None = None,
+    mask: Image = MASK,
+    tissues: str | Sequence[str] | None = None,
+    chunk: int = CHUNK,
+    threads: int | None = None,
+    scratch: PathLike | None = None,
+    method: str = Training.method,
+    classifier: str = Training.classifier,
+    kernel: str = Training.kernel,
+    zero_label: str = Training.zero_label,
+    z1: int | None = Training.z1,
+    z2: int | None = Training.z2,
+    iterations: int = Training.iterations,
+    seed: int = Training.seed,
+    label_scheme: str | None = Training.label_scheme,
+) -> "dask.array.Array":
+    """The label map as a lazy Dask array, in the input's axis order.
+
+    The survey and any training run now; a chunk is classified when it is computed. The parameters
+    are those of :func:`segment_volume`.
+    """
+    import dask
+    import dask.array
+
+    how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
+    settings = Settings(how, parse_tissues(tissues))
+    with arguments.resources(chunk, threads, None, scratch) as resources:
+        inputs = arguments.inputs(resources, image, affine, mask, train)
+        fitted = arguments.fitted(model)
+        predictor = pipeline.prepare(inputs, fitted, settings, resources).predictor(fitted)
+    dtype, shape = predictor.plan.types[LABELS], predictor.survey.scan.grid.stored_shape
+    return dask.array.map_blocks(
+        _lazy_chunk,
+        dask.delayed(predictor.labels, pure=False, traverse=False),
+        chunks=dask.array.core.normalize_chunks(chunk, shape),
+        meta=np.empty((0, 0, 0), dtype),
+        dtype=dtype,
+    )
+
+
+def _lazy_chunk(
+    labels: Callable[[boxes.Box], np.ndarray], block_info: dict | None = None
+) -> np.ndarray:
+    assert block_info is not None
+    return labels(boxes.between(*zip(*block_info[None]["array-location"], strict=True)))
+
+
+def train(
+    images: Image | Sequence[Image],
+    labels: Image | Sequence[Image],
+    *,
+    method: str = Training.method,
+    classifier: str = Training.classifier,
+    kernel: str = Training.kernel,
+    zero_label: str = Training.zero_label,
+    z1: int | None = Training.z1,
+    z2: int | None = Training.z2,
+    iterations: int = Training.iterations,
+    seed: int = Training.seed,
+    label_scheme: str | None = Training.label_scheme,
+    mask: Image | Sequence[Image] = MASK,
+    tissues: str | Sequence[str] | None = None,
+    threads: int | None = None,
+    scratch: PathLike | None = None,
+) -> Model:
+    """Train a model on labelled scans.
+
+    Parameters
+    ----------
+    images, labels
+        Two lists of paths, nibabel images or ``(array, affine)`` pairs.
+    method
+        "standard"; "paper" for three raw features; "context" to learn conventions across subjects.
+    classifier, kernel
+        "opf", "svm" or "forest"; and the SVM's "rbf", "linear" or "poly".
+    zero_label
+        Whether 0 inside the mask is "unlabelled" or the class "background".
+    z1, z2, iterations, seed
+        The sizes of the training and evaluation sets, the rounds of learning, and their seed.
+    label_scheme
+        "fast", "bids", "brainweb", "brainweb20", or a list such as ``"1=CSF,2=GM,3=WM"``.
+    mask, tissues
+        One mask or kind of mask for all scans, or a list. "truth" means the labelled voxels, or
+        only those of ``tissues``.
+    """
+    how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
+    rows = paired(*map(arguments.listed, (images, labels, mask)))
+    with arguments.resources(CHUNK, threads, None, scratch) as resources:
+        subjects = [
+            arguments.inputs(resources, image, None, one, drawn) for image, drawn, one in rows
+        ]
+        return Model(
+            pipeline.train_model(subjects, Settings(how, parse_tissues(tissues)), resources)
+        )
+
+
+def evaluate(
+    segmentation: Result | Image,
+    truth: Image,
+    *,
+    tissues: str | Sequence[str] | None = None,
+    label_scheme: str | None = None,
+    truth_scheme: str | None = None,
+    surface: bool = False,
+) -> Scores:
+    """Score a :class:`Result` or a label map against the truth, on the segmentation's grid.
+
+    With ``surface``, adds the surface distances HD95 and mean.
+    """
+    if isinstance(segmentation, Result):
+        found, tissues = segmentation._label_map(), tissues or segmentation._tissues
+    else:
+        found = open_labels(cast(Source, segmentation), label_scheme, title="segmentation")
+    grid = found.volume.grid
+    true = open_labels(arguments.placed(truth, grid), truth_scheme, title="truth").on(grid)
+    if isinstance(segmentation, Result):
+        segmentation._check_truth(true)
+    names = select(
+        parse_tissues(tissues), tuple(dict.fromkeys(found.names + true.names)), "each map"
+    )
+    scored = scores.compare_maps(found, true, names)
+    if not surface:
+        return scored
+    from voxopf.quality.surface import surface_distances
+
+    distances = {name: surface_distances(found, true, name) for name in names}
+    hd95, mean = ({name: pair[i] for name, pair in distances.items()} for i in (0, 1))
+    return replace(scored, hd95_mm=hd95, mean_surface_mm=mean)

@@ -1,0 +1,72 @@
+"""A trained model, as users hold it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from voxopf.io.images import PathLike
+from voxopf.model import files
+from voxopf.model.fitted import FittedModel
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Model:
+    """A trained model, from :func:`voxopf.train` or :func:`voxopf.load_model`."""
+
+    def __init__(self, fitted: FittedModel) -> None:
+        self._fitted = fitted
+
+    @property
+    def method(self) -> str:
+        return self._fitted.training.method
+
+    @property
+    def classes(self) -> dict[str, int]:
+        """Each class's name, and the code that it gets in a label map."""
+        return dict(self._fitted.codes)
+
+    @property
+    def learning_curve(self) -> list[float]:
+        """The paper's accuracy on Z2, before each round of learning and after the last."""
+        return list(self._fitted.curve)
+
+    @property
+    def calibration_error(self) -> float:
+        """The expected calibration error of the probabilities, on held-out samples of Z2."""
+        return self._fitted.calibration[1]
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as arrays and JSON, whole or not at all."""
+        files.save(self._fitted, Path(path).expanduser())
+
+    def plot_learning_curve(self) -> "Figure":
+        """A Matplotlib figure of :attr:`learning_curve`."""
+        from voxopf.quality import plots
+
+        return plots.learning_curves({self.method: [self.learning_curve]})
+
+    def plot_features(self) -> "Figure":
+        """A Matplotlib figure of the training samples in feature space, prototypes ringed."""
+        from voxopf.quality import plots
+
+        fitted = self._fitted
+        axes = (
+            ("learned 1", "learned 2")
+            if fitted.layers
+            else ("intensity", "lowest neighbour (weighted)")
+        )
+        prototypes = getattr(fitted.classifier, "prototypes", np.zeros(0, int))
+        nodes, labels = fitted.classifier.nodes, fitted.classifier.labels
+        return plots.feature_space(nodes, labels, prototypes, list(fitted.codes), axes)
+
+    def __repr__(self) -> str:
+        kind, samples = self._fitted.training.classifier, len(self._fitted.classifier.nodes)
+        return f"<voxopf.Model {self.method}, {kind}, {samples:,} samples of {list(self.classes)}>"
+
+
+def load_model(path: PathLike) -> Model:
+    """Open a model file. A damaged or foreign one raises :class:`VoxopfError`."""
+    return Model(files.load(Path(path).expanduser()))

@@ -1,0 +1,1 @@
+"""Many scans: finding them, batches and tables."""

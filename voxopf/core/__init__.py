@@ -1,0 +1,1 @@
+"""Errors, limits, boxes, compiling and running chunks. It knows no images."""

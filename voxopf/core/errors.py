@@ -1,0 +1,73 @@
+"""What voxopf raises, warns of and says."""
+
+import importlib
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import ModuleType
+
+log = logging.getLogger("voxopf")
+
+
+class VoxopfError(ValueError):
+    """An input that cannot be used. The message is one line: the file, the cause and the mend."""
+
+
+class UsageError(VoxopfError):
+    """Options that are out of range or do not go together."""
+
+
+class Occupied(VoxopfError):
+    """Another result is in the way. That is no fault of the scan."""
+
+
+class Cancelled(Exception):
+    """The work was stopped on request."""
+
+
+class VoxopfWarning(UserWarning):
+    """A result was made, but there is reason to look at it."""
+
+
+_warned: ContextVar[list[str] | None] = ContextVar("warned", default=None)
+
+
+def warn(message: str) -> None:
+    if (record := _warned.get()) is not None:
+        record.append(message)
+    warnings.warn(message, VoxopfWarning, stacklevel=2)
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Collect what this thread warns of, for a result's own record."""
+    record: list[str] = []
+    token = _warned.set(record)
+    try:
+        yield record
+    finally:
+        _warned.reset(token)
+
+
+def optional(module: str, purpose: str) -> ModuleType:
+    """Import a dependency that only an extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise VoxopfError(
+            f"{purpose} needs the package {module.partition('.')[0]}: "
+            "install voxopf with its 'all' extra"
+        ) from error
+
+
+def one_line(error: BaseException) -> str:
+    """Describe any failure in a line."""
+    if isinstance(error, OSError) and error.strerror:
+        text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    elif isinstance(error, VoxopfError):
+        text = str(error)
+    else:
+        text = f"{type(error).__name__}: {error}"
+    return " ".join(text.splitlines())

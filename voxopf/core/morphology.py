@@ -1,0 +1,128 @@
+"""Distances, components and blurs on a coarse grid, in mm.
+
+Not through scipy.ndimage: importing it takes longer than the whole survey.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from voxopf.core.jit import kernel
+
+
+def squared_distance(targets: np.ndarray, spacing: np.ndarray, reach: float) -> np.ndarray:
+    """The squared distance to the nearest true cell: exact up to ``reach``, larger beyond."""
+    field = (~targets).astype(np.float32, order="C")
+    field *= np.float32((1.5 * reach) ** 2)
+    nx, ny, nz = field.shape
+    out = np.empty_like(field)
+    for layout, step in zip(
+        ((1, nx, ny * nz), (nx, ny, nz), (nx * ny, nz, 1)), spacing, strict=True
+    ):
+        flat = (layout[0], -1)
+        _spread(field.reshape(flat), layout[2], float(step), int(reach / step), out.reshape(flat))
+        field, out = out, field
+    return field
+
+
+@kernel
+def _spread(field: np.ndarray, stride: int, step: float, cells: int, out: np.ndarray) -> None:
+    """One axis of the transform. Along it, neighbours lie ``stride`` apart in a row."""
+    for row in range(len(field)):
+        source, target = field[row], out[row]
+        for i in range(len(source)):
+            target[i] = source[i]
+        for k in range(1, min(cells, len(source) // stride - 1) + 1):
+            toll = np.float32((k * step) ** 2)
+            later, shifted = source[k * stride :], target[k * stride :]
+            for i in range(len(later)):
+                target[i] = min(target[i], later[i] + toll)
+            for i in range(len(later)):
+                shifted[i] = min(shifted[i], source[i] + toll)
+
+
+def dilate(mask: np.ndarray, spacing: np.ndarray, radius: float) -> np.ndarray:
+    return squared_distance(mask, spacing, radius) <= radius**2
+
+
+def erode(mask: np.ndarray, spacing: np.ndarray, radius: float) -> np.ndarray:
+    return ~dilate(~mask, spacing, radius)
+
+
+def depth(mask: np.ndarray, spacing: np.ndarray, reach: float) -> np.ndarray:
+    """How far below the mask's surface each cell lies, up to ``reach``."""
+    return np.sqrt(squared_distance(~mask, spacing, reach)).clip(max=reach)
+
+
+def components(mask: np.ndarray) -> np.ndarray:
+    """Number the face-connected parts from 1."""
+    parts = -np.ascontiguousarray(np.pad(mask, 1), np.int32)
+    steps = np.array([sign * n // parts.itemsize for n in parts.strides for sign in (-1, 1)])
+    _number(parts.ravel(), steps, np.empty(parts.size, np.int32))
+    return parts[1:-1, 1:-1, 1:-1]
+
+
+@kernel
+def _number(parts: np.ndarray, steps: np.ndarray, stack: np.ndarray) -> None:
+    """Flood from each cell that is still -1."""
+    count = 0
+    for first in range(len(parts)):
+        if parts[first] < 0:
+            count += 1
+            parts[first], stack[0], top = count, first, 1
+            while top:
+                top -= 1
+                cell = stack[top]
+                for step in steps:
+                    if parts[cell + step] < 0:
+                        parts[cell + step], stack[top] = count, cell + step
+                        top += 1
+
+
+def main_parts(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """The largest connected part, and any rival that is not far below it: the other hemisphere."""
+    parts = components(mask)
+    sizes = np.bincount(parts[mask], minlength=1)
+    heights = np.bincount(parts[mask], np.nonzero(mask)[2] * spacing[2], 1) / sizes.clip(1)
+    return mask & ((sizes >= 0.3 * sizes.max()) & (heights > heights[sizes.argmax()] - 20))[parts]
+
+
+def fill_holes(mask: np.ndarray) -> np.ndarray:
+    parts = components(np.pad(~mask, 1, constant_values=True))
+    return parts[1:-1, 1:-1, 1:-1] != parts[0, 0, 0]
+
+
+def blur(
+    values: np.ndarray,
+    spacing: np.ndarray,
+    sigma: float,
+    mode: Literal["symmetric", "constant"] = "symmetric",
+) -> np.ndarray:
+    """A Gaussian, cut at three sigmas. ``mode`` says what lies past the edges, as in ``np.pad``."""
+    values = np.asarray(values, np.float32)
+    for width in sigma / spacing:  # Along the first axis, which then goes last.
+        reach = int(3 * width + 0.5)
+        taps = np.exp(-0.5 * np.square(np.arange(-reach, reach + 1) / width))
+        taps = (taps / taps.sum()).astype(np.float32)
+        padded = np.ascontiguousarray(np.pad(values, [(reach, reach), (0, 0), (0, 0)], mode))
+        out = np.zeros(values.shape, np.float32)
+        _mix(padded.reshape(len(padded), -1), taps, out.reshape(len(out), -1))
+        values = out.transpose(1, 2, 0)
+    return np.ascontiguousarray(values)
+
+
+@kernel
+def _mix(planes: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    for n in range(len(out)):
+        for k in range(len(taps)):
+            source, target, tap = planes[n + k], out[n], taps[k]
+            for i in range(len(target)):
+                target[i] += tap * source[i]
+
+
+def smooth(
+    values: np.ndarray, weights: np.ndarray, spacing: np.ndarray, sigma: float
+) -> np.ndarray:
+    """A Gaussian mean of ``values`` over the cells that have weight."""
+    total, mass = (blur(a, spacing, sigma, "constant") for a in (values * weights, weights))
+    return total / np.maximum(mass, 1e-4)

@@ -1,0 +1,85 @@
+"""Features that say where a voxel is and what surrounds it. They are read from coarse fields."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from voxopf.core import morphology
+from voxopf.core.coarse import sample
+from voxopf.features.intensity import LEVELS, to_levels
+from voxopf.survey.findings import Survey
+
+Sampler = Callable[[np.ndarray], np.ndarray]
+"""From voxels (n, 3) to their features (n, width)."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """A voxel's position, mirrored left to right; its depth; intensity, whiteness and darkness at
+    each of the ``scales``; and intensity at each of the ``offsets`` along each axis. All in mm.
+
+    ``outside_level`` stands for what is not brain. Depth is measured up to ``deepest``, below a
+    mask whose sulci are closed by ``closing``.
+    """
+
+    name: ClassVar = "surroundings"
+    halo: ClassVar = 0
+
+    scales: tuple[float, ...] = (2.0, 4.0, 8.0)
+    offsets: tuple[float, ...] = (2.0, 5.0, 11.0)
+    levels: tuple[float, ...] = LEVELS
+    outside_level: float = -0.4
+    deepest: float = 30.0
+    closing: float = 3.0
+
+    def __post_init__(self) -> None:
+        if not self.scales or min(*self.scales, self.deepest, self.closing) < 1e-3:
+            raise ValueError("lengths must be positive")
+
+    @property
+    def width(self) -> int:
+        return 5 + 3 * len(self.scales) + 12 * len(self.offsets)
+
+    @property
+    def intensity_columns(self) -> list[int]:
+        """Those that move with a scan's intensity level."""
+        blurred = 5 + 3 * len(self.scales)
+        return [3, *range(5, blurred, 3), *range(blurred, self.width)]
+
+    def sampler(self, survey: Survey) -> Sampler:
+        return _Fields(self, survey)
+
+
+class _Fields:
+    def __init__(self, feature: Surroundings, survey: Survey) -> None:
+        self._grid, self._offsets = survey.brain.grid, feature.offsets
+        spacing, coverage, contrast = self._grid.spacing, survey.brain.coverage, survey.first
+        relative = contrast.corrected / np.float32(contrast.brightest)
+        levels = to_levels(relative, contrast, feature.levels)
+        filled = coverage * levels + (1 - coverage) * feature.outside_level
+        dark, grey, white = feature.levels
+        whiteness = ((levels - grey) / (white - grey)).clip(0, 1)
+        darkness = ((grey - levels) / (grey - dark)).clip(0, 1)
+        brain = morphology.fill_holes(morphology.dilate(coverage > 0.5, spacing, feature.closing))
+        depth = morphology.depth(np.pad(brain, 1), spacing, feature.deepest)[1:-1, 1:-1, 1:-1]
+        blurred = [
+            morphology.smooth(field, coverage, spacing, scale)
+            for scale in feature.scales
+            for field in (levels, whiteness, darkness)
+        ]
+        self._here = np.stack([filled, depth / feature.deepest, *blurred], -1).astype(np.float32)
+        self._around = np.stack([filled, blurred[0]], -1).astype(np.float32)
+        cells = np.argwhere(coverage >= 0.5 * coverage.max())
+        self._centre, self._spread = cells.mean(axis=0), np.maximum(cells.std(axis=0), 1)
+
+    def __call__(self, voxels: np.ndarray) -> np.ndarray:
+        places = self._grid.locate(voxels)
+        position = (places - self._centre) / self._spread
+        outward = np.where(position[:, :1] < 0, [-1.0, 1.0, 1.0], 1.0)
+        columns = [position * outward, sample(self._here, places)]
+        for offset in self._offsets:
+            for step in np.diag(offset / self._grid.spacing):
+                columns += [sample(self._around, places + s * step * outward) for s in (-1, 1)]
+        return np.concatenate(columns, axis=1, dtype=np.float32)

@@ -1,0 +1,1 @@
+"""Samples, training, the fitted model and its file formats."""

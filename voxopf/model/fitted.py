@@ -1,0 +1,54 @@
+"""A trained model: a feature recipe, a label table and a classifier."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from voxopf.features.recipe import Recipe
+from voxopf.opf import calibration, metric
+from voxopf.opf.fitting import Classifier
+from voxopf.opf.learning import Samples
+from voxopf.options import Training
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedModel:
+    """What a model is made of.
+
+    ``training_voxels`` maps the checksum of each training scan to the flat indices of its voxels in
+    Z1 and Z2. ``calibrated`` is the temperature and calibration error, or the part of Z2 to find
+    them on. ``looks_t1`` has the survey's verdict on each training scan. ``format1_digest`` is how
+    voxopf 0.1 knew the file that the model came from.
+    """
+
+    training: Training
+    recipe: Recipe
+    codes: dict[str, int]
+    classifier: Classifier
+    calibrated: Samples | tuple[float, float]
+    layers: metric.Layers = ()
+    curve: tuple[float, ...] = ()
+    training_voxels: dict[int, np.ndarray] = field(default_factory=dict)
+    looks_t1: tuple[bool, ...] = (True,)
+    format1_digest: tuple[str, ...] = ()
+
+    def embed(self, vectors: np.ndarray) -> np.ndarray:
+        """Vectors as the classifier sees them: through the learned metric, if there is one."""
+        return metric.embed(vectors, self.layers)
+
+    @cached_property
+    def calibration(self) -> tuple[float, float]:
+        """Fitted on one half of the held-out samples; the error is that on the other half."""
+        samples, truth = self.calibrated
+        if not isinstance(samples, np.ndarray) or not isinstance(truth, np.ndarray):
+            return float(samples), float(truth)
+        evidence = self.classifier.evidence(samples)
+        temperature = calibration.fit_temperature(evidence[::2], truth[::2])
+        chances = calibration.softmax(evidence[1::2], temperature)
+        return temperature, calibration.calibration_error(chances, truth[1::2])
+
+    def probabilities(self, vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        temperature = self.calibration[0]
+        evidence = self.classifier.evidence(vectors, temperature)
+        return calibration.probabilities(evidence, temperature, labels)

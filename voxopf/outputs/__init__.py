@@ -1,0 +1,1 @@
+"""The record of a result, the names of its files, and writing them."""

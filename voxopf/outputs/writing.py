@@ -1,0 +1,94 @@
+"""Putting a result into an output folder, so that nothing there is lost or left half-written.
+
+Files are made in a scratch folder and then renamed. ``NAME_dseg.json`` lists them, and is the last
+to say "ok": a result counts as complete only then.
+"""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from voxopf.core.errors import Occupied, VoxopfError
+from voxopf.core.parallel import Runner
+from voxopf.io import schemes
+from voxopf.io.scratch import Scratch, publish, refuse_to_replace, stage_has_rival, write_text
+from voxopf.io.stores import write_store
+from voxopf.io.tables import format_json
+from voxopf.outputs.earlier import EarlierResult, sizes
+from voxopf.outputs.identity import Identity
+from voxopf.outputs.layout import OutputPaths
+from voxopf.outputs.record import read_record
+from voxopf.segment.maps import CORRECTED, LABELS, MASK
+from voxopf.segment.record import Record
+from voxopf.segment.segmentation import Segmentation
+
+
+def forget_failure(paths: OutputPaths) -> None:
+    if read_record(paths.failure):
+        paths.failure.unlink()
+
+
+def _texts(result: Segmentation, record: Record, paths: OutputPaths) -> dict[Path, str]:
+    settings = result.plan.settings
+    texts = {paths.sidecar(LABELS, ".tsv"): schemes.format_scheme(result.plan.written)}
+    if paths.bids:
+        texts[paths.sidecar(MASK, ".json")] = format_json({"Type": "Brain"})
+        if settings.save_corrected:
+            texts[paths.sidecar(CORRECTED, ".json")] = format_json({"SkullStripped": False})
+    if settings.report:
+        from voxopf.quality import report, view
+
+        texts[paths.report] = report.page(paths.name, view.of_segmentation(result), record)
+    return texts
+
+
+def write(
+    result: Segmentation,
+    record: Record,
+    paths: OutputPaths,
+    identity: Identity,
+    inputs: Iterable[Path],
+    overwrite: bool,
+    runner: Runner,
+) -> Record:
+    """Write all of a result's files, and return its record as it was written."""
+    plan, grid, earlier = result.plan, result.maps.grid, EarlierResult(paths)
+    stores = result.maps.stores.items()
+    maps = {paths.map(key, plan.settings.format, plan.codes): store for key, store in stores}
+    texts = _texts(result, record, paths)
+    targets, owned = [*maps, *texts], earlier.files
+    refuse_to_replace([*targets, *owned, paths.record], inputs)
+    if not overwrite:
+        for target in (*targets, *([] if owned else [paths.record])):
+            if target.exists() and target not in owned:
+                raise VoxopfError(
+                    f"{target}: exists, and is not voxopf's; move it, or give --overwrite"
+                )
+        earlier.check_job(identity)
+    known_by = Record(
+        fingerprint=identity.fingerprint, algorithm=identity.algorithm, source=identity.source
+    )
+    with Scratch(paths.folder) as stage:
+        runner.local().map("Writing", lambda p: write_store(stage / p.name, maps[p], grid), [*maps])
+        for path, text in texts.items():
+            (stage / path.name).write_text(text, "utf-8", "backslashreplace", newline="")
+        record = Record(name=paths.name, status="ok") | record | known_by
+        record["outputs"] = [path.name for path in targets]
+        record["output_bytes"] = sizes(stage / path.name for path in targets)
+        (stage / paths.record.name).write_text(format_json(record), "utf-8")
+        # Whichever job looks second sees the other's record, staged or published.
+        if (
+            stage_has_rival(stage / paths.record.name)
+            or read_record(paths.record) != earlier.record
+        ):
+            raise Occupied(f"{paths.record}: another job is writing a result of this name; rerun")
+        every = sorted({path.name for path in (*targets, *owned)})
+        interim = Record(name=paths.name, status="incomplete", outputs=every) | known_by
+        write_text(paths.record, format_json(interim))
+        for stale in {*owned} - {*targets}:
+            if os.path.lexists(stale):
+                stale.rename(stage / stale.name)
+        for path in (*targets, paths.record):
+            publish(stage / path.name, path)
+    forget_failure(paths)
+    return record

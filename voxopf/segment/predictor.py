@@ -1,0 +1,111 @@
+"""The work on one chunk: its labels, and the other maps that were asked for."""
+
+import numpy as np
+
+from voxopf.core import boxes
+from voxopf.core.boxes import Box
+from voxopf.features.assembly import Block, FeatureSet
+from voxopf.features.intensity import LEVELS, from_levels
+from voxopf.features.recipe import Recipe
+from voxopf.io.schemes import BACKGROUND, TISSUES
+from voxopf.model.fitted import FittedModel
+from voxopf.segment import fractions
+from voxopf.segment.maps import BIAS, CORRECTED, LABELS, MASK, MapKey, MapPlan
+
+_ROWS = 2**17
+"""Voxels classified at a time: few enough that their features stay in the processor's cache."""
+_BORDER_PATCHES, _PATCH_EDGE = 24, 20
+
+Columns = dict[MapKey, np.ndarray]
+"""The value of each map at each voxel of a block's mask."""
+
+
+class ChunkPredictor:
+    """All that a chunk's task needs. What is shared between tasks is built here, once."""
+
+    def __init__(self, features: FeatureSet, model: FittedModel, plan: MapPlan) -> None:
+        self.features, self.model, self.plan = features, model, plan
+        self.survey = features.survey
+        self._codes = np.array([plan.written.get(name, 0) for name in plan.codes])
+        self._codes = self._codes.astype(plan.types[LABELS])
+        model.classifier.predict(model.classifier.nodes[:1])
+        if plan.probabilities:
+            _ = model.calibration
+        if plan.fractions:
+            usual = features.recipe.local == Recipe().local
+            self._clean = features if usual else FeatureSet(self.survey, Recipe())
+            self._borders = self._border_levels()
+
+    def maps(self, box: Box) -> dict[MapKey, np.ndarray]:
+        """The maps in a canonical box. Those that are all zero may be left out."""
+        contrast, maps = self.survey.first, {}
+        if BIAS in self.plan.types:
+            maps[BIAS] = contrast.grid.interpolate(contrast.bias, box)
+            values = np.nan_to_num(self.survey.scan.channels[0].read(box), posinf=0, neginf=0)
+            maps[CORRECTED] = values / maps[BIAS]
+        # A voxel's fractions depend on its neighbours' labels.
+        outer = boxes.grow(box, 1 if self.plan.fractions else 0)
+        block = self.features.block(boxes.clip(outer, self.survey.scan.grid.shape))
+        if block is None:
+            return maps
+        classes, columns = self._classify(block)
+        inner = boxes.shift(box, -boxes.corner(outer))
+        for key, values in columns.items():
+            maps[key] = _placed(values, block, outer, 0)[inner]
+        if self.plan.fractions:
+            means = self.survey.first.relative_means
+            mixed = fractions.mix(*self._tissues(block, classes, outer), means, self._borders)
+            maps |= zip(self.plan.fractions, mixed, strict=True)
+        return maps
+
+    def labels(self, stored: Box) -> np.ndarray:
+        """The label map in a box of the file's own axes."""
+        grid = self.survey.scan.grid
+        labels = self.maps(grid.canonical_box(stored)).get(LABELS)
+        if labels is None:
+            return np.zeros(boxes.size(stored), self.plan.types[LABELS])
+        return grid.to_stored(labels)
+
+    def _classify(self, block: Block) -> tuple[np.ndarray, Columns]:
+        """Each voxel's class, as the model numbers them, and the columns."""
+        model, n = self.model, len(block.local)
+        classes = np.empty(n, np.int32)
+        columns = {key: np.empty(n, np.float32) for key in self.plan.probabilities}
+        for first in range(0, n, _ROWS):
+            rows = slice(first, first + _ROWS)
+            vectors = model.embed(self.features.vectors(block, rows))
+            classes[rows] = model.classifier.predict(vectors)
+            if self.plan.probabilities:
+                chances = model.probabilities(vectors, classes[rows])
+                for key, column in zip(self.plan.probabilities, chances.T, strict=True):
+                    columns[key][rows] = column
+        return classes, columns | {LABELS: self._codes[classes], MASK: np.ones(n, np.uint8)}
+
+    def _tissues(
+        self, block: Block, classes: np.ndarray, box: Box
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The tissues and the clean image in ``box``. Other classes go by their intensity."""
+        clean = block if self._clean is self.features else self._clean.block(block.box)
+        assert clean is not None
+        contrast = self.survey.first
+        values = from_levels(clean.local[:, 0], contrast, LEVELS).astype(np.float32)
+        numbers = {BACKGROUND: fractions.NO_TISSUE} | {n: i for i, n in enumerate(TISSUES)}
+        tissues = np.array([numbers.get(name, -1) for name in self.plan.codes], np.int8)[classes]
+        others = tissues < 0
+        tissues[others] = np.abs(values[others, None] - contrast.relative_means).argmin(axis=1)
+        return _placed(tissues, block, box, fractions.NO_TISSUE), _placed(values, block, box, 0)
+
+    def _border_levels(self) -> np.ndarray:
+        brain, patches = self.survey.brain, []
+        for box in brain.patches(brain.coverage > 0, _BORDER_PATCHES, _PATCH_EDGE):
+            if block := self.features.block(boxes.clip(box, self.survey.scan.grid.shape)):
+                patches.append(self._tissues(block, self._classify(block)[0], box))
+        return fractions.border_levels(patches, self.survey.first.relative_means)
+
+
+def _placed(values: np.ndarray, block: Block, box: Box, elsewhere: int) -> np.ndarray:
+    """A column of a block, as a map of ``box``."""
+    # Padded: with strides of a power of two, changing the axis order thrashes the cache.
+    placed = np.full(np.add(boxes.size(box), 2), elsewhere, values.dtype)[2:, 2:, 2:]
+    placed[boxes.shift(block.box, -boxes.corner(box))][block.inside] = values
+    return placed

@@ -1,0 +1,135 @@
+"""A scan that has been read and surveyed, ready for any number of models."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from voxopf.core import limits
+from voxopf.core.errors import recorded_warnings
+from voxopf.features.assembly import FeatureSet
+from voxopf.features.recipe import Recipe
+from voxopf.io.images import Source, open_volume
+from voxopf.io.labels import LabelMap, open_labels, open_mask
+from voxopf.io.volume import Scan
+from voxopf.model import training
+from voxopf.model.fitted import FittedModel
+from voxopf.model.methods import METHODS
+from voxopf.options import Settings, select
+from voxopf.segment import checks
+from voxopf.segment.inputs import Inputs, Resources
+from voxopf.segment.maps import MapPlan
+from voxopf.segment.predictor import ChunkPredictor
+from voxopf.segment.segmentation import Segmentation, run_chunks
+from voxopf.survey.masks import Labelled
+from voxopf.survey.steps import survey_scan
+
+_STAGES = {"read": "Opening", "survey": "Surveying", "train": "Training", "classify": "Labelling"}
+
+
+class PreparedScan:
+    """Keeps a scan's survey and, with ``keep_features``, the features of a scan that fits in
+    memory. New labels then cost only training and classifying.
+
+    The runner in ``resources`` is told of each stage's progress, and can cancel it. ``recipe`` is
+    that of the model to be used; by default, that of the method in ``settings``.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        settings: Settings,
+        resources: Resources,
+        recipe: Recipe | None = None,
+        keep_features: bool = False,
+    ) -> None:
+        self.inputs, self.settings, self.resources = inputs, settings, resources
+        self._timings: dict[str, float] = {}
+        self._features: dict[Recipe, FeatureSet] = {}
+        self._recipe = recipe or METHODS[settings.training.method].recipe
+        with recorded_warnings() as self._warnings:
+            with self._stage("read"):
+                self.scan = Scan((open_volume(inputs.image, scratch=resources.scratch),))
+                self._files = [file for volume in self.scan.channels for file in volume.files]
+                self.truth = self.open_labels(inputs.truth, settings.truth_scheme, "truth")
+                self.labels = self.open_labels(inputs.train, settings.training.label_scheme)
+            with self._stage("survey"):
+                rules = self._recipe.survey
+                self.survey = survey_scan(self.scan, self._mask(), rules, resources.runner)
+                if self.truth:
+                    checks.truth(self.survey, self.truth)
+        self._keep = keep_features and math.prod(self.scan.grid.shape) <= limits.IN_MEMORY_VOXELS
+
+    def open_labels(
+        self, source: Source | None, scheme: str | None, title: str = "labels"
+    ) -> LabelMap | None:
+        """A label map, on this scan's grid."""
+        if source is None:
+            return None
+        labels = open_labels(source, scheme, title=title, scratch=self.resources.scratch)
+        self._files += labels.volume.files
+        return labels.on(self.scan.grid)
+
+    def features(self, recipe: Recipe | None = None) -> FeatureSet:
+        recipe = recipe or self._recipe
+        if recipe not in self._features:
+            self._features[recipe] = FeatureSet(self.survey, recipe, self._keep)
+        return self._features[recipe]
+
+    def predictor(
+        self, model: FittedModel | None = None, labels: LabelMap | None = None
+    ) -> ChunkPredictor:
+        """With no model, train one: on ``labels``, on those of the inputs, or on a phantom."""
+        labels, how = labels or self.labels, self.settings.training
+        if model or not labels or self.settings.pve:
+            checks.contrast(self.survey, model, self.settings.pve)
+        with self._stage("train"):
+            if labels and not model:
+                model = training.from_labels(
+                    [(self.features(), labels)], 1, how, self.resources.runner
+                )
+            model = model or training.from_phantom(self.features(), how)
+            plan = MapPlan(model.codes, self.settings)
+            return ChunkPredictor(self.features(model.recipe), model, plan)
+
+    def segment(
+        self, model: FittedModel | None = None, labels: LabelMap | None = None
+    ) -> Segmentation:
+        with recorded_warnings() as warnings:
+            warnings += self._warnings
+            predictor = self.predictor(model, labels)
+            with self._stage("classify"):
+                maps, totals = run_chunks(predictor, self.truth, self.resources)
+            segmentation = Segmentation(
+                self.survey,
+                predictor.model,
+                predictor.plan,
+                maps,
+                totals,
+                self.truth,
+                self.inputs.mask_kind,
+                tuple(self._files),
+                warnings,
+                dict(self._timings),
+            )
+            checks.volumes(self.survey, segmentation.volumes_ml)
+        return segmentation
+
+    @contextmanager
+    def _stage(self, name: str) -> Iterator[None]:
+        self.resources.runner.report(_STAGES[name])
+        start = time.perf_counter()
+        yield
+        self._timings[name] = round(time.perf_counter() - start, 3)
+
+    def _mask(self) -> str | Labelled:
+        """In training, the labels stand in for the truth."""
+        kind, truth = self.inputs.mask_kind, self.truth or self.labels
+        if kind == "file":
+            mask = open_mask(self.inputs.mask, scratch=self.resources.scratch)
+            self._files += mask.volume.files
+            return Labelled(mask.on(self.scan.grid))
+        if kind == "truth":
+            assert truth is not None
+            return Labelled(truth, select(self.settings.tissues, truth.names, truth.volume.title))
+        return kind

@@ -1,0 +1,87 @@
+"""The survey without anatomy: the brain and its contrast, from intensity alone."""
+
+import numpy as np
+
+from voxopf.core import morphology
+from voxopf.core.coarse import CoarseGrid
+from voxopf.core.errors import VoxopfError, log, warn
+from voxopf.io.volume import Volume
+from voxopf.survey import extraction, tissues
+from voxopf.survey.bias import fit_bias
+from voxopf.survey.findings import Brain, Contrast, SurveyRules
+from voxopf.survey.masks import NonZero, Outline, Region
+from voxopf.survey.noise import measure_noise
+
+_FAINT = 0.05
+"""Of the brain's intensity. Resampling leaves less than this where there were zeros."""
+_HEAD_MM = (50, 2000)
+_DEEPEST_MM = 12.0
+
+
+def find_brain(
+    head: np.ndarray, filled: np.ndarray, grid: CoarseGrid, kind: str, title: str
+) -> tuple[Region, str]:
+    """The brain, and how it was found: nonzero or extract. ``kind`` may insist on the latter.
+
+    ``head`` is the scan on the grid, and ``filled`` marks its mostly non-zero cells.
+    """
+    core = extraction.find_core(head, grid.spacing)
+    floor = _FAINT * float(np.median(head[core])) if core.any() else 0.0
+    signal = filled & (head > floor)
+    stripped = kind != "extract" and extraction.is_stripped(head, core, signal, grid.spacing)
+    if kind == "auto":
+        announce(title, stripped)
+    if not stripped:
+        return _extracted(head, core, grid, title), "extract"
+    return stripped_brain(head, filled, grid, floor, title) if core.any() else NonZero(), "nonzero"
+
+
+def announce(title: str, stripped: bool) -> None:
+    what = ("a stripped brain", "nonzero") if stripped else ("a whole head", "extract")
+    log.info("%s: looks like %s, so the mask is '%s'", title, *what)
+
+
+def stripped_brain(
+    head: np.ndarray, filled: np.ndarray, grid: CoarseGrid, floor: float, title: str
+) -> Region:
+    """The non-zero voxels, less a background of values under ``floor`` if there is one."""
+    spacing, signal = grid.spacing, filled & (head > floor)
+    if np.count_nonzero(filled) < 1.1 * np.count_nonzero(signal):
+        return NonZero()
+    log.info("%s: the background is not quite 0; values under %.3g count as 0 there", title, floor)
+    solid = morphology.fill_holes(morphology.main_parts(signal, spacing))
+    inner, outer = (
+        f(solid, spacing, 1.8 * spacing.max()) for f in (morphology.erode, morphology.dilate)
+    )
+    level = np.select([inner, outer], [1, Outline.rim / 2], -1).astype(np.float32)
+    return Outline(grid, level, floor)
+
+
+def _extracted(head: np.ndarray, core: np.ndarray, grid: CoarseGrid, title: str) -> Outline:
+    span = max(head.shape * grid.spacing)
+    if not _HEAD_MM[0] < span < _HEAD_MM[1]:
+        raise VoxopfError(
+            f"{title}: spans {span:,.1f} mm, which no human head does; "
+            "check its voxel size and units, or give a --mask"
+        )
+    if not core.any():
+        raise VoxopfError(f"{title}: no brain was found; give a --mask")
+    region = Outline(grid, *extraction.outline(head, core, grid.spacing))
+    if not extraction.is_plausible(region.level > 0, grid.spacing):
+        warn(f"{title}: the brain found has an unlikely size; check the mask")
+    return region
+
+
+def measure_contrast(
+    volume: Volume, image: np.ndarray, brain: Brain, rules: SurveyRules
+) -> Contrast:
+    """``image`` is ``volume`` on the brain's grid. The darkest tissue is taken to be CSF."""
+    full = (brain.coverage >= 0.9 * brain.coverage[image > 0].max()) & (image > 0)
+    bias = fit_bias(image, full)
+    image = image / bias
+    depth = morphology.depth(brain.coverage > 0.5, brain.grid.spacing, _DEEPEST_MM)
+    deep = full & (depth >= rules.below_skull_mm)
+    means = tissues.tissue_means(image, full, deep if deep.sum() > 0.2 * full.sum() else full)
+    noise = measure_noise(volume, brain, bias, full & (image >= image[full].mean() * 0.999), rules)
+    looks_t1 = tissues.brightest_is_deepest(image[full], depth[full], means)
+    return Contrast(volume, brain.grid, bias, image, means, noise / means[2], looks_t1)

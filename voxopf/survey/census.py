@@ -1,0 +1,84 @@
+"""The first pass over a scan: where its head lies, and what values it holds."""
+
+import zlib
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from voxopf.core import boxes
+from voxopf.core.boxes import Box
+from voxopf.core.coarse import CoarseGrid
+from voxopf.core.errors import VoxopfError
+from voxopf.core.parallel import Runner
+from voxopf.io.volume import Volume
+
+TILE = 120
+"""Not a power of two, whose strides would make changing the axis order thrash the cache."""
+_STRAY = 3
+"""A plane with this few non-zero voxels does not count towards the head's extent."""
+_FEWEST_CELLS, _MOST_CELLS = 70, 160
+"""Along the longest axis. A very small or very large head gets cells to match."""
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """``grid`` starts at the head's own corner, so padding the scan changes nothing.
+
+    ``checksum`` is how a model knows a scan that it was trained on.
+    """
+
+    grid: CoarseGrid
+    not_finite: int
+    checksum: int
+
+
+class _TileCounts(NamedTuple):
+    non_zero_by_plane: list[np.ndarray]
+    not_finite: int
+    least: float
+    most: float
+    checksum: int
+
+
+def _count(volume: Volume, box: Box) -> _TileCounts:
+    values = volume.raw(box)
+    finite = np.isfinite(values) if values.dtype.kind == "f" else None
+    if finite is not None:
+        values = np.where(finite, values, 0)
+    signal = (values != 0).view(np.uint8)
+    rows, columns = signal.sum(2, np.uint8), signal.sum(0, np.uint8)  # A tile is under 256 wide.
+    excerpt = values[::5, ::5, ::5].astype(np.float32)
+    return _TileCounts(
+        [rows.sum(1), rows.sum(0), columns.sum(0)],
+        0 if finite is None else finite.size - int(np.count_nonzero(finite)),
+        values.min(),
+        values.max(),
+        zlib.crc32(excerpt.tobytes()),
+    )
+
+
+def take_census(volume: Volume, cell_mm: float, runner: Runner) -> Census:
+    """Lay cells of about ``cell_mm`` over the non-zero voxels."""
+    shape, zooms = volume.grid.shape, volume.grid.zooms
+    tiles = boxes.tiles(boxes.whole(shape), TILE)
+    counted = runner.map("Reading", partial(_count, volume), tiles)
+    if min(tile.least for tile in counted) == max(tile.most for tile in counted):
+        raise VoxopfError(f"{volume.title}: the image is constant; give a T1 scan")
+    spans = []
+    for axis, n in enumerate(shape):
+        non_zero = np.zeros(n)
+        for tile, counts in zip(tiles, counted, strict=True):
+            non_zero[tile[axis]] += counts.non_zero_by_plane[axis]
+        spans.append(np.flatnonzero(non_zero > (_STRAY if non_zero.max() > 30 * _STRAY else 0)))
+    origin = np.array([span[0] for span in spans])
+    extent = np.array([span[-1] + 1 for span in spans]) - origin
+    longest = (extent * zooms).max()
+    width = np.clip(cell_mm, longest / _MOST_CELLS, longest / _FEWEST_CELLS)
+    step = np.rint(width / zooms).clip(1, extent).astype(int)
+    return Census(
+        CoarseGrid(origin, step, tuple(int(n) for n in -(-extent // step)), step * zooms),
+        sum(tile.not_finite for tile in counted),
+        zlib.crc32(np.array([tile.checksum for tile in counted]).tobytes()),
+    )

@@ -1,0 +1,103 @@
+"""What the survey finds. After it, a voxel's features depend on a small neighbourhood alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxopf.core import boxes
+from voxopf.core.boxes import Box
+from voxopf.core.coarse import CoarseGrid
+from voxopf.io.volume import Scan, Volume
+from voxopf.survey.census import Census
+from voxopf.survey.masks import Region
+
+
+@dataclass(frozen=True)
+class SurveyRules:
+    """The constants that give features their meaning. A model stores them.
+
+    Attributes
+    ----------
+    version
+        1 goes by intensity alone and never changes, since format-1 models were trained with it.
+    cell_mm
+        The size of the coarse grid's cells.
+    below_skull_mm
+        Nearer a mask's surface there may be bone or air, which would pass for CSF.
+    noise_patches, noise_patch_edge
+        How many full-resolution patches the noise is measured in, and their size in voxels.
+    """
+
+    version: int = 1
+    cell_mm: float = 2.0
+    below_skull_mm: float = 10.0
+    noise_patches: int = 24
+    noise_patch_edge: int = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Brain:
+    """The voxels to measure in, how they were found, and their share of each cell of ``grid``."""
+
+    region: Region
+    kind: str
+    grid: CoarseGrid
+    coverage: np.ndarray
+
+    @property
+    def voxel_count(self) -> float:
+        return float(self.coverage.sum(dtype=float) * self.grid.step.prod())
+
+    def patches(self, cells: np.ndarray, count: int, edge: int) -> list[Box]:
+        """Cubes of voxels about ``count`` of the true ``cells``, evenly spread among them."""
+        flat = np.flatnonzero(cells)
+        chosen = flat[np.linspace(0, len(flat) - 1, count + 2).astype(int)[1:-1]]
+        places = np.column_stack(np.unravel_index(chosen, cells.shape))
+        centres = self.grid.origin + places * self.grid.step
+        return [boxes.grow(boxes.between(centre, centre), edge // 2) for centre in centres]
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """One channel's intensities.
+
+    ``bias`` and the ``corrected`` image are on ``grid``. ``means`` are those of CSF, GM and WM
+    after correction, and ``noise`` is relative to the brightest of them.
+    """
+
+    volume: Volume
+    grid: CoarseGrid
+    bias: np.ndarray
+    corrected: np.ndarray
+    means: np.ndarray
+    noise: float
+    looks_t1: bool
+
+    @property
+    def brightest(self) -> float:
+        return self.means.max()
+
+    @property
+    def relative_means(self) -> np.ndarray:
+        return self.means / self.brightest
+
+    def relative(self, box: Box, values: np.ndarray) -> np.ndarray:
+        """The ``values`` of a box without their bias, as shares of the brightest tissue."""
+        relative = self.grid.interpolate(self.bias, box)
+        relative *= np.float32(self.brightest)
+        return np.divide(values, relative, out=relative).clip(0, 2, out=relative)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """``mask`` holds the voxels that get a label. There is one contrast for each channel."""
+
+    scan: Scan
+    census: Census
+    brain: Brain
+    mask: Region
+    contrasts: tuple[Contrast, ...]
+
+    @property
+    def first(self) -> Contrast:
+        return self.contrasts[0]

@@ -1,0 +1,56 @@
+"""The kinds of mask. Each is evaluated box by box at full resolution, and holds no NaN."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from voxopf.core.boxes import Box
+from voxopf.core.coarse import CoarseGrid
+from voxopf.io.labels import LabelMap
+
+
+class Region(Protocol):
+    """A set of voxels, asked for box by box."""
+
+    def inside(self, box: Box, values: np.ndarray) -> np.ndarray: ...
+
+
+class Everything:
+    def inside(self, box: Box, values: np.ndarray) -> np.ndarray:
+        return np.isfinite(values)
+
+
+class NonZero:
+    def inside(self, box: Box, values: np.ndarray) -> np.ndarray:
+        return (values != 0) & np.isfinite(values)
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """The voxels of a label map's classes: all of them, or ``only`` some."""
+
+    labels: LabelMap
+    only: tuple[str, ...] | None = None
+
+    def inside(self, box: Box, values: np.ndarray) -> np.ndarray:
+        wanted = np.array([False, *(not self.only or n in self.only for n in self.labels.names)])
+        return wanted[self.labels.classes(box)] & np.isfinite(values)
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """The non-zero voxels where a smooth field on a coarse grid is positive.
+
+    Near that surface, where ``level`` is under ``rim``, voxels below ``bone`` are left out.
+    """
+
+    grid: CoarseGrid
+    level: np.ndarray
+    bone: float
+    rim: float = 0.35
+
+    def inside(self, box: Box, values: np.ndarray) -> np.ndarray:
+        level = self.grid.interpolate(self.level, box)
+        outlined = (level > self.rim) | ((level > 0) & (values > np.float32(self.bone)))
+        return outlined & NonZero().inside(box, values)
