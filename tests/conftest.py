@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -11,11 +12,47 @@ from helpers import save, voxels
 
 import voxopf
 from voxopf.cli.main import run
+from voxopf.survey import steps
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered_anatomy():
+    """Hundreds of tests segment the same few scans. The network looks at each once."""
+    known, find = {}, steps.find_anatomy
+
+    def find_once(image, grid, threads, insist):
+        key = hash((image.tobytes(), repr(grid), insist))
+        if key not in known:
+            for old in [k for k, anatomy in known.items() if anatomy][2:-2]:
+                del known[old]
+            known[key] = find(image, grid, threads, insist)
+        return known[key]
+
+    with mock.patch.object(steps, "find_anatomy", find_once):
+        yield
+
+
+@pytest.fixture(scope="session")
+def human(tmp_path_factory):
+    """The realistic phantom at 2 mm, its truth, and its result with every map."""
+    image, truth = voxopf.make_phantom(anatomy="human", voxel_size=2, noise=2)
+    path = save(tmp_path_factory.mktemp("human") / "human.nii.gz", voxels(image), image.affine)
+    result = voxopf.segment_volume(path, structures=True, masks=True, pve=True, probabilities=True)
+    values = voxels(image).astype(float)
+    values.flags.writeable = False
+    return SimpleNamespace(
+        values=values,
+        truth=voxels(truth),
+        affine=image.affine,
+        path=path,
+        result=result,
+        labels=voxels(result.labels),
+    )
 
 
 @pytest.fixture(scope="session")
 def scan(tmp_path_factory):
-    """A small head, the same stripped, its truth, and the stripped scan's labels."""
+    """A small procedural head, the same stripped, its truth, and the stripped scan's labels."""
     image, truth = voxopf.make_phantom(voxel_size=3, seed=7)
     head, codes, affine = voxels(image), voxels(truth), image.affine
     values, folder = head * (codes > 0), tmp_path_factory.mktemp("scan")

@@ -17,6 +17,8 @@ _CHOICES = {
     "classifier": ("opf", "svm", "forest"),
     "kernel": ("rbf", "linear", "poly"),
     "zero_label": ("unlabelled", "background"),
+    "priors": ("auto", "on", "off"),
+    "convention": ("appearance", "anatomy"),
     "format": ("nifti", "zarr"),
 }
 _RANGES = {
@@ -78,6 +80,25 @@ class Settings(_Checked):
     report: bool = False
     format: str = "nifti"
     bids_order: bool = False
+    priors: str = "auto"
+    convention: str = "appearance"
+    structures: bool = False
+    masks: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.priors == "off" and self.anatomy_needed_for:
+            raise UsageError(f"{self.anatomy_needed_for} needs anatomy; leave out --priors off")
+
+    @property
+    def anatomy_needed_for(self) -> str:
+        """The flags that cannot be honoured without anatomy."""
+        flags = {
+            "--convention anatomy": self.convention == "anatomy",
+            "--structures": self.structures,
+            "--masks": self.masks,
+        }
+        return " and ".join(flag for flag, given in flags.items() if given)
 
 
 @dataclass(frozen=True)

@@ -99,5 +99,5 @@ def test_a_terminal_gets_a_progress_bar(scan, tmp_path):
 
 
 def test_the_demo(cli):
-    scores = [float(line.split()[-1]) for line in cli("demo").out.splitlines()[1:]]
-    assert len(scores) == 3 and min(scores) > 0.85
+    scores = [float(line.split()[-1]) for line in cli("demo").out.splitlines()[1:4]]
+    assert scores[0] > 0.75 and min(scores[1:]) > 0.93

@@ -4,10 +4,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import VOXOPF, record, rows, save, voxels
 
 import voxopf
+
+OFF = ["--priors", "off"]
 
 
 def test_a_killed_batch_resumes_and_bad_scans_fail_alone(scan, cli):
@@ -15,19 +18,19 @@ def test_a_killed_batch_resumes_and_bad_scans_fail_alone(scan, cli):
         save(f"scans/s{number}.nii.gz", scan.values, scan.affine)
     Path("scans/s3.nii.gz").write_bytes(scan.path.read_bytes()[:5000])
     with subprocess.Popen(
-        [*VOXOPF, "segment", "scans", "-o", "out"], stderr=subprocess.DEVNULL
+        [*VOXOPF, "segment", "scans", "-o", "out", *OFF], stderr=subprocess.DEVNULL
     ) as job:
         while job.poll() is None and len(list(Path().glob("out/*_dseg.json"))) < 4:
             time.sleep(0.01)
         job.kill()
-    assert "skipped" in cli("segment", "scans", "-o", "out", status=1).err
+    assert "skipped" in cli("segment", "scans", "-o", "out", *OFF, status=1).err
     summary = {row["name"]: row for row in rows("out/summary.tsv")}
     assert "cut short" in summary.pop("s3")["error"]
     assert [row["status"] for row in summary.values()] == ["ok"] * 9
     for name in summary:
         assert np.array_equal(voxels(f"out/{name}_dseg.nii.gz"), scan.labels)
     shutil.copy(scan.path, "scans/s3.nii.gz")
-    assert "1 ok, 9 skipped" in cli("segment", "scans", "-o", "out").err
+    assert "1 ok, 9 skipped" in cli("segment", "scans", "-o", "out", *OFF).err
     assert not list(Path("out").glob(".*")) + list(Path("out").glob("*failed*"))
 
 
@@ -74,3 +77,57 @@ def test_the_summary_tells_of_a_failure_after_a_success_but_not_of_a_refusal(sca
 def test_one_scan_with_two_masks_needs_names(scan, refused):
     Path("list.tsv").write_text(f"image\tmask\n{scan.path}\tnone\n{scan.path}\tnonzero\n")
     assert "each a name" in refused("segment", "--manifest", "list.tsv", "-o", "out", status=2)
+
+
+@pytest.mark.parametrize("options", [[], ["--seed", 1, "--overwrite"]])
+def test_a_moved_folder_leaves_no_stale_row(scan, cli, options):
+    save("old/a/T1.nii", scan.values, scan.affine)
+    save("old/b/T1.nii", scan.head, scan.affine)
+    for name in "ab":
+        cli("segment", f"old/{name}/T1.nii", "-o", "out")
+    Path("old").rename("new")
+    cli("segment", "new/b/T1.nii", "new/a/T1.nii", "-o", "out", *options)
+    listed = [(row["name"], Path(row["input"]).as_posix()) for row in rows("out/summary.tsv")]
+    assert listed == [("T1", "new/a/T1.nii"), ("b_T1", "new/b/T1.nii")]
+
+
+def test_a_study_from_python(human, tmp_path):
+    for number in range(4):
+        save(tmp_path / f"scans/s{number}.nii", human.values, human.affine)
+    save(tmp_path / "scans/small.nii", human.values, human.affine @ np.diag([0.8, 0.8, 0.8, 1]))
+    (tmp_path / "scans/bad.nii").write_text("no image")
+    with pytest.warns(voxopf.VoxopfWarning, match="bad.nii"):
+        table = pd.DataFrame(voxopf.segment_many(tmp_path / "scans", tmp_path / "out"))
+    summary, structures = (
+        pd.read_csv(tmp_path / f"out/{name}.tsv", sep="\t", index_col="name")
+        for name in ("summary", "structures")
+    )
+    assert table.status.tolist() == summary.status.tolist() == ["failed", *["ok"] * 5]
+    assert summary.ICV_ml["s0"] == pytest.approx(human.result.icv_ml)
+    assert summary.GM_of_ICV["s0"] == pytest.approx(
+        summary.GM_ml["s0"] / summary.ICV_ml["s0"], abs=1e-4
+    )
+    assert summary.qc_flags.dropna().index.tolist() == ["small"]
+    assert "outlier_ICV" in summary.qc_flags["small"]
+    assert {*structures.dtypes} == {np.dtype(float)}
+    thalamus = human.result.structures_ml["Left-Thalamus"]
+    assert structures["Left-Thalamus"]["s1"] == table["Left-Thalamus"][1] == pytest.approx(thalamus)
+
+
+def test_a_saved_result_loads(human, tmp_path):
+    human.result.save(tmp_path)
+    loaded, result = voxopf.load_result(tmp_path / "human_dseg.json"), human.result
+    for name in ("volumes_ml", "structures_ml", "icv_ml", "qc", "classes"):
+        assert getattr(loaded, name) == getattr(result, name)
+    for pick in (
+        lambda r: r.labels,
+        lambda r: r.structures,
+        lambda r: r.probabilities["GM"],
+        lambda r: r.pve["WM"],
+    ):
+        assert np.array_equal(pick(loaded).get_fdata(), pick(result).get_fdata())
+        assert np.allclose(pick(loaded).affine, human.affine)
+    assert voxopf.evaluate(loaded, human.truth) == voxopf.evaluate(result, human.truth)
+    assert loaded.plot()._repr_png_() == result.plot()._repr_png_()
+    with pytest.raises(voxopf.VoxopfError, match="not a finished result"):
+        voxopf.load_result(tmp_path / "summary.tsv")

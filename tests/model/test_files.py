@@ -76,7 +76,7 @@ def test_altered_arrays_are_refused_or_safe(model_path, tmp_path, scan, rng, key
     wrong += [np.where(spots, -2, array)] * (key != "nodes")
     wrong += [np.where(spots, 10**9, array)] * (key in ("labels", "predecessors"))
     for changed in wrong:
-        with pytest.raises(voxopf.VoxopfError, match="bad array"):
+        with pytest.raises(voxopf.VoxopfError, match=r"damaged \(bad "):
             voxopf.load_model(altered(model_path, tmp_path / "m.npz", **{key: changed}))
     for changed in (array[::-1], 0 * array):
         model = altered(model_path, tmp_path / "m.npz", **{key: changed})

@@ -116,7 +116,17 @@ def test_a_result_saves_what_the_command_writes(scan, cli):
 def test_a_fault_in_mid_run(scan, cli, fault, status):
     cli("segment", scan.path, "-o", "out")
     before = contents("out")
-    again = ["segment", str(scan.path), "-o", "out", "--seed", "1", "--overwrite"]
+    again = [
+        "segment",
+        str(scan.path),
+        "-o",
+        "out",
+        "--seed",
+        "1",
+        "--overwrite",
+        "--priors",
+        "off",
+    ]
     command = [sys.executable, "-c", FAULT, str(fault), *again]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == status and "Traceback" not in done.stderr
@@ -153,7 +163,7 @@ def test_it_runs_where_no_cache_can_be_written(scan, tmp_path):
     blocked = dict.fromkeys(
         ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), f"{package}/__pycache__/x"
     )
-    command = [*VOXOPF, "segment", scan.path, "-o", "out"]
+    command = [*VOXOPF, "segment", scan.path, "-o", "out", "--priors", "off"]
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | blocked, capture_output=True)
     assert b"Compiling" in done.stderr and not list(tmp_path.rglob("*.nbi"))
     assert np.array_equal(voxels(tmp_path / "out/brain_dseg.nii.gz"), scan.labels)

@@ -1,13 +1,7 @@
-import os
-import re
-import shutil
-import subprocess
-from pathlib import Path
-
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import save, voxels
+from helpers import voxels
 
 import voxopf
 
@@ -39,43 +33,14 @@ def test_the_other_plots_draw(scan):
     assert {*map(tuple, rings.get_offsets())} <= {*map(tuple, samples.get_offsets())}
 
 
-def in_chromium(page, tmp_path):
-    """The page's title after a script, added to a copy, has counted what the browser made of it."""
-    browser = shutil.which("chromium") or pytest.skip("Chromium is not installed")
-    probe = """<script>onload = () => document.title = [[...document.images].filter(
-        i => i.naturalWidth).length, document.querySelectorAll("i").length,
-        document.querySelectorAll(".flag").length].join()</script>"""
-    (copy := tmp_path / "probed.html").write_text(page.read_text() + probe)
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
-    flags += "disable-component-update disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
-    command = [
-        browser,
-        *(f"--{flag}" for flag in flags.split()),
-        f"--user-data-dir={tmp_path}/user",
-    ]
-    done = subprocess.run([*command, copy.as_uri()], capture_output=True, text=True, timeout=120)
-    return re.search("<title>(.*)</title>", done.stdout)[1]
-
-
-def test_reports_and_their_index(scan, cli, model_path, tmp_path):
-    for name in ("a", "b", "c", "<i>d #1"):
-        save(f"scans/{name}.nii", scan.values, scan.affine)
-    save("scans/odd.nii", np.where(np.arange(60) > 25, scan.values, 0), scan.affine)
-    cli(
-        "segment",
-        "scans",
-        "--model",
-        model_path,
-        "--truth",
-        scan.truth_path,
-        "--report",
-        "-o",
-        "out",
+def test_planes_cross_at_a_point_in_world_space(scan):
+    result = voxopf.segment_volume(nib.load(scan.path).as_reoriented([[1, -1], [0, 1], [2, 1]]))
+    axial, coronal, sagittal = result.plot(
+        at=nib.affines.apply_affine(scan.affine, (20, 41, 33))
+    ).axes
+    shown = [axes.images[0].get_array().T for axes in (axial, coronal, sagittal)]
+    assert all(
+        map(np.array_equal, shown, (scan.values[..., 33], scan.values[:, 41], scan.values[20]))
     )
-    index, page = Path("out/index.html"), Path("out/<i>d #1_report.html")
-    flagged = [row for row in index.read_text().split("<tr>") if "Outlying" in row]
-    assert len(flagged) == 1 and "odd_report.html" in flagged[0]
-    assert 'href="./%3Ci%3Ed%20%231_report.html"' in index.read_text()
-    assert not re.search('(src|href)="(?!data:)', page.read_text())
-    assert in_chromium(page, tmp_path) == "6,0,0"
-    assert re.fullmatch("0,0,[2-9]", in_chromium(index, tmp_path))
+    with pytest.raises(voxopf.VoxopfError, match="outside the scan"):
+        result.plot(at=(0, 0, 500))

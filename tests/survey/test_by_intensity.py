@@ -85,12 +85,24 @@ def test_a_background_that_is_not_quite_zero(scan, background):
     assert dice(voxels(result.labels), scan.labels).min() > 0.97
 
 
-def test_normalised_intensities_are_refused(scan):
+def test_normalised_intensities_are_undone(scan):
     brain = scan.values[scan.values > 0]
     z_scored = np.where(scan.values, (scan.values - brain.mean()) / brain.std(), 0)
-    for values in (z_scored, 2.0 * scan.head / scan.head.max() - 1):
-        with pytest.raises(voxopf.VoxopfError, match="original intensities"):
-            voxopf.segment_volume(values, scan.affine)
+    for clean, values in ((scan.values, z_scored), (scan.head, scan.head / 700 - 1)):
+        one, other = (voxopf.segment_volume(v, scan.affine, priors="off") for v in (clean, values))
+        assert dice(voxels(one.labels), voxels(other.labels)).min() > 0.96
+
+
+@pytest.mark.parametrize("factor", [0.4, 1.7, 2.5])
+def test_a_strong_field_is_followed(factor):
+    image, truth = voxopf.make_phantom(voxel_size=2, stripped=True)
+    axes = zip(np.indices(image.shape, sparse=True), image.shape, (35, 44, 38), strict=True)
+    field = factor ** sum(((at - n / 2) / r) ** 2 for at, n, r in axes)
+    clean, biased = (
+        dice(voxels(voxopf.segment_volume(v, image.affine, priors="off").labels), voxels(truth))
+        for v in (voxels(image), voxels(image) * field)
+    )
+    assert (biased > clean - 0.01).all()
 
 
 def test_a_mask_without_csf_is_warned_of():

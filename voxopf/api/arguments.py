@@ -53,18 +53,21 @@ def inputs(
     mask: Image,
     train: Image | None = None,
     truth: Image | None = None,
+    exclude: Image | None = None,
 ) -> Inputs:
     if affine is not None and not _is_bare(image):
         raise UsageError("affine goes with an array; this image has its own")
     scan = cast(Source, image if affine is None else (image, affine))
     volume = (
-        open_volume(scan, scratch=at.scratch) if any(map(_is_bare, (mask, train, truth))) else None
+        open_volume(scan, scratch=at.scratch)
+        if any(map(_is_bare, (mask, train, truth, exclude)))
+        else None
     )
 
     def on_grid(given: Image) -> Source:
         return placed(given, volume.grid) if volume else cast(Source, given)
 
-    maps = [None if given is None else on_grid(given) for given in (train, truth)]
+    maps = [None if given is None else on_grid(given) for given in (train, truth, exclude)]
     return Inputs(volume or scan, on_grid(mask), *maps)
 
 

@@ -13,7 +13,8 @@ from voxopf.api.model import Model
 from voxopf.api.result import Result
 from voxopf.core import boxes
 from voxopf.io.images import PathLike, Source
-from voxopf.io.labels import open_labels
+from voxopf.io.labels import LabelMap, check_comparable, open_labels
+from voxopf.io.volume import Grid
 from voxopf.options import CHUNK, MASK, Settings, Training, parse_tissues, select
 from voxopf.quality import scores
 from voxopf.quality.scores import Scores
@@ -33,9 +34,14 @@ def segment_volume(
     train: Image | None = None,
     truth: Image | None = None,
     mask: Image = MASK,
+    exclude: Image | None = None,
+    priors: str = Settings.priors,
+    convention: str = Settings.convention,
     tissues: str | Sequence[str] | None = None,
     probabilities: bool = False,
     pve: bool = False,
+    structures: bool = False,
+    masks: bool = False,
     save_corrected: bool = False,
     report: bool = False,
     format: str = Settings.format,
@@ -54,7 +60,7 @@ def segment_volume(
     seed: int = Training.seed,
     label_scheme: str | None = Training.label_scheme,
 ) -> Result:
-    """Label each voxel of a T1 scan.
+    """Label each voxel of a scan.
 
     Parameters
     ----------
@@ -66,9 +72,15 @@ def segment_volume(
         Labels to score against. They never influence the result, unless ``mask="truth"``.
     mask
         "auto", "nonzero", "extract", "truth", "none", or an image.
+    exclude
+        A mask of a lesion or cavity. It is left out of every fit, and labelled 0.
+    priors
+        "auto" uses anatomy where it recognises a human brain; or "on" or "off".
+    convention
+        "appearance": a voxel is the tissue that it looks like. "anatomy": as experts label.
     tissues
         Write and score only these, as in ``"gm,wm"``.
-    probabilities, pve, save_corrected
+    probabilities, pve, structures, masks, save_corrected
         Also make these maps.
     report, format
         What :meth:`Result.save` writes: an HTML report; "nifti" or "zarr".
@@ -88,9 +100,13 @@ def segment_volume(
         save_corrected,
         report,
         format,
+        priors=priors,
+        convention=convention,
+        structures=structures,
+        masks=masks,
     )
     with arguments.resources(chunk, threads, scheduler, scratch) as resources:
-        inputs = arguments.inputs(resources, image, affine, mask, train, truth)
+        inputs = arguments.inputs(resources, image, affine, mask, train, truth, exclude)
         return Result(pipeline.segment(inputs, arguments.fitted(model), settings, resources))
 
 
@@ -101,6 +117,9 @@ def segment_lazy(
     model: Model | PathLike | None = None,
     train: Image | None = None,
     mask: Image = MASK,
+    exclude: Image | None = None,
+    priors: str = Settings.priors,
+    convention: str = Settings.convention,
     tissues: str | Sequence[str] | None = None,
     chunk: int = CHUNK,
     threads: int | None = None,
@@ -124,9 +143,9 @@ def segment_lazy(
     import dask.array
 
     how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
-    settings = Settings(how, parse_tissues(tissues))
+    settings = Settings(how, parse_tissues(tissues), priors=priors, convention=convention)
     with arguments.resources(chunk, threads, None, scratch) as resources:
-        inputs = arguments.inputs(resources, image, affine, mask, train)
+        inputs = arguments.inputs(resources, image, affine, mask, train, exclude=exclude)
         fitted = arguments.fitted(model)
         predictor = pipeline.prepare(inputs, fitted, settings, resources).predictor(fitted)
     dtype, shape = predictor.plan.types[LABELS], predictor.survey.scan.grid.stored_shape
@@ -160,6 +179,7 @@ def train(
     seed: int = Training.seed,
     label_scheme: str | None = Training.label_scheme,
     mask: Image | Sequence[Image] = MASK,
+    priors: str = Settings.priors,
     tissues: str | Sequence[str] | None = None,
     threads: int | None = None,
     scratch: PathLike | None = None,
@@ -191,7 +211,9 @@ def train(
             arguments.inputs(resources, image, None, one, drawn) for image, drawn, one in rows
         ]
         return Model(
-            pipeline.train_model(subjects, Settings(how, parse_tissues(tissues)), resources)
+            pipeline.train_model(
+                subjects, Settings(how, parse_tissues(tissues), priors=priors), resources
+            )
         )
 
 
@@ -208,14 +230,18 @@ def evaluate(
 
     With ``surface``, adds the surface distances HD95 and mean.
     """
+
+    def truth_on(grid: Grid) -> LabelMap:
+        return open_labels(arguments.placed(truth, grid), truth_scheme, title="truth").on(grid)
+
     if isinstance(segmentation, Result):
-        found, tissues = segmentation._label_map(), tissues or segmentation._tissues
+        true = truth_on(segmentation._maps.grid)
+        found, only = segmentation._scored_against(true)
+        tissues = tissues or only
     else:
         found = open_labels(cast(Source, segmentation), label_scheme, title="segmentation")
-    grid = found.volume.grid
-    true = open_labels(arguments.placed(truth, grid), truth_scheme, title="truth").on(grid)
-    if isinstance(segmentation, Result):
-        segmentation._check_truth(true)
+        true = truth_on(found.volume.grid)
+    check_comparable(found.names, true)
     names = select(
         parse_tissues(tissues), tuple(dict.fromkeys(found.names + true.names)), "each map"
     )

@@ -1,10 +1,11 @@
 """What segmenting a scan gives, as users hold it."""
 
 import copy
+from collections.abc import Sequence
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import nibabel as nib
 
@@ -12,20 +13,30 @@ from voxopf.api.model import Model
 from voxopf.cohort import finding, summary
 from voxopf.core.errors import UsageError
 from voxopf.core.parallel import Runner
-from voxopf.io import schemes
-from voxopf.io.images import PathLike
+from voxopf.io import freesurfer, schemes
+from voxopf.io.images import PathLike, open_volume
 from voxopf.io.labels import LabelMap, open_labels
 from voxopf.io.nifti import as_image
 from voxopf.io.volume import Volume
 from voxopf.outputs import writing
 from voxopf.outputs.identity import identify_result
 from voxopf.outputs.layout import OutputPaths
+from voxopf.outputs.reading import SavedResult, read_result
 from voxopf.outputs.record import make_record
 from voxopf.quality import view
 from voxopf.segment import checks
 from voxopf.segment.inputs import Inputs
-from voxopf.segment.maps import BIAS, CORRECTED, FRACTION, LABELS, MASK, PROBABILITY, MapKey
-from voxopf.segment.record import Record
+from voxopf.segment.maps import (
+    BIAS,
+    CORRECTED,
+    FRACTION,
+    LABELS,
+    MASK,
+    PROBABILITY,
+    STRUCTURES,
+    MapKey,
+)
+from voxopf.segment.record import QualityRecord, Record
 from voxopf.segment.segmentation import Segmentation
 
 if TYPE_CHECKING:
@@ -33,18 +44,29 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """A segmentation, from :func:`voxopf.segment_volume`.
+    """A segmentation, from :func:`voxopf.segment_volume` or :func:`voxopf.load_result`.
 
     Its maps are nibabel images on the input's own grid. Those of a large volume stay in a scratch
     folder, and are read when their data is asked for.
     """
 
-    def __init__(self, segmentation: Segmentation) -> None:
-        self._segmentation, self._record = segmentation, make_record(segmentation)
-        self._maps, self._tissues = segmentation.maps, segmentation.plan.settings.tissues
+    def __init__(self, source: Segmentation | SavedResult) -> None:
+        self._source, self._maps = source, source.maps
+        if isinstance(source, SavedResult):
+            self._record, self._classes = source.record, source.classes
+        else:
+            self._record, self._classes = make_record(source), source.plan.written
+
+    @property
+    def _segmentation(self) -> Segmentation:
+        if isinstance(self._source, SavedResult):
+            raise UsageError(
+                "a loaded result holds only its maps and record; segment the scan again"
+            )
+        return self._source
 
     def _image(self, key: MapKey) -> nib.Nifti1Image:
-        return as_image(self._maps.stores[key], self._maps.grid, self._maps.folder)
+        return as_image(self._maps.stores[key], self._maps.grid, self._maps.folders)
 
     def _optional(self, key: MapKey) -> nib.Nifti1Image | None:
         return self._image(key) if key in self._maps.stores else None
@@ -63,7 +85,7 @@ class Result:
 
     @property
     def classes(self) -> dict[str, int]:
-        return dict(self._segmentation.plan.written)
+        return dict(self._classes)
 
     @property
     def volumes_ml(self) -> dict[str, float]:
@@ -94,6 +116,26 @@ class Result:
         return self._optional(BIAS)
 
     @property
+    def structures(self) -> nib.Nifti1Image | None:
+        """The map of structures in FreeSurfer's codes, with ``structures=True``."""
+        return self._optional(STRUCTURES)
+
+    @property
+    def structures_ml(self) -> dict[str, float] | None:
+        """By FreeSurfer's names, if anatomy was used."""
+        return self.info.get("structures_ml")
+
+    @property
+    def icv_ml(self) -> float | None:
+        """The intracranial volume. If it is None, ``info["icv_missing"]`` says why."""
+        return self._record.get("icv_ml")
+
+    @property
+    def qc(self) -> QualityRecord:
+        """The quality measures, and under "flags" the words for what is wrong."""
+        return self.info.get("qc", {})
+
+    @property
     def model(self) -> Model:
         """The model that was given, or trained on the spot."""
         return Model(self._segmentation.model)
@@ -115,11 +157,14 @@ class Result:
         summary.rebuild(folder)
         return paths.map(LABELS, result.plan.settings.format)
 
-    def plot(self) -> "Figure":
-        """A Matplotlib figure: three planes of the scan, with the labels over it."""
+    def plot(self, at: Sequence[float] | None = None) -> "Figure":
+        """A Matplotlib figure: three planes of the scan, with the labels over it.
+
+        They cross ``at`` a point, in world coordinates (mm).
+        """
         from voxopf.quality import slices
 
-        return slices.overlay(self._view)
+        return slices.overlay(self._view, at)
 
     def plot_errors(self) -> "Figure":
         """A Matplotlib figure of where the labels differ from the truth."""
@@ -131,15 +176,25 @@ class Result:
 
     @cached_property
     def _view(self) -> view.View:
-        return view.of_segmentation(self._segmentation)
+        if isinstance(self._source, Segmentation):
+            return view.of_segmentation(self._source)
+        source = self._record.get("source")
+        scan = open_volume(source) if source and Path(source).exists() else None
+        if scan and scan.grid.shape != self._maps.grid.shape:
+            scan = None
+        return view.of_maps(self._maps, scan, self._classes, tuple(self._classes))
 
-    def _label_map(self) -> LabelMap:
-        meaning = {0: schemes.BACKGROUND} | {code: name for name, code in self.classes.items()}
-        scheme = schemes.Scheme("the result's", meaning, self.classes)
-        return open_labels(Volume(self._maps.stores[LABELS], self._maps.grid), scheme)
-
-    def _check_truth(self, truth: LabelMap) -> None:
-        checks.truth(self._segmentation.survey, truth)
+    def _scored_against(self, truth: LabelMap) -> tuple[LabelMap, Sequence[str] | None]:
+        """The map that matches this truth, and the tissues that it was limited to, if any."""
+        key, codes, only = LABELS, self._classes, self._record["settings"]["tissues"]
+        if STRUCTURES in self._maps.stores and {*truth.names} & {*freesurfer.STRUCTURES} - {"CSF"}:
+            key, codes, only = STRUCTURES, freesurfer.STRUCTURES, None
+        elif isinstance(self._source, Segmentation):
+            checks.truth(self._source.survey, truth)
+        meaning = {0: schemes.BACKGROUND} | {code: name for name, code in codes.items()}
+        scheme = schemes.Scheme("the result's", meaning, codes)
+        labels = open_labels(Volume(self._maps.stores[key], self._maps.grid), scheme)
+        return labels, cast(Sequence[str] | None, only)
 
     def _repr_html_(self) -> str | None:
         if not (find_spec("matplotlib") and find_spec("jinja2")):
@@ -151,3 +206,8 @@ class Result:
     def __repr__(self) -> str:
         volumes = ", ".join(f"{name} {ml:.0f} mL" for name, ml in self.volumes_ml.items())
         return f"<voxopf.Result {volumes}>"
+
+
+def load_result(path: PathLike) -> Result:
+    """Open what ``voxopf segment`` wrote for one scan, by its ``NAME_dseg.json``."""
+    return Result(read_result(Path(path).expanduser()))

@@ -99,6 +99,8 @@ def by_tissue(record: Mapping[str, Any]) -> None:
             for name in record.get("dice") or record["volumes_ml"]
         ),
     )
+    if record.get("icv_ml"):
+        print(f"Intracranial volume: {record['icv_ml']:,.0f} mL")
     for note in record.get("notes", ()):
         print(note)
     if "calibration_error" in record:
@@ -113,10 +115,16 @@ def by_scan(records: Sequence[Record]) -> None:
     def cells(record: Record) -> list[str]:
         volumes = (number(record.get("volumes_ml", {}).get(name), 0) for name in names)
         dice = (number(record.get("dice", {}).get(name), 3) for name in scored)
-        return [record["name"], record["status"], *volumes, *dice]
+        return [
+            record["name"],
+            record["status"],
+            *volumes,
+            *dice,
+            ",".join(record.get("qc", {}).get("flags", ())),
+        ]
 
     titles = [*(f"{name}\n(mL)" for name in names), *(f"{name}\nDice" for name in scored)]
-    table(["Scan", "Status", *titles], map(cells, records))
+    table(["Scan", "Status", *titles, "Flags"], map(cells, records))
 
 
 def facts(found: Mapping[str, object]) -> None:

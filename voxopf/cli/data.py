@@ -40,7 +40,9 @@ def phantom(
     seed: Annotated[
         int, Option(metavar="N", help="Decides folds, field and noise.")
     ] = Scanner.seed,
-    anatomy: Annotated[Path | None, Option(metavar="LABELS", help="Image this label map.")] = None,
+    anatomy: Annotated[
+        Path | None, Option(metavar="human|LABELS", help="A real head, or this label map.")
+    ] = None,
     label_scheme: o.LabelScheme = None,
     pve: o.Pve = False,
     format: o.Format = Settings.format,
@@ -50,7 +52,7 @@ def phantom(
     """Simulate a T1 scan of a head, with its truth.
 
     \b
-    voxopf phantom -o data --noise 5 --seed 1
+    voxopf phantom -o data --anatomy human --noise 5
     voxopf phantom -o large --shape 512 --format zarr
     voxopf phantom -o data --name s04 --anatomy subject04_crisp_v.mnc.gz
     """
@@ -76,15 +78,14 @@ def demo(
     ] = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Train on one simulated head, segment another, and print Dice."""
-    from voxopf.api import functions as api
+    """Simulate a scan of a real head, segment it with no labels, and print Dice."""
+    from voxopf.api.functions import segment_volume
     from voxopf.phantom.imaging import make_phantom
 
-    console.say("Simulating a head, and training on its truth.")
-    model = api.train(*make_phantom(seed=1))
-    console.say("Simulating another, with other folds, contrast and noise, and segmenting it.")
-    image, truth = make_phantom(seed=2, noise=4, bias=30, contrast=(0.25, 0.7, 1))
-    result = api.segment_volume(image, model=model, truth=truth)
+    console.say("Simulating a whole head from a label map that the network has never seen.")
+    image, truth = make_phantom(anatomy="human", bias=40)
+    console.say("Segmenting it with no labels. Its truth is only scored against.")
+    result = segment_volume(image, truth=truth, convention="anatomy", structures=True)
     console.by_tissue(result.info)
     if output:
         console.say(f"Labels: {result.save(output, name='demo', overwrite=overwrite)}")

@@ -22,6 +22,7 @@ def train(
     ] = None,
     tissues: o.Tissues = None,
     label_scheme: o.LabelScheme = None,
+    priors: o.Priors = Settings.priors,
     overwrite: o.Overwrite = False,
     method: o.Method = Training.method,
     classifier: o.Classifier = Training.classifier,
@@ -47,7 +48,10 @@ def train(
     from voxopf.segment.inputs import Inputs, paired
 
     how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
-    settings, masks = Settings(how, parse_tissues(tissues)), [o.mask(m) for m in mask or [MASK]]
+    settings, masks = (
+        Settings(how, parse_tissues(tissues), priors=priors),
+        [o.mask(m) for m in mask or [MASK]],
+    )
     subjects = [Inputs(i, m, d) for i, d, m in paired(image, labels, masks)]
     refuse_to_replace([output], [file for inputs in subjects for file in inputs.every_file()])
     if output.is_dir():

@@ -20,7 +20,7 @@ def _option(panel: str, metavar: str | None, text: str, *names: str) -> OptionIn
     return Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
 
 
-_SCHEMES = 'fast, bids, brainweb, brainweb20, or a list such as "1=CSF,2=GM,3=WM".'
+_SCHEMES = 'fast, bids, brainweb, brainweb20, freesurfer, or a list such as "1=CSF,2=GM,3=WM".'
 MASK_HELP = "auto, nonzero, extract, truth, none, or a file."
 
 Folder = Annotated[Path, _option("Outputs", "DIR", "The folder to write into.", "--output", "-o")]
@@ -38,6 +38,13 @@ Json = Annotated[bool, _option("Outputs", None, "Print JSON.", "--json")]
 
 Model = Annotated[Path | None, _option("Inputs", "FILE", "A model from 'voxopf train'.")]
 Mask = Annotated[str, _option("Inputs", "KIND|FILE", MASK_HELP)]
+Exclude = Annotated[Path | None, _option("Inputs", "MASK", "A lesion or cavity to leave out.")]
+Priors = Annotated[str, _option("Anatomy", "WHEN", "Use anatomy: auto, on or off.")]
+Convention = Annotated[
+    str, _option("Anatomy", "KIND", "appearance, as in FAST; or anatomy, as experts label.")
+]
+Structures = Annotated[bool, _option("Anatomy", None, "Write a map of structures.", "--structures")]
+Masks = Annotated[bool, _option("Anatomy", None, "Write masks for fMRI.", "--masks")]
 Tissues = Annotated[str | None, _option("Inputs", "NAMES", "Only these classes, as in gm,wm.")]
 LabelScheme = Annotated[str | None, _option("Inputs", "SCHEME", f"The labels' codes: {_SCHEMES}")]
 TruthScheme = Annotated[str | None, _option("Inputs", "SCHEME", "The same for the truth.")]

@@ -33,12 +33,18 @@ def segment(
     ] = None,
     truth: Annotated[Path | None, _file("Labels to score against.", "LABELS")] = None,
     manifest: Annotated[
-        Path | None, _file("A batch: columns image and, optionally, truth, mask, name.", "TSV")
+        Path | None,
+        _file("A batch: columns image and, optionally, truth, mask, exclude, name.", "TSV"),
     ] = None,
     mask: o.Mask = MASK,
     tissues: o.Tissues = None,
+    exclude: o.Exclude = None,
     label_scheme: o.LabelScheme = None,
     truth_scheme: o.TruthScheme = None,
+    priors: o.Priors = Settings.priors,
+    convention: o.Convention = Settings.convention,
+    structures: o.Structures = False,
+    masks: o.Masks = False,
     probabilities: o.Probabilities = False,
     pve: o.Pve = False,
     save_corrected: o.SaveCorrected = False,
@@ -80,9 +86,13 @@ def segment(
         pve=pve,
         save_corrected=save_corrected,
         report=report,
+        priors=priors,
+        convention=convention,
+        structures=structures,
+        masks=masks,
         format=format,
     )
-    common = Inputs(Path(), o.mask(mask), train, truth)
+    common = Inputs(Path(), o.mask(mask), train, truth, exclude)
     entries = finding.find_scans(images or [], manifest, common, output)
     job, others = _job(settings, model), tuple(filter(None, (model, manifest)))
     with o.resources(threads, scratch or output, chunk, scheduler) as resources:
@@ -105,6 +115,10 @@ def bids(
     model: o.Model = None,
     mask: o.Mask = MASK,
     tissues: o.Tissues = None,
+    priors: o.Priors = Settings.priors,
+    convention: o.Convention = Settings.convention,
+    structures: o.Structures = False,
+    masks: o.Masks = False,
     probabilities: o.Probabilities = False,
     pve: o.Pve = False,
     save_corrected: o.SaveCorrected = False,
@@ -142,13 +156,17 @@ def bids(
         pve=pve,
         save_corrected=save_corrected,
         report=report,
+        priors=priors,
+        convention=convention,
+        structures=structures,
+        masks=masks,
         bids_order=True,
     )
     labels = [*(participant_label or ()), *context.args]
     entries, job = find_scans(bids_dir, out_dir, labels, o.mask(mask)), _job(settings, model)
     describe(out_dir, job.model)
     with o.resources(threads, scratch or out_dir, chunk, scheduler) as resources:
-        batch = Batch(entries, out_dir, job, resources, (), overwrite)
+        batch = Batch(entries, out_dir, job, resources, (), overwrite, fail_alone=True)
         records = batch.run(_tell)
     _conclude(batch, records)
 
@@ -169,12 +187,11 @@ def _tell(record: Record) -> None:
 
 def _conclude(batch: "Batch", records: list[Record]) -> None:
     from voxopf.outputs.layout import SUMMARY
-    from voxopf.segment.maps import LABELS
 
     statuses = [record["status"] for record in records]
     if statuses == ["ok"] or statuses == ["skipped"]:
         console.by_tissue(records[0])
-        console.say(f"Labels: {batch.entries[0].paths.map(LABELS, batch.job.settings.format)}")
+        console.say(f"Labels: {batch.entries[0].paths.folder / records[0]['outputs'][0]}")
     elif len(records) > 1:
         console.by_scan(records)
         for note in dict.fromkeys(note for record in records for note in record.get("notes", ())):

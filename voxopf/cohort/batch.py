@@ -16,7 +16,7 @@ from voxopf.outputs import writing
 from voxopf.outputs.earlier import EarlierResult
 from voxopf.outputs.identity import Job
 from voxopf.outputs.layout import SUMMARY
-from voxopf.outputs.record import make_record
+from voxopf.outputs.record import make_record, read_record
 from voxopf.segment import pipeline
 from voxopf.segment.inputs import Resources, check_together
 from voxopf.segment.record import Record
@@ -24,7 +24,10 @@ from voxopf.segment.record import Record
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Scans that share a job and an output folder. ``others`` are input files of no one scan."""
+    """Scans that share a job and an output folder. ``others`` are input files of no one scan.
+
+    The failure of a batch's only scan is raised, unless it is to ``fail_alone`` as in any cohort.
+    """
 
     entries: Sequence[BatchEntry]
     folder: Path
@@ -32,15 +35,19 @@ class Batch:
     resources: Resources
     others: tuple[Path, ...] = ()
     overwrite: bool = False
+    fail_alone: bool = False
 
     def run(self, tell: Callable[[Record], None]) -> list[Record]:
         """Return each scan's record, and ``tell`` of each as it ends."""
         runner, nested = self.resources.runner, self.entries[0].paths.bids
         self._check()
+        entries = (
+            _with_moved_scans(self.entries, self.folder, self.job) if not nested else self.entries
+        )
         for folder in {self.folder, *(entry.paths.folder for entry in self.entries)}:
             sweep(folder)
-        if len(self.entries) == 1 and not nested:  # A BIDS job is part of a cohort, however small.
-            records = [self._one(self.entries[0], self.resources)]
+        if len(entries) == 1 and not self.fail_alone:
+            records = [self._one(entries[0], self.resources)]
             tell(records[0])
             summary.rebuild(self.folder, nested)
             return records
@@ -54,7 +61,7 @@ class Batch:
             return record
 
         try:
-            return runner.local().map("Scans", work, self.entries, stop=stop)
+            return runner.local().map("Scans", work, entries, stop=stop)
         finally:
             if self.folder.is_dir():
                 summary.rebuild(self.folder, nested)
@@ -80,12 +87,15 @@ class Batch:
         except Cancelled:
             raise
         except Exception as error:  # Whatever it is, the other scans go on.
+            readable = not isinstance(error, OSError)
             record = Record(
                 name=entry.paths.name,
                 status="refused" if isinstance(error, Occupied) else "failed",
                 error=one_line(error),
                 input=str(entry.inputs.path),
                 fingerprint=None,
+                source=str(entry.inputs.path.resolve()),
+                scan_digest=self.job.identify(entry.inputs).scan_digest if readable else "",
             )
             if record["status"] == "failed":  # Otherwise the earlier result still stands.
                 write_text(entry.paths.failure, format_json(record))
@@ -107,4 +117,29 @@ class Batch:
                     result, record, paths, identity, self._inputs, self.overwrite, runner
                 )
         writing.forget_failure(paths)
-        return earlier.record | Record(status="skipped")
+        record = earlier.record
+        if Path(record["source"] or "").resolve() != entry.inputs.path.resolve():
+            record = record | Record(input=str(entry.inputs.path), source=identity.source)
+            write_text(paths.record, format_json(record))
+        return record | Record(status="skipped")
+
+
+def _with_moved_scans(entries: Sequence[BatchEntry], folder: Path, job: Job) -> list[BatchEntry]:
+    """A scan that has moved takes the name of its earlier result, which would else go stale."""
+    orphans = {
+        paths: record
+        for paths, record in summary.read_records(folder, nested=False).items()
+        if record.get("source") and not Path(record["source"] or "").exists()
+    }
+    taken, moved = {entry.paths for entry in entries}, list(entries)
+    for number, entry in enumerate(entries if orphans.keys() - taken else ()):
+        identity, own = job.identify(entry.inputs), read_record(entry.paths.record)
+        keys = {identity.scan_digest, identity.fingerprint, identity.former}
+        if entry.named or keys & {own.get("scan_digest"), own.get("fingerprint")}:
+            continue
+        for paths, record in orphans.items():
+            if paths not in taken and keys & {record.get("scan_digest"), record["fingerprint"]}:
+                moved[number] = replace(entry, paths=paths)
+                taken.add(paths)
+                break
+    return moved

@@ -12,13 +12,16 @@ from voxopf.outputs.layout import OutputPaths, is_named_like_a_map
 from voxopf.outputs.record import read_record
 from voxopf.segment.inputs import Inputs
 
-_PATHS = ("image", "truth", "mask")
+_PATHS = ("image", "truth", "mask", "exclude")
 
 
 @dataclass(frozen=True, eq=False)
 class BatchEntry:
+    """``named`` says that the user chose the name."""
+
     inputs: Inputs
     paths: OutputPaths
+    named: bool = False
 
 
 def expand(path: Path) -> list[Path]:
@@ -73,7 +76,11 @@ def find_scans(
     scans = [(replace(common, image=scan), "") for path in images for scan in expand(path)]
     scans += read_manifest(manifest, common) if manifest else []
     entries = name_scans(scans, folder)
-    shared = [str(f) for f in (common.mask, common.train, common.truth) if isinstance(f, Path)]
+    shared = [
+        str(f)
+        for f in (common.mask, common.train, common.truth, common.exclude)
+        if isinstance(f, Path)
+    ]
     if shared and len(entries) > 1:
         log.info("%s: used for every scan; a --manifest can give each its own", ", ".join(shared))
     return entries
@@ -91,7 +98,7 @@ def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[Batc
     distinct: dict[tuple[Path, str], Inputs] = {}
     for inputs, name in entries:
         first = distinct.setdefault((inputs.path.resolve(), name), inputs)
-        if (first.mask, first.truth) != (inputs.mask, inputs.truth):
+        if (first.mask, first.truth, first.exclude) != (inputs.mask, inputs.truth, inputs.exclude):
             raise UsageError(
                 f"{inputs.path}: is listed twice, with other masks or truths; give each a name"
             )
@@ -105,12 +112,16 @@ def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[Batc
     for name in (name.casefold() for ladder in ladders for name in ladder):
         wanted[name] = wanted.get(name, 0) + 1
     chosen = []
-    for (inputs, _), ladder in zip(entries, ladders, strict=True):
+    for (inputs, given_name), ladder in zip(entries, ladders, strict=True):
         source = str(inputs.path.resolve())
         owners = {
             name: read_record(OutputPaths(folder, name).record).get("source") for name in ladder
         }
-        own = [name for name in ladder if owners[name] == source]
+        own = [
+            name
+            for name in ladder
+            if owners[name] and Path(owners[name] or "").resolve() == Path(source)
+        ]
         free = [
             name
             for name in ladder
@@ -122,5 +133,5 @@ def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[Batc
             log.info(
                 "%s: another scan has its name, so its results are called %s", inputs.path, name
             )
-        chosen.append(BatchEntry(inputs, OutputPaths(folder, name)))
+        chosen.append(BatchEntry(inputs, OutputPaths(folder, name), bool(given_name)))
     return chosen

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from voxopf.features.intensity import CleanIntensity, RawIntensity
+from voxopf.features.priors import StructureChances
 from voxopf.features.surroundings import Surroundings
 from voxopf.survey.findings import SurveyRules
 
 LocalFeature = RawIntensity | CleanIntensity
 """Computed from the voxels within its halo."""
-FieldFeature = Surroundings
+FieldFeature = Surroundings | StructureChances
 """Read from fields that the survey's results give."""
 
 _POSITION_JITTER, _LEVEL_JITTER = 0.05, 0.02
@@ -32,6 +33,10 @@ class Recipe:
     @property
     def width(self) -> int:
         return sum(feature.width for feature in self.features)
+
+    @property
+    def needs_anatomy(self) -> bool:
+        return any(isinstance(feature, StructureChances) for feature in self.fields)
 
     def variations(self) -> np.ndarray:
         """Typical differences between subjects, as directions (rows) among the features: of

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -146,10 +147,12 @@ def open_labels(
     return LabelMap(volume, scheme, names, lookup, not declared and scheme is schemes.KNOWN["fast"])
 
 
-def open_mask(source: Source, *, scratch: Path | None = None) -> LabelMap:
+def open_mask(
+    source: Source, *, scratch: Path | None = None, may_be_empty: bool = False
+) -> LabelMap:
     """Every code but 0 is inside."""
     volume = open_volume(source, title="mask", scratch=scratch)
-    if not any(_codes(volume)):
+    if not any(_codes(volume)) and not may_be_empty:
         raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")
     return LabelMap(volume, schemes.custom("mask", [("1", "mask")]), ("mask",), None)
 
@@ -166,4 +169,13 @@ def check_order(intensities: dict[str, float], labels: LabelMap) -> None:
         warn(
             f"{labels.volume.title}: intensity does not run CSF < GM < WM, as in a T1; if its "
             "codes are not 1 CSF, 2 GM, 3 WM, give its scheme (such as bids)"
+        )
+
+
+def check_comparable(names: Iterable[str], truth: LabelMap) -> None:
+    """Classes are matched by name, so structures against tissues would all score 0."""
+    if not ({*names} & {*truth.names}) - {"CSF"} and {"CSF"} not in ({*names}, {*truth.names}):
+        warn(
+            f"{truth.volume.title}: names other classes than the labels that it is to score; give "
+            "a --truth-scheme that matches them, such as freesurfer or freesurfer-tissues"
         )

@@ -57,6 +57,10 @@ class StoredArray:
     shape: tuple[int, ...]
     slope: float
     inter: float
+    ndim = 3
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[boxes.whole(self.shape)], dtype)
 
     def __getitem__(self, box: Box) -> np.ndarray:
         if isinstance(self.source, Path):
@@ -126,8 +130,8 @@ def output_header(grid: Grid, dtype: np.dtype) -> nib.Nifti1Header:
     return header
 
 
-def as_image(data: Voxels, grid: Grid, keep: Scratch | None = None) -> nib.Nifti1Image:
-    """The image holds on to ``keep``, the folder that its data may lie in."""
+def as_image(data: Voxels, grid: Grid, keep: object = None) -> nib.Nifti1Image:
+    """The image holds on to ``keep``, the folders that its data may lie in."""
     header = output_header(grid, data.dtype)
     kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
     return kind(data, header.get_best_affine(), header, {"scratch": keep})

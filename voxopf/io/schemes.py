@@ -7,7 +7,7 @@ from pathlib import Path
 
 from voxopf.core import limits
 from voxopf.core.errors import UsageError, VoxopfError
-from voxopf.io import names
+from voxopf.io import freesurfer, names
 from voxopf.io.tables import format_table, read_table
 
 TISSUES = ("CSF", "GM", "WM")
@@ -39,11 +39,29 @@ def _standard(title: str, codes: dict[str, int], extra: dict[int, str]) -> Schem
     return Scheme(title, {0: BACKGROUND, **extra, **{c: n for n, c in codes.items()}}, FAST)
 
 
+def _structures(title: str, codes: dict[int, int]) -> Scheme:
+    """``codes`` leads from the file's to FreeSurfer's. Other structures count as background."""
+    named = {code: name for name, code in freesurfer.STRUCTURES.items()}
+    meaning = {code: named.get(codes.get(code, 0), BACKGROUND) for code in range(_LAST_STRUCTURE)}
+    return Scheme(title, meaning, freesurfer.STRUCTURES)
+
+
+_LAST_STRUCTURE = 3000
+_PARCELS = {code: 3 if code < 2000 else 42 for code in range(1000, _LAST_STRUCTURE)}
+_ASEG_TISSUES = {code: name for name, codes in freesurfer.TISSUE_CODES.items() for code in codes}
+
 KNOWN = {
     "fast": _standard("fast", FAST, {}),
     "bids": _standard("bids", BIDS, {}),
     "brainweb": _standard("brainweb", FAST, {**dict.fromkeys(range(10), BACKGROUND), 8: "GM"}),
     "brainweb20": _standard("brainweb20", FAST, dict.fromkeys(range(12), BACKGROUND)),
+    "freesurfer": _structures("freesurfer", {code: code for code in range(256)} | _PARCELS),
+    "freesurfer-tissues": Scheme(
+        "freesurfer-tissues",
+        dict.fromkeys(range(_LAST_STRUCTURE), BACKGROUND) | _ASEG_TISSUES,
+        FAST,
+    ),
+    "neuromorphometrics": _structures("neuromorphometrics", freesurfer.FROM_NEUROMORPHOMETRICS),
 }
 
 
@@ -114,7 +132,10 @@ def colours(classes: Iterable[str]) -> dict[str, str]:
     classes = list(classes)
     others = [name for name in classes if name not in _TISSUE_COLOURS]
     spare = {name: _OTHER_COLOURS[i % len(_OTHER_COLOURS)] for i, name in enumerate(others)}
-    return {name: _TISSUE_COLOURS.get(name) or spare[name] for name in classes}
+    return {
+        name: _TISSUE_COLOURS.get(name) or freesurfer.COLOURS.get(name) or spare[name]
+        for name in classes
+    }
 
 
 def format_scheme(codes: dict[str, int]) -> str:

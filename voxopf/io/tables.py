@@ -37,18 +37,23 @@ def read_table(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
     return [dict(zip(header, row + [""] * len(header), strict=False)) for row in rows]
 
 
-def format_table(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> str:
-    """Missing values are ``n/a``; text that a spreadsheet would run gets an apostrophe."""
+def format_table(
+    rows: Iterable[Mapping[str, object]], columns: Sequence[str], blank: Sequence[str] = ()
+) -> str:
+    """Missing values are ``n/a``, or empty in the ``blank`` columns. Text that a spreadsheet would
+    run gets an apostrophe."""
 
-    def cell(value: object) -> object:
+    def cell(value: object, missing: str = "n/a") -> object:
         if isinstance(value, str) and re.match(_FORMULA, value):
             return "'" + value
-        return "n/a" if value is None else value
+        return missing if value is None else value
 
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     writer.writerow(map(cell, columns))
-    writer.writerows([cell(row.get(column)) for column in columns] for row in rows)
+    writer.writerows(
+        [cell(row.get(c), "" if c in blank else "n/a") for c in columns] for row in rows
+    )
     return text.getvalue()
 
 

@@ -90,6 +90,7 @@ class Volume:
     """Voxels that are read on demand.
 
     ``files`` are those it came from, and ``keep`` is the scratch folder that it may lie in.
+    ``adjust`` is applied to whatever is read.
     """
 
     data: Voxels
@@ -97,6 +98,7 @@ class Volume:
     title: str = "image"
     files: tuple[Path, ...] = ()
     keep: "Scratch | None" = None
+    adjust: Callable[[np.ndarray], np.ndarray] | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "keep": None}
@@ -109,7 +111,8 @@ class Volume:
                 block = compute_in_task(block)  # type: ignore[arg-type]
         except (OSError, RuntimeError, ValueError) as error:
             raise VoxopfError(f"{self.title}: cannot be read ({one_line(error)})") from error
-        return self.grid.to_canonical(np.asarray(block))
+        block = self.grid.to_canonical(np.asarray(block))
+        return self.adjust(block) if self.adjust else block
 
     def read(self, box: Box) -> np.ndarray:
         """The same as a fresh float32 array."""

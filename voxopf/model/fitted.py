@@ -20,6 +20,9 @@ class FittedModel:
     Z1 and Z2. ``calibrated`` is the temperature and calibration error, or the part of Z2 to find
     them on. ``looks_t1`` has the survey's verdict on each training scan. ``format1_digest`` is how
     voxopf 0.1 knew the file that the model came from.
+
+    ``priors`` is the say that anatomy has by default: "weigh" if a phantom was trained on, since
+    that knows no anatomy; "veto", which only keeps dura and vessels out of GM and WM; or "none".
     """
 
     training: Training
@@ -31,6 +34,7 @@ class FittedModel:
     curve: tuple[float, ...] = ()
     training_voxels: dict[int, np.ndarray] = field(default_factory=dict)
     looks_t1: tuple[bool, ...] = (True,)
+    priors: str = "none"
     format1_digest: tuple[str, ...] = ()
 
     def embed(self, vectors: np.ndarray) -> np.ndarray:
@@ -48,7 +52,13 @@ class FittedModel:
         chances = calibration.softmax(evidence[1::2], temperature)
         return temperature, calibration.calibration_error(chances, truth[1::2])
 
-    def probabilities(self, vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def probabilities(
+        self, vectors: np.ndarray, labels: np.ndarray, starts: np.ndarray | None
+    ) -> np.ndarray:
+        """``starts`` are taken off the path costs: see :mod:`voxopf.segment.priors`."""
         temperature = self.calibration[0]
         evidence = self.classifier.evidence(vectors, temperature)
+        if starts is not None and (helped := starts.any(axis=1)).any():
+            whole = self.classifier.evidence(vectors[helped]).clip(-1e20)
+            evidence[helped] = whole + starts[helped]
         return calibration.probabilities(evidence, temperature, labels)

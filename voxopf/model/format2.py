@@ -4,7 +4,7 @@ A released feature never changes its fields or meaning. One that must gets a new
 """
 
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import TypeVar, get_args
 
 import numpy as np
@@ -51,13 +51,15 @@ def contents(model: FittedModel) -> Archive:
         "learning_curve": model.curve,
         "scan_checksums": list(model.training_voxels),
         "looks_t1": model.looks_t1,
+        "priors": model.priors,
     }
     return Archive(json.loads(json.dumps(meta)), arrays)
 
 
 def read(archive: Archive) -> FittedModel:
     training, recipe = Training(**archive.meta["training"]), _recipe(archive.meta["recipe"])
-    return fitted_model(archive, training, recipe)
+    require((priors := archive.meta["priors"]) in ("none", "veto", "weigh"), "priors")
+    return replace(fitted_model(archive, training, recipe), priors=priors)
 
 
 def _recipe(stored: Json) -> Recipe:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from voxopf.features.intensity import CleanIntensity, RawIntensity
+from voxopf.features.priors import StructureChances
 from voxopf.features.recipe import Recipe
 from voxopf.features.surroundings import Surroundings
 
@@ -12,7 +13,8 @@ class Method:
     """``rule`` is how Z1 learns from Z2, whose default sizes follow it.
 
     ``metric`` holds the layer widths of a learned metric, if there is one. With ``phantom``, the
-    method can make up for labels that are sparse.
+    method can make up for labels that are sparse. ``plain_recipe`` stands in for a recipe that
+    needs anatomy, where there is none.
     """
 
     recipe: Recipe
@@ -21,16 +23,18 @@ class Method:
     z2: int
     metric: tuple[int, ...] = ()
     phantom: bool = False
+    plain_recipe: Recipe | None = None
 
 
 METHODS = {
     "paper": Method(Recipe((RawIntensity(),)), "swap", 10_000, 100_000),
     "standard": Method(Recipe(), "edit", 30_000, 400_000, phantom=True),
     "context": Method(
-        Recipe((CleanIntensity(weight=1.0),), (Surroundings(),)),
+        Recipe((CleanIntensity(weight=1.0),), (Surroundings(), StructureChances())),
         "edit",
         60_000,
         1_000_000,
         metric=(96, 64, 3),
+        plain_recipe=Recipe((CleanIntensity(weight=1.0),), (Surroundings(),)),
     ),
 }

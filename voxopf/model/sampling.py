@@ -95,7 +95,10 @@ def matched_phantom(
     ``means`` has a row for each channel: the relative intensities of CSF, GM and WM. Returns each
     voxel's vector and tissue, and that tissue's share of it.
     """
-    fractions, images = cortex_fractions(features.survey.scan.grid.zooms, rng), []
+    zooms, images = features.survey.scan.grid.zooms, []
+    if features.survey.anatomy:  # A slightly other voxel size then gets the very same phantom.
+        zooms = 2 ** (np.rint(4 * np.log2(zooms)) / 4)
+    fractions = cortex_fractions(zooms, rng)
     for contrast, own in zip(features.survey.contrasts, means, strict=True):
         signals = np.sqrt(np.maximum(np.square(own) - contrast.noise**2, 0))  # Undoes Rician bias.
         signals[0] += _MENINGES * (signals[1] - signals[0])

@@ -41,7 +41,9 @@ def from_phantom(features: FeatureSet, training: Training) -> FittedModel:
     rng = np.random.default_rng(training.seed)
     means = np.array([contrast.relative_means for contrast in features.survey.contrasts])
     z1, z2 = _phantom_sets(features, training, means, rng)
-    return _fit(training, features.recipe, dict(FAST), z1, z2, rng, with_curve=False)
+    model = _fit(training, features.recipe, dict(FAST), z1, z2, rng, with_curve=False)
+    priors = "weigh" if method.phantom else "none"
+    return replace(model, priors=priors, looks_t1=(features.survey.first.looks_t1,))
 
 
 def _phantom_sets(
@@ -69,9 +71,15 @@ def from_labels(
     with_zero = training.zero_label == "background"
     codes: dict[str, int] = {BACKGROUND: 0}
     vectors, numbers, titles, strokes, looks_t1 = [], [], [], [], []
+    recipe: Recipe | None = None
     voxels: dict[int, np.ndarray] = {}
     for features, labels in subjects:
-        survey, recipe = features.survey, features.recipe
+        survey, recipe = features.survey, recipe or features.recipe
+        if features.recipe != recipe:
+            raise VoxopfError(
+                f"{survey.scan.title}: a human brain is recognised in only one of this and the "
+                "first scan; give --priors off, or --priors on"
+            )
         titles.append(title := labels.volume.title)
         looks_t1.append(survey.first.looks_t1)
         quota = -(-(n1 + n2) // count)
@@ -95,6 +103,7 @@ def from_labels(
             )
             means = from_levels(np.array([medians[t] for t in TISSUES]), survey.first, LEVELS)
             strokes.append(_phantom_sets(features, training, means[None], rng))
+    assert recipe is not None
     present, y = np.unique(np.concatenate(numbers), return_inverse=True)
     codes = {name: code for i, (name, code) in enumerate(codes.items()) if i in present}
     if len(codes) < 2:
@@ -116,7 +125,10 @@ def from_labels(
         renumber = np.array([list(codes).index(name) for name in TISSUES])
         z1, z2 = _joined(z1, (one[0], renumber[one[1]])), _joined(z2, (two[0], renumber[two[1]]))
     model = _fit(training, recipe, codes, z1, z2, rng)
-    return replace(model, layers=layers, training_voxels=voxels, looks_t1=tuple(looks_t1))
+    priors = "weigh" if strokes else "veto" if method.phantom else "none"
+    return replace(
+        model, priors=priors, layers=layers, training_voxels=voxels, looks_t1=tuple(looks_t1)
+    )
 
 
 def _joined(a: Samples, b: Samples) -> Samples:

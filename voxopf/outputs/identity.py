@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
+from voxopf.anatomy import network
 from voxopf.io.tables import digest
 from voxopf.model import files, format2
 from voxopf.model.fitted import FittedModel
@@ -28,12 +29,16 @@ _SETTINGS_OF_0_1 = (
 
 @dataclass(frozen=True)
 class Identity:
-    """``former`` is the fingerprint that voxopf 0.1 gave the same job."""
+    """``former`` is the fingerprint that voxopf 0.1 gave the same job.
+
+    ``scan_digest`` covers the scan alone, which is how a moved one is known again.
+    """
 
     fingerprint: str
     algorithm: str
     source: str | None
     former: str = ""
+    scan_digest: str = ""
 
 
 def _changed(values: dict, defaults: dict) -> dict:
@@ -69,7 +74,10 @@ class Job:
     @property
     def algorithm(self) -> str:
         recipe = (self.model or METHODS[self.settings.training.method]).recipe
-        return digest([_REVISION, format2.describe_recipe(recipe)])
+        settings = self.settings
+        asked = recipe.survey.version > 1 or settings.anatomy_needed_for or settings.priors == "on"
+        weights = network.weights_digest() if asked and settings.priors != "off" else None
+        return digest([_REVISION, format2.describe_recipe(recipe), weights])
 
     def identify(self, inputs: Inputs) -> Identity:
         """For a scan in a file."""
@@ -82,6 +90,7 @@ class Job:
             self.algorithm,
             str(inputs.path.resolve()),
             digest([*given, then, (self.model.format1_digest or "new") if self.model else []]),
+            digest(contents["image"]),
         )
 
 

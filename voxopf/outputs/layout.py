@@ -6,11 +6,24 @@ from pathlib import Path
 
 from voxopf.io.names import check_name
 from voxopf.io.stores import SUFFIXES
-from voxopf.segment.maps import BIAS, CORRECTED, FRACTION, LABELS, MASK, PROBABILITY, MapKey
+from voxopf.segment.maps import (
+    BBR_WM,
+    BIAS,
+    CORRECTED,
+    DEEP_WM,
+    FRACTION,
+    LABELS,
+    MASK,
+    PROBABILITY,
+    STRUCTURES,
+    VENTRICLES,
+    MapKey,
+)
 
-SUMMARY, INDEX = "summary.tsv", "index.html"
+SUMMARY, STRUCTURE_TABLE, INDEX = "summary.tsv", "structures.tsv", "index.html"
 RECORD, FAILURE, REPORT = "dseg.json", "failed.json", "report.html"
 """How the names of a scan's own files end."""
+_THUMBNAIL = "thumbnail.jpg"
 
 _OURS = {
     LABELS.kind: "dseg",
@@ -19,6 +32,10 @@ _OURS = {
     FRACTION: "label-{}_pve",
     CORRECTED.kind: "corrected",
     BIAS.kind: "bias",
+    STRUCTURES.kind: "desc-structures_dseg",
+    DEEP_WM.kind: "desc-deepWM_mask",
+    VENTRICLES.kind: "desc-ventricles_mask",
+    BBR_WM.kind: "desc-bbrWM_mask",
 }
 _BIDS = _OURS | {
     MASK.kind: "desc-brain_mask",
@@ -26,7 +43,14 @@ _BIDS = _OURS | {
     CORRECTED.kind: "desc-corrected_T1w",
     BIAS.kind: "desc-bias_fieldmap",
 }
-NOT_BIDS = (SUMMARY, "*.html", f"*_{FAILURE}", f"*_{_BIDS[BIAS.kind]}.nii.gz")
+NOT_BIDS = (
+    SUMMARY,
+    STRUCTURE_TABLE,
+    "*.html",
+    f"*_{_THUMBNAIL}",
+    f"*_{FAILURE}",
+    f"*_{_BIDS[BIAS.kind]}.nii.gz",
+)
 """Patterns of the files for which BIDS has no name."""
 
 
@@ -70,6 +94,10 @@ class OutputPaths:
     @property
     def report(self) -> Path:
         return self._path(REPORT)
+
+    @property
+    def thumbnail(self) -> Path:
+        return self._path(_THUMBNAIL)
 
     def map(self, key: MapKey, file_format: str, codes: dict[str, int] | None = None) -> Path:
         """``codes`` are those of all classes, which a probability map is named among."""

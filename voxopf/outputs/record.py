@@ -9,8 +9,10 @@ from typing import cast
 import numpy as np
 
 from voxopf import __version__
+from voxopf.core.errors import recorded_warnings
+from voxopf.io.freesurfer import STRUCTURES
 from voxopf.io.schemes import TISSUES
-from voxopf.quality import scores
+from voxopf.quality import control, scores
 from voxopf.segment.record import Record, SurveyRecord
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.findings import Survey
@@ -40,12 +42,34 @@ def make_record(result: Segmentation) -> Record:
         sums = result.totals.fractions * survey.scan.grid.voxel_ml
         record["pve_volumes_ml"] = dict(zip(TISSUES, sums.tolist(), strict=True))
     if settings.probabilities:
+        record["model_classes"] = result.plan.codes
         record["temperature"], record["calibration_error"] = model.calibration
     if result.truth is not None:
         record |= _scores(result)
     record["notes"] = [_TRAINED_ON] if "dice_unseen" in record else []
     record["notes"] += ["The mask was taken from the truth."] if record["mask"] == "truth" else []
-    record["warnings"], record["timings_s"] = result.warnings, result.timings
+    with recorded_warnings() as warnings:
+        record |= _anatomy(result)
+    record["warnings"], record["timings_s"] = result.warnings + warnings, result.timings
+    return record
+
+
+def _anatomy(result: Segmentation) -> Record:
+    survey, voxel_ml = result.survey, result.maps.grid.voxel_ml
+    quality = control.assess(result)
+    record = Record(priors="on" if survey.anatomy else "off", icv_ml=None)
+    if not survey.anatomy:
+        record["icv_missing"] = "Anatomy was not used."
+    elif survey.stripped:
+        record["icv_missing"] = "The scan is stripped, so the skull's inner surface is not seen."
+    elif control.CUT_OFF in quality["flags"]:
+        record["icv_missing"] = "The head is cut off by the field of view."
+    else:
+        record["icv_ml"] = survey.anatomy.intracranial_ml
+    if survey.anatomy:
+        counts = result.totals.structures
+        record["structures_ml"] = {n: float(counts[c] * voxel_ml) for n, c in STRUCTURES.items()}
+    record["qc"] = quality
     return record
 
 
@@ -54,6 +78,7 @@ def _survey(survey: Survey) -> SurveyRecord:
     return {
         "tissue_means": contrast.means.tolist(),
         "noise": contrast.noise,
+        "offset": getattr(contrast.volume.adjust, "offset", 0.0),
         "bias_range": np.percentile(contrast.bias[survey.brain.coverage > 0], [1, 99]).tolist(),
         "not_finite_voxels": survey.census.not_finite,
     }

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from voxopf.core.errors import Occupied, VoxopfError
 from voxopf.core.parallel import Runner
-from voxopf.io import schemes
+from voxopf.io import freesurfer, schemes
 from voxopf.io.scratch import Scratch, publish, refuse_to_replace, stage_has_rival, write_text
 from voxopf.io.stores import write_store
 from voxopf.io.tables import format_json
@@ -18,7 +18,7 @@ from voxopf.outputs.earlier import EarlierResult, sizes
 from voxopf.outputs.identity import Identity
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.record import read_record
-from voxopf.segment.maps import CORRECTED, LABELS, MASK
+from voxopf.segment.maps import CORRECTED, LABELS, MASK, STRUCTURES
 from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
 
@@ -28,18 +28,25 @@ def forget_failure(paths: OutputPaths) -> None:
         paths.failure.unlink()
 
 
-def _texts(result: Segmentation, record: Record, paths: OutputPaths) -> dict[Path, str]:
-    settings = result.plan.settings
+def _small_files(result: Segmentation, record: Record, paths: OutputPaths) -> dict[Path, bytes]:
+    """All but the maps and the record."""
+    settings, pictures = result.plan.settings, {}
     texts = {paths.sidecar(LABELS, ".tsv"): schemes.format_scheme(result.plan.written)}
+    if STRUCTURES in result.maps.stores:
+        texts[paths.sidecar(STRUCTURES, ".tsv")] = schemes.format_scheme(freesurfer.STRUCTURES)
     if paths.bids:
         texts[paths.sidecar(MASK, ".json")] = format_json({"Type": "Brain"})
         if settings.save_corrected:
             texts[paths.sidecar(CORRECTED, ".json")] = format_json({"SkullStripped": False})
     if settings.report:
-        from voxopf.quality import report, view
+        from voxopf.quality import report, stacks, view
 
-        texts[paths.report] = report.page(paths.name, view.of_segmentation(result), record)
-    return texts
+        shown = view.of_segmentation(result)
+        texts[paths.report] = report.page(paths.name, shown, record)
+        pictures[paths.thumbnail] = stacks.thumbnail(shown)
+    return {
+        path: text.encode("utf-8", "backslashreplace") for path, text in texts.items()
+    } | pictures
 
 
 def write(
@@ -55,8 +62,8 @@ def write(
     plan, grid, earlier = result.plan, result.maps.grid, EarlierResult(paths)
     stores = result.maps.stores.items()
     maps = {paths.map(key, plan.settings.format, plan.codes): store for key, store in stores}
-    texts = _texts(result, record, paths)
-    targets, owned = [*maps, *texts], earlier.files
+    small = _small_files(result, record, paths)
+    targets, owned = [*maps, *small], earlier.files
     refuse_to_replace([*targets, *owned, paths.record], inputs)
     if not overwrite:
         for target in (*targets, *([] if owned else [paths.record])):
@@ -66,12 +73,15 @@ def write(
                 )
         earlier.check_job(identity)
     known_by = Record(
-        fingerprint=identity.fingerprint, algorithm=identity.algorithm, source=identity.source
+        fingerprint=identity.fingerprint,
+        algorithm=identity.algorithm,
+        source=identity.source,
+        scan_digest=identity.scan_digest,
     )
     with Scratch(paths.folder) as stage:
         runner.local().map("Writing", lambda p: write_store(stage / p.name, maps[p], grid), [*maps])
-        for path, text in texts.items():
-            (stage / path.name).write_text(text, "utf-8", "backslashreplace", newline="")
+        for path, content in small.items():
+            (stage / path.name).write_bytes(content)
         record = Record(name=paths.name, status="ok") | record | known_by
         record["outputs"] = [path.name for path in targets]
         record["output_bytes"] = sizes(stage / path.name for path in targets)

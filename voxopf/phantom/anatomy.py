@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
@@ -28,7 +29,22 @@ _AROUND_THE_BRAIN = {
 }
 
 
-def _grid(extent: np.ndarray, shape: Shape, voxel_size: VoxelSize, frame: np.ndarray) -> Grid:
+class Painted(NamedTuple):
+    """A box's signal, the shares (3, x, y, z) of its tissues, and the largest share of any else."""
+
+    signal: np.ndarray
+    tissues: np.ndarray
+    rest: np.ndarray
+
+
+def _painted(fractions: np.ndarray, signals: dict[str, float]) -> Painted:
+    """From each material's share of each voxel."""
+    signal = np.einsum("c...,c", fractions, np.array([signals[m] for m in MATERIALS], "f4"))
+    rest = np.maximum(fractions[:-3].max(axis=0), 1 - fractions.sum(axis=0))
+    return Painted(signal, fractions[-3:], rest)
+
+
+def grid_about(extent: np.ndarray, shape: Shape, voxel_size: VoxelSize, frame: np.ndarray) -> Grid:
     """A grid about the origin of ``frame``. What is not given is chosen to cover ``extent``."""
     try:
         zooms = np.broadcast_to(np.array(1 if voxel_size is None else voxel_size, float), 3)
@@ -53,12 +69,18 @@ def _parts(counts: np.ndarray) -> np.ndarray:
 
 
 class Procedural:
-    def __init__(self, shape: Shape, voxel_size: VoxelSize, rng: np.random.Generator) -> None:
-        self.grid = _grid(EXTENT, shape, voxel_size, np.eye(4))
+    def __init__(
+        self,
+        shape: Shape,
+        voxel_size: VoxelSize,
+        signals: dict[str, float],
+        rng: np.random.Generator,
+    ) -> None:
+        self._signals = signals
+        self.grid = grid_about(EXTENT, shape, voxel_size, np.eye(4))
         self._head = Head(rng)
 
-    def fractions(self, box: Box) -> np.ndarray:
-        """Each material's share of each voxel: (materials, x, y, z)."""
+    def paint(self, box: Box) -> Painted:
         zooms, origin = self.grid.zooms, self.grid.affine[:3, 3]
         counts = np.ceil(zooms / 1.2).astype(int)
         centres = [o + z * np.r_[s] for o, z, s in zip(origin, zooms, box, strict=True)]
@@ -66,15 +88,21 @@ class Procedural:
         for part in _parts(counts) * zooms:
             places = [centre + offset for centre, offset in zip(centres, part, strict=True)]
             total[1:] += self._head.fractions(places, 1.1 * float((zooms / counts).mean()))
-        return total / np.float32(counts.prod())
+        return _painted(total / np.float32(counts.prod()), self._signals)
 
 
 class FromLabels:
     """Partial volumes come from the label map's finer grid, if it has one."""
 
     def __init__(
-        self, source: Source, scheme: str | None, shape: Shape, voxel_size: VoxelSize
+        self,
+        source: Source,
+        scheme: str | None,
+        shape: Shape,
+        voxel_size: VoxelSize,
+        signals: dict[str, float],
     ) -> None:
+        self._signals = signals
         labels = open_labels(source, scheme, title="anatomy")
         if unknown := [name for name in labels.names if name not in TISSUES]:
             raise VoxopfError(
@@ -90,7 +118,7 @@ class FromLabels:
         own = labels.volume.grid
         middle = nib.affines.apply_affine(own.affine, (np.array(own.shape) - 1) / 2)
         frame = nib.affines.from_matvec(own.affine[:3, :3] / own.zooms, middle)
-        self.grid = _grid(own.zooms * own.shape, shape, voxel_size, frame)
+        self.grid = grid_about(own.zooms * own.shape, shape, voxel_size, frame)
         self.files = labels.volume.files
         to_labels = np.linalg.solve(own.affine, self.grid.affine)
         self._views = [
@@ -100,11 +128,11 @@ class FromLabels:
             for p in _parts(np.rint(self.grid.zooms / own.zooms).clip(1).astype(int))
         ]
 
-    def fractions(self, box: Box) -> np.ndarray:
+    def paint(self, box: Box) -> Painted:
         numbers = np.arange(1, len(MATERIALS) + 1, dtype=np.uint16)[:, None, None, None]
         first, *rest = (view.classes(box) for view in self._views)
         # One part weighs a little more, so that a tie for the truth favours no tissue.
         total = (first == numbers) * np.float32(1.001)
         for classes in rest:
             total += classes == numbers
-        return total / np.float32(len(self._views) + 0.001)
+        return _painted(total / np.float32(len(self._views) + 0.001), self._signals)

@@ -17,7 +17,9 @@ from voxopf.io.scratch import Scratch
 from voxopf.io.stores import Store, new_stores
 from voxopf.model.cortex import rician, waves
 from voxopf.options import Scanner
-from voxopf.phantom.anatomy import MATERIALS, FromLabels, Procedural, Shape, VoxelSize
+from voxopf.phantom import human
+from voxopf.phantom.anatomy import FromLabels, Procedural, Shape, VoxelSize
+from voxopf.phantom.human import Human
 
 _OTHER_SIGNALS = {"muscle": 0.55, "skin": 0.8, "fat": 1.45, "bone": 0.1}
 _WHITE = 1000
@@ -35,11 +37,15 @@ class Phantom:
         label_scheme: str | None = None,
     ) -> None:
         self._scanner = scanner
-        self.anatomy = (
-            Procedural(shape, voxel_size, np.random.default_rng(scanner.seed))
-            if anatomy is None
-            else FromLabels(anatomy, label_scheme, shape, voxel_size)
-        )
+        self.anatomy: Procedural | Human | FromLabels
+        signals = _OTHER_SIGNALS | dict(zip(TISSUES, scanner.contrast, strict=True))
+        if anatomy is None:
+            rng = np.random.default_rng(scanner.seed)
+            self.anatomy = Procedural(shape, voxel_size, signals, rng)
+        elif isinstance(anatomy, str | Path) and str(anatomy) == human.NAME:
+            self.anatomy = Human(shape, voxel_size, signals)
+        else:
+            self.anatomy = FromLabels(anatomy, label_scheme, shape, voxel_size, signals)
         self.grid = self.anatomy.grid
         axes = np.linspace(-70, 70, 15), np.linspace(-90, 90, 15), np.linspace(-70, 70, 15)
         ball = np.square(np.mgrid[-1:1:15j, -1:1:15j, -1:1:15j]).sum(axis=0) <= 1
@@ -52,12 +58,8 @@ class Phantom:
     def maps(self, box: Box) -> dict[str, np.ndarray]:
         """The scan, its truth in FAST's codes, and each tissue's true fraction."""
         scanner, grid = self._scanner, self.grid
-        fractions = self.anatomy.fractions(box)
-        tissues = fractions[-3:]
-        rest = np.maximum(fractions[:-3].max(axis=0), 1 - fractions.sum(axis=0))
+        image, tissues, rest = self.anatomy.paint(box)
         truth = np.argmax([rest, *tissues], axis=0).astype(np.uint8)
-        signals = _OTHER_SIGNALS | dict(zip(TISSUES, scanner.contrast, strict=True))
-        image = np.einsum("c...,c", fractions, np.array([signals[m] for m in MATERIALS], "f4"))
         low, high = self._field_range
         axes = zip(box, grid.shape, grid.zooms, strict=True)
         field = self._field([(np.r_[s] - (n - 1) / 2) * zoom for s, n, zoom in axes])
@@ -116,7 +118,7 @@ def make_phantom(
     seed
         Decides the folds, the field and the noise.
     anatomy, label_scheme
-        A label map to image in place of the procedural head.
+        In place of the procedural head: "human" for a real one that voxopf ships, or a label map.
     """
     scanner = Scanner(noise, bias, contrast, stripped, seed)
     phantom = Phantom(scanner, shape, voxel_size, anatomy, label_scheme)

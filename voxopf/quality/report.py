@@ -3,13 +3,14 @@
 import base64
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
 
 from voxopf.core.errors import optional
-from voxopf.quality import plots, slices
+from voxopf.quality import plots, slices, stacks
 from voxopf.quality.canvas import Canvas
 from voxopf.quality.view import View
 from voxopf.segment.record import Record
@@ -21,13 +22,22 @@ _TEMPLATES = _jinja.Environment(
 _DRAWING = threading.Lock()
 """Matplotlib's fonts are not safe to share between threads."""
 
-_FEWEST_SCANS = 5
-_ROBUST_Z = 3.5
+GENERATOR = b'content="voxopf"'
+"""In the head of every page, by which it is told from a user's own."""
+_BARS = 24
+
+
+def _inline(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64," + base64.b64encode(content).decode()
+
+
+_TEMPLATES.filters["inline"] = _inline
+_TEMPLATES.filters["link"] = lambda path: quote(f"./{path.as_posix()}", errors="surrogateescape")
 
 
 def _picture(draw: Callable[[View], Canvas], view: View) -> str:
     with _DRAWING:
-        return "data:image/png;base64," + base64.b64encode(draw(view)._repr_png_()).decode()
+        return _inline(draw(view)._repr_png_(), "png")
 
 
 def card(view: View, record: Record) -> str:
@@ -45,44 +55,48 @@ def page(name: str, view: View, record: Record) -> str:
         drawings["Errors against the truth"] = slices.errors
     drawings |= {"Intensity by tissue": plots.histograms, "Bias field": slices.bias_field}
     pictures = {title: _picture(draw, view) for title, draw in drawings.items()}
-    return _TEMPLATES.get_template("page.html").render(name=name, record=record, pictures=pictures)
+    return _TEMPLATES.get_template("page.html").render(
+        name=name, record=record, pictures=pictures, stacks=stacks.stacks(view)
+    )
 
 
-def _measures(record: Record) -> dict[str, tuple[float, float]]:
-    """What is compared across scans: each value, and the least spread that it is judged by."""
-    total = sum(record["volumes_ml"].values())
-    found = {"total mL": (total, 0.03 * total)}
-    for name, volume in record["volumes_ml"].items():
-        found[f"{name} %"] = (100 * volume / (total or 1), 1.0)
-    found["noise %"] = (100 * record["survey"]["noise"], 0.3)
-    if (dice := record.get("mean_dice")) is not None:
-        found["mean Dice"] = (dice, 0.005)
-    return found
+@dataclass(frozen=True)
+class IndexRow:
+    """``figures`` are by column, and ``outlying`` names those that lie far from the cohort's.
+
+    ``report`` and ``thumbnail`` are paths from the index's folder, if there are such files.
+    """
+
+    record: Record
+    figures: dict[str, float]
+    outlying: list[str]
+    report: Path | None
+    thumbnail: Path | None
+
+    @property
+    def remarks(self) -> list[str]:
+        record = self.record
+        failure = [f"{record['status']}: {record.get('error', 'run it again')}"]
+        sentences = record.get("qc", {}).get("sentences", [])
+        return [
+            *(failure if record["status"] != "ok" else []),
+            *sentences,
+            *(text for text in record.get("warnings", []) if not text.endswith(tuple(sentences))),
+            *([f"Outlying: {', '.join(self.outlying)}."] if self.outlying else []),
+        ]
 
 
-def outliers(measures: list[dict[str, tuple[float, float]]]) -> list[list[str]]:
-    """For each scan, the measures that lie far from the batch's median."""
-    flags: list[list[str]] = [[] for _ in measures]
-    for name in dict.fromkeys(name for scan in measures for name in scan):
-        rows = [i for i, scan in enumerate(measures) if name in scan]
-        values, floors = np.array([measures[i][name] for i in rows]).T
-        distance = np.abs(values - np.median(values))
-        spread = max(1.4826 * np.median(distance), np.median(floors))
-        for row, far in zip(rows, distance > _ROBUST_Z * spread, strict=True):
-            flags[row] += [name] if far and len(rows) >= _FEWEST_SCANS else []
-    return flags
+def _histogram(values: list[float]) -> dict[str, object]:
+    counts, edges = np.histogram(values, _BARS)
+    return {"heights": (counts / counts.max()).tolist(), "low": edges[0], "high": edges[-1]}
 
 
-def index(records: dict[Path, Record]) -> str:
-    measures = [
-        _measures(record) if record["status"] == "ok" else {} for record in records.values()
-    ]
-    rows = []
-    for (report, record), measured, flags in zip(
-        records.items(), measures, outliers(measures), strict=True
-    ):
-        link = quote(f"{report.parent.as_posix()}/{report.name}", errors="surrogateescape")
-        link = link if report.name in record.get("outputs", ()) else ""
-        rows.append({"record": record, "measures": measured, "flags": flags, "link": link})
-    columns = dict.fromkeys(name for measured in measures for name in measured)
-    return _TEMPLATES.get_template("index.html").render(rows=rows, columns=columns)
+def index(rows: list[IndexRow]) -> str:
+    """Scans with something to look at come first."""
+    columns = dict.fromkeys(name for row in rows for name in row.figures)
+    histograms = {
+        name: _histogram([row.figures[name] for row in rows if name in row.figures])
+        for name in columns
+    }
+    rows = sorted(rows, key=lambda row: not row.remarks)
+    return _TEMPLATES.get_template("index.html").render(rows=rows, histograms=histograms)

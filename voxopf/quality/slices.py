@@ -1,6 +1,6 @@
 """Pictures of a result's slices: true proportions, the subject's left on the left."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,17 +35,18 @@ def _panels(
     aspects = [np.divide(*np.delete(extent, axis)).clip(0.2, 5) for axis, _ in planes[:columns]]
     canvas.set_size_inches(10, min(rows * 10 / sum(aspects) + 0.45, 12))
     grid = canvas.subplots(rows, columns, width_ratios=aspects, squeeze=False)
-    top = 1.1 * np.percentile(view.image[view.mask] if view.mask.any() else view.image, 99)
+    top = view.white_point
     for axes, plane in zip(grid.flat, planes, strict=True):
-        _show(axes, view, view.image, plane, cmap="gray", vmin=0, vmax=max(top, 1e-30))
+        _show(axes, view, view.image, plane, cmap="gray", vmin=0, vmax=top)
         axes.set_axis_off()
         for x, side, letter in zip((0.02, 0.98), ("left", "right"), _SIDES[plane[0]], strict=True):
             axes.text(x, 0.97, letter, color="white", ha=side, va="top", transform=axes.transAxes)
         yield axes, plane
 
 
-def _three(view: View) -> list[Plane]:
-    return [(axis, view.middle[axis]) for axis in (2, 1, 0)]
+def _three(view: View, at: Sequence[float] | None = None) -> list[Plane]:
+    voxel = view.middle if at is None else view.voxel_at(at)
+    return [(axis, voxel[axis]) for axis in (2, 1, 0)]
 
 
 def _painted(
@@ -64,8 +65,8 @@ def _painted(
     return canvas
 
 
-def overlay(view: View) -> Canvas:
-    return _painted(view, view.classes, schemes.colours(view.names), 0.65, _three(view))
+def overlay(view: View, at: Sequence[float] | None = None) -> Canvas:
+    return _painted(view, view.classes, schemes.colours(view.names), 0.65, _three(view, at))
 
 
 def mosaic(view: View) -> Canvas:

@@ -1,15 +1,17 @@
 """A result reduced to what pictures need, whatever the size of the scan."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from voxopf.core import boxes
 from voxopf.core.coarse import trilinear
+from voxopf.core.errors import UsageError
 from voxopf.io.labels import renumbering
-from voxopf.io.volume import thinned
-from voxopf.segment.maps import LABELS, MASK, MapKey
-from voxopf.segment.segmentation import Segmentation
+from voxopf.io.volume import Volume, thinned
+from voxopf.segment.maps import LABELS, MASK, STRUCTURES, MapKey
+from voxopf.segment.segmentation import Maps, Segmentation
 
 _MOST = 256
 
@@ -22,9 +24,11 @@ class View:
     mask: np.ndarray
     bias: np.ndarray
     classes: np.ndarray
+    structures: np.ndarray | None
     truth: np.ndarray | None
     names: tuple[str, ...]
     zooms: np.ndarray
+    affine: np.ndarray
 
     @property
     def middle(self) -> list[int]:
@@ -33,27 +37,57 @@ class View:
         shares = (0.62, 0.5, 0.58)
         return [int(s.start + f * (s.stop - s.start)) for s, f in zip(box, shares, strict=True)]
 
+    @property
+    def white_point(self) -> float:
+        """The intensity to show as white."""
+        top = 1.1 * np.percentile(self.image[self.mask] if self.mask.any() else self.image, 99)
+        return max(float(top), 1e-30)
 
-def of_segmentation(result: Segmentation) -> View:
-    grid, contrast = result.maps.grid, result.survey.first
-    codes, truth, names = result.plan.written, result.truth, result.totals.names
-    step = -(-np.array(grid.shape) // _MOST)
+    def voxel_at(self, point: Sequence[float]) -> list[int]:
+        """From world coordinates in mm."""
+        if np.shape(point) != (3,):
+            raise UsageError("at takes three numbers: x, y and z in mm")
+        voxel = np.rint(np.linalg.solve(self.affine, [*point, 1])[:3])
+        if not ((voxel >= 0) & (voxel < self.image.shape)).all():
+            raise UsageError(
+                f"at={tuple(point)} lies outside the scan; give world coordinates in mm"
+            )
+        return voxel.astype(int).tolist()
+
+
+def _step(maps: Maps) -> np.ndarray:
+    return -(-np.array(maps.grid.shape) // _MOST)
+
+
+def of_maps(maps: Maps, scan: Volume | None, codes: dict[str, int], names: tuple[str, ...]) -> View:
+    """Without a ``scan``, the labels lie over their mask."""
+    grid, step = maps.grid, _step(maps)
 
     def stored(key: MapKey) -> np.ndarray:
-        return thinned(lambda box: result.maps.read(key, box), grid.shape, step)
+        return thinned(lambda box: maps.read(key, box), grid.shape, step)
 
     numbers = np.zeros(max(codes.values()) + 1, np.uint16)
     numbers[list(codes.values())] = [names.index(name) + 1 for name in codes]
-    true = None
-    if truth:
-        true = renumbering(truth.names, names)[thinned(truth.classes, grid.shape, step)]
-    voxels = [np.arange(0, n, s) for n, s in zip(grid.shape, step, strict=True)]
+    mask = stored(MASK) > 0
+    image = thinned(scan.read, grid.shape, step) if scan else mask.astype(np.float32)
     return View(
-        image=np.nan_to_num(thinned(contrast.volume.read, grid.shape, step), posinf=0, neginf=0),
-        mask=stored(MASK) > 0,
-        bias=trilinear(contrast.bias, contrast.grid.places(voxels)),
+        image=np.nan_to_num(image, posinf=0, neginf=0),
+        mask=mask,
+        bias=np.broadcast_to(np.float32(1), mask.shape),
         classes=numbers[stored(LABELS)],
-        truth=true,
+        structures=stored(STRUCTURES) if STRUCTURES in maps.stores else None,
+        truth=None,
         names=names,
         zooms=grid.zooms * step,
+        affine=grid.affine @ np.diag([*step, 1]),
     )
+
+
+def of_segmentation(result: Segmentation) -> View:
+    contrast, truth, names = result.survey.first, result.truth, result.totals.names
+    shape, step, true = result.maps.grid.shape, _step(result.maps), None
+    if truth:
+        true = renumbering(truth.names, names)[thinned(truth.classes, shape, step)]
+    voxels = [np.arange(0, n, s) for n, s in zip(shape, step, strict=True)]
+    plain = of_maps(result.maps, contrast.volume, result.plan.written, names)
+    return replace(plain, truth=true, bias=trilinear(contrast.bias, contrast.grid.places(voxels)))

@@ -7,6 +7,7 @@ from voxopf.core.errors import VoxopfError, warn
 from voxopf.io.labels import LabelMap, check_order
 from voxopf.io.schemes import TISSUES
 from voxopf.model.fitted import FittedModel
+from voxopf.options import Settings
 from voxopf.survey.extraction import LARGEST_BRAIN_ML
 from voxopf.survey.findings import Survey
 
@@ -17,6 +18,8 @@ _BRIGHTEST_CSF = 0.5
 def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None:
     """With no labels on the scan, all rests on its three tissue means."""
     title = survey.scan.title
+    if survey.first.spreads is not None and (not model or survey.first.looks_t1 in model.looks_t1):
+        return  # Anatomy has said which tissue is which.
     if fractions and not survey.first.looks_t1:
         raise VoxopfError(f"{title}: does not look T1-weighted, which --pve needs")
     if survey.first.looks_t1 not in (model.looks_t1 if model else (True,)):
@@ -30,6 +33,12 @@ def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None
             f"{title}: nothing in the mask is as dark as CSF, so grey matter may be taken for it; "
             "give a mask of the whole brain, or labels and --train"
         )
+
+
+def anatomy(survey: Survey, settings: Settings) -> None:
+    title = survey.scan.title
+    if not survey.anatomy and (flags := settings.anatomy_needed_for):
+        warn(f"{title}: no human brain was recognised, so {flags} had no effect; try --priors on")
 
 
 def truth(survey: Survey, labels: LabelMap) -> None:

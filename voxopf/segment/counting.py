@@ -9,7 +9,7 @@ from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.io.labels import LabelMap, renumbering
 from voxopf.opf.learning import confusion
-from voxopf.segment.maps import LABELS, MapKey, MapPlan
+from voxopf.segment.maps import LABELS, STRUCTURES, MapKey, MapPlan
 
 _FRACTION_UNIT = 2**16
 """Fractions are summed as integers, so that the order of the chunks cannot change a volume."""
@@ -26,16 +26,21 @@ class Tally:
     cells: tuple[np.ndarray, ...]
     counts: np.ndarray
     fractions: np.ndarray
+    structures: np.ndarray
 
 
 @dataclass(frozen=True)
 class Totals:
-    """Confusion matrices over the background and then ``names``, with the truth by row."""
+    """Confusion matrices over the background and then ``names``, with the truth by row.
+
+    ``structures`` counts the voxels of each code.
+    """
 
     names: tuple[str, ...]
     everywhere: np.ndarray
     trained_on: np.ndarray
     fractions: np.ndarray
+    structures: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +63,18 @@ class Counter:
         ]
         counts = self._confusions(box, maps.get(LABELS))
         cells = np.nonzero(counts)
-        return Tally(cells, counts[cells], np.array(fractions) / _FRACTION_UNIT)
+        named = maps.get(STRUCTURES, np.zeros(0, np.uint8))
+        structures = np.bincount(named[named > 0], minlength=256)
+        return Tally(cells, counts[cells], np.array(fractions) / _FRACTION_UNIT, structures)
 
     def total(self, tallies: list[Tally]) -> Totals:
         counts = np.zeros((2, len(self.names) + 1, len(self.names) + 1), np.int64)
         for tally in tallies:
             counts[tally.cells] += tally.counts
         fractions = np.sum([tally.fractions for tally in tallies], axis=0)
-        return Totals(self.names, counts[0], counts[1], fractions)
+        return Totals(
+            self.names, counts[0], counts[1], fractions, np.sum([t.structures for t in tallies], 0)
+        )
 
     def _confusions(self, box: Box, codes: np.ndarray | None) -> np.ndarray:
         n, written = len(self.names) + 1, list(self.plan.written.values())

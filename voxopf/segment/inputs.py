@@ -23,6 +23,7 @@ class Inputs:
     mask: Source = MASK
     train: Source | None = None
     truth: Source | None = None
+    exclude: Source | None = None
 
     @property
     def mask_kind(self) -> str:
@@ -37,7 +38,7 @@ class Inputs:
     def files(self) -> dict[str, list[Path]]:
         """Every file that has a say in the result, by its role."""
         found = {}
-        for role in ("image", "mask", "train", "truth"):
+        for role in ("image", "mask", "train", "truth", "exclude"):
             if isinstance(path := getattr(self, role), Path):
                 found[role] = [path]
                 if names.suffix(path).startswith((".hdr", ".img")):

@@ -19,6 +19,8 @@ class MapKey(NamedTuple):
 
 LABELS, MASK = MapKey("labels"), MapKey("mask")
 CORRECTED, BIAS = MapKey("corrected"), MapKey("bias")
+STRUCTURES = MapKey("structures")
+DEEP_WM, VENTRICLES, BBR_WM = FMRI_MASKS = tuple(map(MapKey, ("deep WM", "ventricles", "BBR WM")))
 PROBABILITY, FRACTION = "probability", "fraction"
 
 
@@ -28,6 +30,7 @@ class MapPlan:
 
     model_codes: dict[str, int]
     settings: Settings
+    has_anatomy: bool = False
 
     @cached_property
     def codes(self) -> dict[str, int]:
@@ -53,4 +56,10 @@ class MapPlan:
         floats = [*self.probabilities, *self.fractions]
         floats += [CORRECTED, BIAS] if self.settings.save_corrected else []
         codes = np.min_scalar_type(max(self.codes.values()))
-        return {LABELS: codes, MASK: np.dtype("u1"), **dict.fromkeys(floats, np.dtype("f4"))}
+        small = [MASK, *[STRUCTURES] * (self.has_anatomy and self.settings.structures)]
+        small += FMRI_MASKS * (self.has_anatomy and self.settings.masks)
+        return {
+            LABELS: codes,
+            **dict.fromkeys(small, np.dtype("u1")),
+            **dict.fromkeys(floats, np.dtype("f4")),
+        }

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from voxopf.anatomy.structures import StructureNamer
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.features.assembly import Block, FeatureSet
@@ -9,8 +10,9 @@ from voxopf.features.intensity import LEVELS, from_levels
 from voxopf.features.recipe import Recipe
 from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.model.fitted import FittedModel
-from voxopf.segment import fractions
-from voxopf.segment.maps import BIAS, CORRECTED, LABELS, MASK, MapKey, MapPlan
+from voxopf.segment import fractions, nuisance
+from voxopf.segment.maps import BIAS, CORRECTED, DEEP_WM, LABELS, MASK, STRUCTURES, MapKey, MapPlan
+from voxopf.segment.priors import Priors
 
 _ROWS = 2**17
 """Voxels classified at a time: few enough that their features stay in the processor's cache."""
@@ -31,6 +33,9 @@ class ChunkPredictor:
         model.classifier.predict(model.classifier.nodes[:1])
         if plan.probabilities:
             _ = model.calibration
+        anatomy = self.survey.anatomy
+        self._priors = Priors(self.survey, model) if anatomy else None
+        self._namer = StructureNamer(anatomy) if anatomy else None
         if plan.fractions:
             usual = features.recipe.local == Recipe().local
             self._clean = features if usual else FeatureSet(self.survey, Recipe())
@@ -43,18 +48,30 @@ class ChunkPredictor:
             maps[BIAS] = contrast.grid.interpolate(contrast.bias, box)
             values = np.nan_to_num(self.survey.scan.channels[0].read(box), posinf=0, neginf=0)
             maps[CORRECTED] = values / maps[BIAS]
-        # A voxel's fractions depend on its neighbours' labels.
-        outer = boxes.grow(box, 1 if self.plan.fractions else 0)
+        # A voxel's fractions and masks depend on its neighbours' labels.
+        zooms, with_masks = self.survey.scan.grid.zooms, DEEP_WM in self.plan.types
+        outer = boxes.grow(
+            box, nuisance.halo(zooms) if with_masks else int(bool(self.plan.fractions))
+        )
         block = self.features.block(boxes.clip(outer, self.survey.scan.grid.shape))
         if block is None:
             return maps
         classes, columns = self._classify(block)
         inner = boxes.shift(box, -boxes.corner(outer))
+        if self._namer:
+            tissues = _placed(columns.pop(STRUCTURES), block, outer, fractions.NO_TISSUE)
+            structures = self._namer.codes(tissues, outer)
+            maps[STRUCTURES] = structures[inner]
+            if with_masks:
+                masks = nuisance.masks(structures, outer, self.survey)
+                maps |= {key: mask[inner].view(np.uint8) for key, mask in masks.items()}
         for key, values in columns.items():
             maps[key] = _placed(values, block, outer, 0)[inner]
         if self.plan.fractions:
             means = self.survey.first.relative_means
-            mixed = fractions.mix(*self._tissues(block, classes, outer), means, self._borders)
+            near = boxes.grow(inner, 1)
+            tissues, image = self._tissues(block, classes, outer)
+            mixed = fractions.mix(tissues[near], image[near], means, self._borders)
             maps |= zip(self.plan.fractions, mixed, strict=True)
         return maps
 
@@ -67,16 +84,27 @@ class ChunkPredictor:
         return grid.to_stored(labels)
 
     def _classify(self, block: Block) -> tuple[np.ndarray, Columns]:
-        """Each voxel's class, as the model numbers them, and the columns."""
-        model, n = self.model, len(block.local)
+        """Each voxel's class, as the model numbers them, and the columns.
+
+        In the column of structures, that is so far each voxel's tissue as experts would label it.
+        """
+        model, n, convention = self.model, len(block.local), self.plan.settings.convention
         classes = np.empty(n, np.int32)
         columns = {key: np.empty(n, np.float32) for key in self.plan.probabilities}
+        if self._priors:
+            priors, columns[STRUCTURES] = self._priors.of(block), np.empty(n, np.uint8)
         for first in range(0, n, _ROWS):
-            rows = slice(first, first + _ROWS)
+            rows, starts = slice(first, first + _ROWS), None
             vectors = model.embed(self.features.vectors(block, rows))
-            classes[rows] = model.classifier.predict(vectors)
+            classes[rows] = winners = model.classifier.predict(vectors)
+            if self._priors:
+                here = np.ascontiguousarray(priors[:, rows])
+                starts, classes[rows], tissues = self._priors.weigh(
+                    here, vectors, winners, convention
+                )
+                columns[STRUCTURES][rows] = tissues
             if self.plan.probabilities:
-                chances = model.probabilities(vectors, classes[rows])
+                chances = model.probabilities(vectors, classes[rows], starts)
                 for key, column in zip(self.plan.probabilities, chances.T, strict=True):
                     columns[key][rows] = column
         return classes, columns | {LABELS: self._codes[classes], MASK: np.ones(n, np.uint8)}

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from voxopf.core import limits
-from voxopf.core.errors import recorded_warnings
+from voxopf.core.errors import VoxopfError, recorded_warnings
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.recipe import Recipe
 from voxopf.io.images import Source, open_volume
-from voxopf.io.labels import LabelMap, open_labels, open_mask
+from voxopf.io.labels import LabelMap, check_comparable, open_labels, open_mask
 from voxopf.io.volume import Scan
 from voxopf.model import training
 from voxopf.model.fitted import FittedModel
@@ -22,7 +22,7 @@ from voxopf.segment.maps import MapPlan
 from voxopf.segment.predictor import ChunkPredictor
 from voxopf.segment.segmentation import Segmentation, run_chunks
 from voxopf.survey.masks import Labelled
-from voxopf.survey.steps import survey_scan
+from voxopf.survey.steps import SurveyRequest, survey_scan
 
 _STAGES = {"read": "Opening", "survey": "Surveying", "train": "Training", "classify": "Labelling"}
 
@@ -54,10 +54,17 @@ class PreparedScan:
                 self.truth = self.open_labels(inputs.truth, settings.truth_scheme, "truth")
                 self.labels = self.open_labels(inputs.train, settings.training.label_scheme)
             with self._stage("survey"):
-                rules = self._recipe.survey
-                self.survey = survey_scan(self.scan, self._mask(), rules, resources.runner)
+                self.survey = survey_scan(self.scan, self._request(), resources.runner)
+                checks.anatomy(self.survey, settings)
                 if self.truth:
                     checks.truth(self.survey, self.truth)
+        if self._recipe.needs_anatomy and not self.survey.anatomy:
+            if recipe:
+                raise VoxopfError(
+                    f"{self.scan.title}: the model needs anatomy, and has none of this scan; give "
+                    "--priors on, or train it with --priors off"
+                )
+            self._recipe = METHODS[settings.training.method].plain_recipe or self._recipe
         self._keep = keep_features and math.prod(self.scan.grid.shape) <= limits.IN_MEMORY_VOXELS
 
     def open_labels(
@@ -89,7 +96,9 @@ class PreparedScan:
                     [(self.features(), labels)], 1, how, self.resources.runner
                 )
             model = model or training.from_phantom(self.features(), how)
-            plan = MapPlan(model.codes, self.settings)
+            plan = MapPlan(model.codes, self.settings, self.survey.anatomy is not None)
+            if self.truth:
+                check_comparable(model.codes, self.truth)
             return ChunkPredictor(self.features(model.recipe), model, plan)
 
     def segment(
@@ -122,13 +131,22 @@ class PreparedScan:
         yield
         self._timings[name] = round(time.perf_counter() - start, 3)
 
+    def _request(self) -> SurveyRequest:
+        settings, exclude = self.settings, self.inputs.exclude
+        excluded = None if exclude is None else self._open_mask(exclude, may_be_empty=True)
+        wanted = bool(settings.anatomy_needed_for)
+        return SurveyRequest(self._mask(), excluded, settings.priors, self._recipe.survey, wanted)
+
+    def _open_mask(self, source: Source, may_be_empty: bool = False) -> LabelMap:
+        mask = open_mask(source, scratch=self.resources.scratch, may_be_empty=may_be_empty)
+        self._files += mask.volume.files
+        return mask.on(self.scan.grid)
+
     def _mask(self) -> str | Labelled:
         """In training, the labels stand in for the truth."""
         kind, truth = self.inputs.mask_kind, self.truth or self.labels
         if kind == "file":
-            mask = open_mask(self.inputs.mask, scratch=self.resources.scratch)
-            self._files += mask.volume.files
-            return Labelled(mask.on(self.scan.grid))
+            return Labelled(self._open_mask(self.inputs.mask))
         if kind == "truth":
             assert truth is not None
             return Labelled(truth, select(self.settings.tissues, truth.names, truth.volume.title))

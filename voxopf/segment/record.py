@@ -9,8 +9,23 @@ ScoreByClass = dict[str, float | None]
 class SurveyRecord(TypedDict, total=False):
     tissue_means: list[float]
     noise: float
+    offset: float
     bias_range: list[float]
     not_finite_voxels: int
+
+
+class QualityRecord(TypedDict, total=False):
+    """``flags`` are words, and ``sentences`` say the same in full."""
+
+    cnr: float
+    cjv: float
+    snr: float
+    ghosting: float | None
+    ripple: float | None
+    cut_cm2: float | None
+    anatomy_confidence: float | None
+    flags: list[str]
+    sentences: list[str]
 
 
 class Record(TypedDict, total=False):
@@ -23,11 +38,17 @@ class Record(TypedDict, total=False):
     volumes_ml: ByClass
     pve_volumes_ml: ByClass
     mask: str
+    priors: str
+    icv_ml: float | None
+    icv_missing: str
+    structures_ml: ByClass
+    qc: QualityRecord
     trained_on_this_scan: bool
     survey: SurveyRecord
     learning_curve: list[float]
     settings: dict[str, object]
     versions: dict[str, str]
+    model_classes: dict[str, int]
     temperature: float
     calibration_error: float
     dice: ScoreByClass
@@ -41,5 +62,6 @@ class Record(TypedDict, total=False):
     fingerprint: str | None
     algorithm: str
     source: str | None
+    scan_digest: str
     outputs: list[str]
     output_bytes: list[int | None]

@@ -13,20 +13,21 @@ from voxopf.io.scratch import Scratch
 from voxopf.io.stores import Store, new_stores
 from voxopf.io.volume import Grid
 from voxopf.model.fitted import FittedModel
+from voxopf.segment import nuisance
 from voxopf.segment.counting import Counter, Tally, Totals
 from voxopf.segment.inputs import Resources
-from voxopf.segment.maps import MapKey, MapPlan
+from voxopf.segment.maps import BBR_WM, MapKey, MapPlan
 from voxopf.segment.predictor import ChunkPredictor
 from voxopf.survey.findings import Survey
 
 
 @dataclass(frozen=True, eq=False)
 class Maps:
-    """A result's maps, and the scratch folder that holds them if they are large."""
+    """A result's maps, and the scratch folders that hold them if they are large."""
 
     stores: dict[MapKey, Store]
     grid: Grid
-    folder: Scratch | None = None
+    folders: tuple[Scratch | None, ...] = ()
 
     def read(self, key: MapKey, box: Box) -> np.ndarray:
         """The values in a canonical box."""
@@ -72,7 +73,10 @@ def run_chunks(
     for box, (_, unwritten) in zip(chunks, done, strict=True):
         for key, block in unwritten.items():
             stores[key][box] = block
-    return Maps(stores, grid, folder), counter.total([tally for tally, _ in done])
+    if BBR_WM in stores:  # The one map that needs all of the brain at once.
+        whole = boxes.whole(grid.stored_shape)
+        stores[BBR_WM][whole] = nuisance.mend_surface(stores[BBR_WM][whole] > 0).view(np.uint8)
+    return Maps(stores, grid, (folder,)), counter.total([tally for tally, _ in done])
 
 
 def _training_voxels(model: FittedModel, survey: Survey) -> np.ndarray | None:

@@ -1,9 +1,8 @@
 """The bias field: a polynomial in log intensity, fitted together with a three-tissue mixture."""
 
-import itertools
-
 import numpy as np
-from numpy.polynomial.legendre import legvander
+
+from voxopf.survey.polynomial import DEGREE, DEGREES, Polynomial
 
 _SAMPLES = 24_000
 _ROUNDS = (1, 1, 2, 2, 3, 3, 4, 4, 4, 4, 4, 4)
@@ -14,8 +13,8 @@ _FIRST_SPREADS, _FIRST_SHARES = (0.3, 0.1, 0.07), (0.1, 0.45, 0.45)
 """The mixture's start, in log intensity: the darker a tissue, the more its noise shows."""
 _OUTLIER_DENSITY = 0.02
 """A cell that no tissue explains better than this counts for little."""
-_OVERSHOOT = 0.05
-"""How far the log field may pass its range in the brain. Outside, a polynomial runs away."""
+_CLEARLY_BETTER = 0.12
+"""The gain in log likelihood a cell at which the free fit takes over. Mild fields give .05."""
 
 
 def flat_cells(image: np.ndarray, brain: np.ndarray, share: float = 0.5) -> np.ndarray:
@@ -41,47 +40,57 @@ def first_guess(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
 
 def fit_bias(image: np.ndarray, brain: np.ndarray, degree: int = 4) -> np.ndarray:
     """The multiplicative field over the whole of ``image``, with a mean near 1 in the brain."""
-    cells = flat_cells(image, brain & (image > 0))
-    logs = np.log(image.ravel()[cells], dtype=np.float64)
-    place = np.unravel_index(cells, image.shape)
-    bases = [
-        legvander(np.clip((np.arange(n) - at.min()) / max(np.ptp(at), 1) * 2 - 1, -1.1, 1.1), 4)
-        for n, at in zip(image.shape, place, strict=True)
-    ]
-    powers = np.array(
-        sorted((p for p in itertools.product(range(5), repeat=3) if sum(p) <= 4), key=sum)
+    return _fit(image, brain & (image > 0), degree, 0)[0]
+
+
+def fit_any_bias(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
+    """The same, unless the field is too strong for it, as with head coils and at 7 T.
+
+    Then degrees 1 and 2 go free. That is not the rule, as a free fit also bends to anatomy.
+    """
+    brain = brain & (image > 0)
+    cautious, its_fit = _fit(image, brain, DEGREE, 0)
+    cells = flat_cells(image, brain, share=1.0)
+    polynomial, logs = Polynomial(image.shape, cells), np.log(image.ravel()[cells], dtype=float)
+    terms, weights = polynomial.terms[DEGREES <= 2], np.ones(len(cells))
+    for _ in range(8):  # Leans on the brighter cells, since dark ones gather at the surface.
+        normal = (terms * weights) @ terms.T + 1e-6 * np.eye(len(terms))
+        trend = np.linalg.solve(normal, terms @ (weights * logs))
+        residual = logs - trend @ terms
+        weights = np.where(residual > 0, 1, 0.1) / np.maximum(np.abs(residual), 0.03)
+    rough = polynomial.gain(trend)
+    rest, free_fit = _fit(image / rough, brain, DEGREE, 2)
+    is_better = free_fit > its_fit + _CLEARLY_BETTER
+    return rough * rest if is_better else cautious
+
+
+def _fit(image: np.ndarray, brain: np.ndarray, degree: int, free: int) -> tuple[np.ndarray, float]:
+    """The field, and the mixture's log likelihood a cell. Degrees up to ``free`` go unchecked."""
+    cells = flat_cells(image, brain)
+    logs, polynomial = (
+        np.log(image.ravel()[cells], dtype=np.float64),
+        Polynomial(image.shape, cells),
     )
-    along = [basis.T[:, at] for basis, at in zip(bases, place, strict=True)]
-    design = np.array([along[0][i] * along[1][j] * along[2][k] for i, j, k in powers])
-    means = np.log(first_guess(image, brain & (image > 0)))[:, None]
+    means = np.log(first_guess(image, brain))[:, None]
+    stiffness = np.where(free < DEGREES, DEGREES**2, 0)
     spread, weights = np.c_[list(_FIRST_SPREADS)], np.c_[list(_FIRST_SHARES)]
     field = np.zeros(len(cells))
     for order in [n for n in _ROUNDS if n <= degree]:
         residual = logs - field
         for _ in range(2):
             belief = weights / spread * np.exp(-0.5 * np.square((residual - means) / spread))
-            belief /= belief.sum(axis=0) + _OUTLIER_DENSITY
+            belief /= (density := belief.sum(axis=0) + _OUTLIER_DENSITY)
             mass = belief.sum(axis=1, keepdims=True) + 1e-9
             means = (belief @ residual)[:, None] / mass
             scatter = (belief * np.square(residual - means)).sum(axis=1, keepdims=True)
             spread, weights = np.sqrt(scatter / mass + 1e-4), mass / mass.sum()
         precision = belief / np.square(spread)
-        terms = design[: np.count_nonzero(powers.sum(axis=1) <= order)]
+        terms = polynomial.terms[: np.count_nonzero(order >= DEGREES)]
         scaled = terms * np.sqrt(precision.sum(axis=0))
         normal = scaled @ scaled.T
         # The penalty matters where tissues are broad, as in real scans. There a free polynomial
         # would bend to anatomy: cortex is darker than the deep nuclei.
-        normal += np.diag(len(cells) * powers.sum(axis=1)[: len(terms)] ** 2 + 1e-6)
+        normal += np.diag(len(cells) * stiffness[: len(terms)] + 1e-6)
         coefficients = np.linalg.solve(normal, terms @ (precision * (logs - means)).sum(axis=0))
         field = coefficients @ terms
-    coefficients[0] -= field.mean()
-    field -= field.mean()
-    cube = np.zeros((5, 5, 5), np.float32)
-    # Rounded, and summed without BLAS, whose last digits may follow its number of threads.
-    cube[tuple(powers[: len(coefficients)].T)] = coefficients.round(5)
-    for basis in bases:
-        cube = np.einsum("ijk,in->jkn", cube, np.ascontiguousarray(basis.T, np.float32))
-    bounds = (
-        np.array([field.min() - _OVERSHOOT, field.max() + _OVERSHOOT]).round(3).astype(np.float32)
-    )
-    return np.exp(cube.clip(*bounds), order="C")
+    return polynomial.gain(coefficients), float(np.log(density).mean())

@@ -7,33 +7,29 @@ from voxopf.core.coarse import CoarseGrid
 from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.io.volume import Volume
 from voxopf.survey import extraction, tissues
-from voxopf.survey.bias import fit_bias
-from voxopf.survey.findings import Brain, Contrast, SurveyRules
+from voxopf.survey.bias import fit_any_bias, fit_bias
+from voxopf.survey.findings import Brain, Contrast, Head, SurveyRules
 from voxopf.survey.masks import NonZero, Outline, Region
 from voxopf.survey.noise import measure_noise
 
-_FAINT = 0.05
+FAINT = 0.05
 """Of the brain's intensity. Resampling leaves less than this where there were zeros."""
 _HEAD_MM = (50, 2000)
 _DEEPEST_MM = 12.0
 
 
-def find_brain(
-    head: np.ndarray, filled: np.ndarray, grid: CoarseGrid, kind: str, title: str
-) -> tuple[Region, str]:
-    """The brain, and how it was found: nonzero or extract. ``kind`` may insist on the latter.
-
-    ``head`` is the scan on the grid, and ``filled`` marks its mostly non-zero cells.
-    """
-    core = extraction.find_core(head, grid.spacing)
-    floor = _FAINT * float(np.median(head[core])) if core.any() else 0.0
-    signal = filled & (head > floor)
-    stripped = kind != "extract" and extraction.is_stripped(head, core, signal, grid.spacing)
+def find_brain(head: Head, kind: str, title: str) -> tuple[Region, str]:
+    """The brain, and how it was found: nonzero or extract. ``kind`` may insist on the latter."""
+    image, filled, grid = head.averaged, head.coverage > 0.5, head.grid
+    core = extraction.find_core(image, grid.spacing)
+    floor = FAINT * float(np.median(image[core])) if core.any() else 0.0
+    signal = filled & (image > floor)
+    stripped = kind != "extract" and extraction.is_stripped(image, core, signal, grid.spacing)
     if kind == "auto":
         announce(title, stripped)
     if not stripped:
-        return _extracted(head, core, grid, title), "extract"
-    return stripped_brain(head, filled, grid, floor, title) if core.any() else NonZero(), "nonzero"
+        return _extracted(image, core, grid, title), "extract"
+    return stripped_brain(head, floor, title) if core.any() else NonZero(), "nonzero"
 
 
 def announce(title: str, stripped: bool) -> None:
@@ -41,11 +37,10 @@ def announce(title: str, stripped: bool) -> None:
     log.info("%s: looks like %s, so the mask is '%s'", title, *what)
 
 
-def stripped_brain(
-    head: np.ndarray, filled: np.ndarray, grid: CoarseGrid, floor: float, title: str
-) -> Region:
+def stripped_brain(head: Head, floor: float, title: str) -> Region:
     """The non-zero voxels, less a background of values under ``floor`` if there is one."""
-    spacing, signal = grid.spacing, filled & (head > floor)
+    grid, spacing, filled = head.grid, head.grid.spacing, head.coverage > 0.5
+    signal = filled & (head.averaged > floor)
     if np.count_nonzero(filled) < 1.1 * np.count_nonzero(signal):
         return NonZero()
     log.info("%s: the background is not quite 0; values under %.3g count as 0 there", title, floor)
@@ -77,7 +72,7 @@ def measure_contrast(
 ) -> Contrast:
     """``image`` is ``volume`` on the brain's grid. The darkest tissue is taken to be CSF."""
     full = (brain.coverage >= 0.9 * brain.coverage[image > 0].max()) & (image > 0)
-    bias = fit_bias(image, full)
+    bias = (fit_any_bias if rules.version > 1 else fit_bias)(image, full)
     image = image / bias
     depth = morphology.depth(brain.coverage > 0.5, brain.grid.spacing, _DEEPEST_MM)
     deep = full & (depth >= rules.below_skull_mm)

@@ -1,5 +1,6 @@
 """The first pass over a scan: where its head lies, and what values it holds."""
 
+import math
 import zlib
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,8 @@ TILE = 120
 """Not a power of two, whose strides would make changing the axis order thrash the cache."""
 _STRAY = 3
 """A plane with this few non-zero voxels does not count towards the head's extent."""
+_VOXELS_SAMPLED = 25_000_000
+"""Of a larger scan, the sample is thinned further."""
 _FEWEST_CELLS, _MOST_CELLS = 70, 160
 """Along the longest axis. A very small or very large head gets cells to match."""
 
@@ -26,12 +29,14 @@ _FEWEST_CELLS, _MOST_CELLS = 70, 160
 class Census:
     """``grid`` starts at the head's own corner, so padding the scan changes nothing.
 
-    ``checksum`` is how a model knows a scan that it was trained on.
+    ``checksum`` is how a model knows a scan that it was trained on. ``sample`` holds evenly
+    spread values, with 0 for those that are not finite.
     """
 
     grid: CoarseGrid
     not_finite: int
     checksum: int
+    sample: np.ndarray
 
 
 class _TileCounts(NamedTuple):
@@ -40,22 +45,25 @@ class _TileCounts(NamedTuple):
     least: float
     most: float
     checksum: int
+    sample: np.ndarray
 
 
-def _count(volume: Volume, box: Box) -> _TileCounts:
+def _count(volume: Volume, thinning: int, box: Box) -> _TileCounts:
     values = volume.raw(box)
     finite = np.isfinite(values) if values.dtype.kind == "f" else None
     if finite is not None:
         values = np.where(finite, values, 0)
     signal = (values != 0).view(np.uint8)
     rows, columns = signal.sum(2, np.uint8), signal.sum(0, np.uint8)  # A tile is under 256 wide.
-    excerpt = values[::5, ::5, ::5].astype(np.float32)
+    with np.errstate(over="ignore"):
+        excerpt = values[::5, ::5, ::5].astype(np.float32)
     return _TileCounts(
         [rows.sum(1), rows.sum(0), columns.sum(0)],
         0 if finite is None else finite.size - int(np.count_nonzero(finite)),
         values.min(),
         values.max(),
         zlib.crc32(excerpt.tobytes()),
+        excerpt.ravel()[::thinning].copy(),
     )
 
 
@@ -63,7 +71,9 @@ def take_census(volume: Volume, cell_mm: float, runner: Runner) -> Census:
     """Lay cells of about ``cell_mm`` over the non-zero voxels."""
     shape, zooms = volume.grid.shape, volume.grid.zooms
     tiles = boxes.tiles(boxes.whole(shape), TILE)
-    counted = runner.map("Reading", partial(_count, volume), tiles)
+    counted = runner.map(
+        "Reading", partial(_count, volume, 1 + math.prod(shape) // _VOXELS_SAMPLED), tiles
+    )
     if min(tile.least for tile in counted) == max(tile.most for tile in counted):
         raise VoxopfError(f"{volume.title}: the image is constant; give a T1 scan")
     spans = []
@@ -81,4 +91,5 @@ def take_census(volume: Volume, cell_mm: float, runner: Runner) -> Census:
         CoarseGrid(origin, step, tuple(int(n) for n in -(-extent // step)), step * zooms),
         sum(tile.not_finite for tile in counted),
         zlib.crc32(np.array([tile.checksum for tile in counted]).tobytes()),
+        np.concatenate([tile.sample for tile in counted]),
     )

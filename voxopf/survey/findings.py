@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voxopf.anatomy.atlas import Anatomy
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.coarse import CoarseGrid
@@ -20,6 +21,7 @@ class SurveyRules:
     ----------
     version
         1 goes by intensity alone and never changes, since format-1 models were trained with it.
+        2 finds the zero, uses anatomy where it can, and follows strong bias fields.
     cell_mm
         The size of the coarse grid's cells.
     below_skull_mm
@@ -28,11 +30,25 @@ class SurveyRules:
         How many full-resolution patches the noise is measured in, and their size in voxels.
     """
 
-    version: int = 1
+    version: int = 2
     cell_mm: float = 2.0
     below_skull_mm: float = 10.0
     noise_patches: int = 24
     noise_patch_edge: int = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """The whole scan on ``grid``: the mean of each cell's non-zero voxels, and their share."""
+
+    grid: CoarseGrid
+    image: np.ndarray
+    coverage: np.ndarray
+
+    @property
+    def averaged(self) -> np.ndarray:
+        """The mean of all of each cell's voxels."""
+        return self.image * self.coverage
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +78,9 @@ class Contrast:
     """One channel's intensities.
 
     ``bias`` and the ``corrected`` image are on ``grid``. ``means`` are those of CSF, GM and WM
-    after correction, and ``noise`` is relative to the brightest of them.
+    after correction, and ``noise`` is relative to the brightest of them. ``volume`` is the channel
+    with its zero put right. ``spreads`` are each tissue's standard deviation, in the same unit as
+    the noise, where anatomy is known.
     """
 
     volume: Volume
@@ -72,6 +90,7 @@ class Contrast:
     means: np.ndarray
     noise: float
     looks_t1: bool
+    spreads: np.ndarray | None = None
 
     @property
     def brightest(self) -> float:
@@ -90,13 +109,20 @@ class Contrast:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """``mask`` holds the voxels that get a label. There is one contrast for each channel."""
+    """``mask`` holds the voxels that get a label. There is one contrast for each channel.
+
+    Whether the scan is ``stripped`` is only looked at with anatomy.
+    """
 
     scan: Scan
     census: Census
     brain: Brain
     mask: Region
     contrasts: tuple[Contrast, ...]
+    head: Head
+    anatomy: Anatomy | None
+    sought_anatomy: bool
+    stripped: bool
 
     @property
     def first(self) -> Contrast:

@@ -54,3 +54,14 @@ class Outline:
         level = self.grid.interpolate(self.level, box)
         outlined = (level > self.rim) | ((level > 0) & (values > np.float32(self.bone)))
         return outlined & NonZero().inside(box, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Without:
+    """A region, less the voxels of a mask."""
+
+    region: Region
+    excluded: LabelMap
+
+    def inside(self, box: Box, values: np.ndarray) -> np.ndarray:
+        return self.region.inside(box, values) & (self.excluded.classes(box) == 0)

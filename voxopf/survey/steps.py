@@ -1,50 +1,117 @@
 """The survey, step by step. It runs once for a scan, in bounded memory."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
+from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.finding import find_anatomy
 from voxopf.core import boxes
-from voxopf.core.coarse import CoarseGrid
-from voxopf.core.errors import VoxopfError, warn
+from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.core.parallel import Runner
+from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Scan, Volume
-from voxopf.survey import by_intensity
-from voxopf.survey.census import take_census
-from voxopf.survey.findings import Brain, Survey, SurveyRules
-from voxopf.survey.masks import Everything, Labelled, NonZero, Outline, Region
-from voxopf.survey.reduction import reduce_clipped
+from voxopf.survey import by_anatomy, by_intensity
+from voxopf.survey.census import Census, take_census
+from voxopf.survey.findings import Brain, Head, Survey, SurveyRules
+from voxopf.survey.masks import Everything, Labelled, NonZero, Outline, Region, Without
+from voxopf.survey.reduction import reduce, reduce_clipped
+from voxopf.survey.zero import find_zero
 
 
-def survey_scan(scan: Scan, mask: str | Labelled, rules: SurveyRules, runner: Runner) -> Survey:
-    """``mask`` is auto, nonzero, extract or none, or the voxels of a label map.
+@dataclass(frozen=True, eq=False)
+class SurveyRequest:
+    """``mask`` is auto, nonzero, extract or none, or the voxels of a label map. One of only some
+    tissues is surveyed with all of them, since the fits expect three.
 
-    A mask of only some tissues is surveyed with all of them, since the fits expect three.
+    Rules of version 1 never use anatomy. It is then looked for only if it is ``wanted`` for more.
     """
-    volume = scan.channels[0]
+
+    mask: str | Labelled
+    exclude: LabelMap | None
+    priors: str
+    rules: SurveyRules
+    wanted: bool = False
+
+
+def survey_scan(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
+    rules, mask = request.rules, request.mask
+    volume, census = _zeroed(scan.channels[0], rules, runner)
+    head, anatomy = Head(census.grid, *reduce_clipped(volume, NonZero(), census.grid, runner)), None
+    asked = rules.version > 1 or request.wanted or request.priors == "on"
+    if sought := asked and request.priors != "off":
+        anatomy = _anatomy(head, request.priors, volume.title, runner)
+    guide = anatomy if rules.version > 1 else None
+    stripped = bool(anatomy and by_anatomy.is_stripped(head, anatomy))
+    brain, image = _find_brain(volume, head, guide, stripped, request, runner)
+    if guide and by_anatomy.covers_the_tissues(brain, guide):
+        contrast = by_anatomy.measure_contrast(volume, image, brain, guide, rules)
+    else:
+        contrast = by_intensity.measure_contrast(volume, image, brain, rules)
+    region = brain.region
+    if isinstance(mask, Labelled) or mask == "none":
+        region = mask if isinstance(mask, Labelled) else Everything()
+    elif guide and brain.kind == "extract":
+        region = by_anatomy.intracranial_region(guide, contrast)
+    if request.exclude:
+        region = Without(region, request.exclude)
+    return Survey(scan, census, brain, region, (contrast,), head, anatomy, sought, stripped)
+
+
+def _zeroed(volume: Volume, rules: SurveyRules, runner: Runner) -> tuple[Volume, Census]:
+    """The volume with no offset and a background of 0, and its census."""
     census = take_census(volume, rules.cell_mm, runner)
     if count := census.not_finite:
         warn(f"{volume.title}: {count:,} voxels are NaN or infinite, and lie outside the mask")
-    brain, image = _find_brain(volume, census.grid, mask, runner)
-    contrast = by_intensity.measure_contrast(volume, image, brain, rules)
-    given = mask if isinstance(mask, Labelled) else Everything() if mask == "none" else None
-    return Survey(scan, census, brain, given or brain.region, (contrast,))
+    if rules.version > 1 and (zero := find_zero(census.sample)):
+        if zero.offset:
+            log.info(
+                "%s: its zero is at %.4g, so that offset is removed", volume.title, zero.offset
+            )
+        for fill in filter(None, zero.fills):
+            log.info("%s: voxels of %.5g are taken for background", volume.title, fill)
+        volume = replace(volume, adjust=zero)
+        census = take_census(volume, rules.cell_mm, runner)
+    return volume, census
+
+
+def _anatomy(head: Head, priors: str, title: str, runner: Runner) -> Anatomy | None:
+    runner.report("Finding the anatomy")
+    anatomy = find_anatomy(head.averaged, head.grid, runner.threads, insist=priors == "on")
+    if not anatomy and priors == "on":
+        raise VoxopfError(f"{title}: no brain was found in it; check it, or give --priors off")
+    return anatomy
 
 
 def _find_brain(
-    volume: Volume, grid: CoarseGrid, mask: str | Labelled, runner: Runner
+    volume: Volume,
+    head: Head,
+    anatomy: Anatomy | None,
+    stripped: bool,
+    request: SurveyRequest,
+    runner: Runner,
 ) -> tuple[Brain, np.ndarray]:
     """The brain, and the scan on its grid."""
-    region: Region = NonZero() if isinstance(mask, str) else Labelled(mask.labels)
-    image, coverage = reduce_clipped(volume, region, grid, runner)
-    kind = mask if isinstance(mask, str) else "file"
-    if kind in ("auto", "extract", "none"):
-        head, filled = image * coverage, coverage > 0.5
-        region, how = by_intensity.find_brain(head, filled, grid, kind, volume.title)
+    grid, image, coverage, mask = head.grid, head.image, head.coverage, request.mask
+    region: Region = NonZero()
+    if isinstance(mask, Labelled):
+        region, kind = Labelled(mask.labels), "file"
+        image, coverage = reduce_clipped(volume, region, grid, runner)
+    elif (kind := mask) != "nonzero":
+        if anatomy:
+            region, how = by_anatomy.find_brain(head, anatomy, stripped, kind, volume.title)
+        else:
+            region, how = by_intensity.find_brain(head, kind, volume.title)
         kind = how if kind == "auto" else kind
         if isinstance(region, Outline) and how == "extract":
-            coverage = coverage * (region.level > 0)
+            level = anatomy.on(grid, region.level) if anatomy else region.level
+            coverage = coverage * (level > 0)
         elif isinstance(region, Outline):  # Faint voxels have thinned the cells at the edge.
             image, coverage = reduce_clipped(volume, region, grid, runner)
+    if request.exclude:
+        coverage = coverage * (reduce(volume, Labelled(request.exclude), grid, runner)[1] == 0)
     if not (coverage * image).any():
         raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")
     box = boxes.clip(boxes.grow(boxes.around(coverage > 0), 1), coverage.shape)
-    return Brain(region, kind, grid.crop(box), coverage[box].copy()), image[box].copy()
+    measured = Without(region, request.exclude) if request.exclude else region
+    return Brain(measured, kind, grid.crop(box), coverage[box].copy()), image[box].copy()

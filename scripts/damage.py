@@ -1,0 +1,162 @@
+"""Ways in which one head comes to differ from scan to scan. Each takes RAS values and an affine."""
+
+import numpy as np
+from scipy import ndimage
+
+
+def _white(values):
+    """Roughly the level of white matter, in a T1 head."""
+    middle = values[tuple(slice(n * 3 // 8, n * 5 // 8) for n in values.shape)]
+    return np.percentile(middle[middle > 0], 85)
+
+
+def _centre(values):
+    """The head's centre, in voxels."""
+    return np.array(ndimage.center_of_mass(values > 0.5 * _white(values)))
+
+
+def noise(values, affine):
+    real, imaginary = np.random.default_rng(0).normal(0, 0.01 * _white(values), (2, *values.shape))
+    return np.hypot(values + real, imaginary), affine
+
+
+def dropped_slice(values, affine):
+    first = np.flatnonzero(values.any(axis=(0, 1)))[0]
+    return values[..., first + 1 :], affine
+
+
+def larger_voxels(values, affine):
+    """By 1 % in volume."""
+    return values, affine @ np.diag([1.01 ** (1 / 3)] * 3 + [1])
+
+
+def pitch(values, affine):
+    turned = ndimage.rotate(np.pad(values, ((0, 0), (16, 16), (16, 16))), 20, (1, 2), reshape=False)
+    inside = ndimage.rotate(
+        np.pad(values > 0, ((0, 0), (16, 16), (16, 16))), 20, (1, 2), reshape=False, order=0
+    )
+    return turned.clip(0) * inside, affine
+
+
+def tight_crop(values, affine):
+    """8 mm off each ear."""
+    planes = np.flatnonzero((values > 0.3 * _white(values)).sum(axis=(1, 2)) > 200)
+    cut = round(8 / np.linalg.norm(affine[:3, 0]))
+    return values[planes[0] + cut : planes[-1] - cut], affine
+
+
+def defaced(values, affine):
+    _, y, z = np.indices(values.shape, sparse=True)
+    zooms, centre = np.linalg.norm(affine[:3, :3], axis=0), _centre(values)
+    face = ((y - centre[1]) * zooms[1] > 50) & ((z - centre[2]) * zooms[2] < -35)
+    return values * ~face, affine
+
+
+def coil(factor):
+    """A field of ``factor`` ** r², with r = 1 on an ellipsoid of a brain's size."""
+
+    def damage(values, affine):
+        zooms, places = (
+            np.linalg.norm(affine[:3, :3], axis=0),
+            np.indices(values.shape, sparse=True),
+        )
+        axes = zip(places, _centre(values), zooms, (70, 88, 76), strict=True)
+        return values * factor ** sum(((at - c) * z / r) ** 2 for at, c, z, r in axes), affine
+
+    return damage
+
+
+def offset(values, affine):
+    return values + 0.1 * _white(values), affine
+
+
+def negative_background(values, affine):
+    return np.where(values > 0, values, -_white(values) / 2), affine
+
+
+def z_scored(values, affine):
+    return (values - values.mean()) / values.std(), affine
+
+
+def z_scored_in_mask(values, affine):
+    inside = values[values > 0]
+    return np.where(values > 0, (values - inside.mean()) / inside.std(), 0), affine
+
+
+def overflow(values, affine):
+    values = values.copy()
+    values[:25, :25, -25:] = values[-15:, -30:, -20:] = 32767
+    return values, affine
+
+
+STEADY = {
+    "1 % noise": noise,
+    "A slice dropped": dropped_slice,
+    "Voxels 1 % larger": larger_voxels,
+    "Pitched by 20°": pitch,
+    "Cropped at the ears": tight_crop,
+    "Defaced": defaced,
+    "Coil field of 0.4": coil(0.4),
+    "Coil field of 2.5": coil(2.5),
+    "10 % of WM added": offset,
+    "Negative background": negative_background,
+    "Z-scored": z_scored,
+    "Z-scored where not 0": z_scored_in_mask,
+    "Background patches at 32767": overflow,
+}
+
+
+def cut_top(values, affine):
+    """The brain's top 25 mm, under 12 of scalp and skull."""
+    crown = np.flatnonzero((values > 0.3 * _white(values)).sum(axis=(0, 1)) > 50)[-1]
+    return values[..., : crown - round(37 / np.linalg.norm(affine[:3, 2]))], affine
+
+
+def cut_cerebellum(values, affine):
+    crown = np.flatnonzero((values > 0.3 * _white(values)).sum(axis=(0, 1)) > 50)[-1]
+    return values[..., crown - round(110 / np.linalg.norm(affine[:3, 2])) :], affine
+
+
+def ghost(values, affine):
+    return values + 0.12 * np.roll(values, values.shape[1] // 2, 1), affine
+
+
+def motion(values, affine):
+    """A quarter of the lines of k-space are taken with the head up to 4 mm away."""
+    rng, zooms = np.random.default_rng(0), np.linalg.norm(affine[:3, :3], axis=0)
+    lines = np.fft.fft(values, axis=1)
+    for moved in np.array_split(rng.permutation(values.shape[1])[: values.shape[1] // 4], 4):
+        shifted = np.roll(values, np.rint(rng.uniform(-4, 4, 3) / zooms).astype(int), (0, 1, 2))
+        lines[:, moved] = np.fft.fft(shifted, axis=1)[:, moved]
+    return np.abs(np.fft.ifft(lines, axis=1)), affine
+
+
+def heavy_noise(values, affine):
+    real, imaginary = np.random.default_rng(0).normal(0, 0.12 * _white(values), (2, *values.shape))
+    return np.hypot(values + real, imaginary), affine
+
+
+def thick_slices(values, affine):
+    n = round(4.8 / np.linalg.norm(affine[:3, 2]))
+    return ndimage.uniform_filter1d(values, n, 2)[..., ::n], affine @ np.diag([1, 1, n, 1])
+
+
+def half_size(values, affine):
+    return values, affine @ np.diag([0.55, 0.55, 0.55, 1])
+
+
+def turned(values, affine):
+    return values.transpose(0, 2, 1)[:, ::-1], affine
+
+
+FLAGGED = {
+    "The top 25 mm cut off": (cut_top, "cut_off"),
+    "The cerebellum cut off": (cut_cerebellum, "cut_off"),
+    "A ghost of 12 %": (ghost, "motion"),
+    "Motion": (motion, "motion"),
+    "12 % noise": (heavy_noise, "low_cnr"),
+    "4.8 mm slices": (thick_slices, "thick_slices"),
+    "Voxel size 45 % too small": (half_size, "size"),
+    "Turned by 90°": (turned, "orientation"),
+}
+"""Each with the flag that it should raise."""

@@ -1,0 +1,122 @@
+"""The same head gives the same volumes, however it was scanned or saved."""
+
+import nibabel as nib
+import numpy as np
+import pytest
+from helpers import dice, voxels
+from scipy import ndimage
+
+import voxopf
+from voxopf.phantom.human import LABEL_MAP
+
+
+def coil(values, factor):
+    places = np.indices(values.shape, sparse=True)
+    centre = np.multiply(values.shape, (0.5, 0.45, 0.62))
+    axes = zip(places, centre, (35, 44, 38), strict=True)
+    return values * factor ** sum(((at - c) / r) ** 2 for at, c, r in axes).clip(max=2)
+
+
+def overflowed(values):
+    values = values.copy()
+    values[:12, :12, -12:] = 32767
+    return values
+
+
+STEADY = {
+    "noise": lambda v: np.hypot(v + np.random.default_rng(0).normal(0, 10, v.shape), 10),
+    "crop": lambda v: v[8:-8, :, 1:],
+    "pitch": lambda v: ndimage.rotate(np.pad(v, 8), 20, (1, 2), reshape=False).clip(0),
+    "bright centre": lambda v: coil(v, 0.4),
+    "bright rim": lambda v: coil(v, 2.5),
+    "offset": lambda v: v + 100,
+    "z-scored": lambda v: (v - v.mean()) / v.std(),
+    "overflow": overflowed,
+    "huge": lambda v: v * 1e30,
+}
+
+
+@pytest.mark.parametrize("change", STEADY)
+def test_volumes_are_steady(human, change):
+    result = voxopf.segment_volume(STEADY[change](human.values), human.affine)
+    for tissue in ("GM", "WM"):
+        assert result.volumes_ml[tissue] == pytest.approx(human.result.volumes_ml[tissue], rel=0.02)
+    assert result.icv_ml == pytest.approx(human.result.icv_ml, rel=0.015)
+    assert result.info["warnings"] == []
+
+
+@pytest.mark.parametrize("change", ["offset", "negative", "z-scored", "z-scored in the mask"])
+def test_a_stripped_scans_zero_is_found(human, change):
+    brain = human.truth > 0
+    values, inside = human.values * brain, human.values[brain]
+    changed = {
+        "offset": values + 100,
+        "negative": np.where(brain, values, -500),
+        "z-scored": (values - values.mean()) / values.std(),
+        "z-scored in the mask": brain * (values - inside.mean()) / inside.std(),
+    }[change]
+    clean, result = (voxopf.segment_volume(v, human.affine) for v in (values, changed))
+    assert result.info["mask"] == "nonzero" and result.icv_ml is None
+    assert "stripped" in result.info["icv_missing"]
+    assert dice(voxels(result.labels), voxels(clean.labels)).min() > 0.97
+
+
+@pytest.mark.parametrize(
+    "contrast", [(1, 0.5, 0.35), (1, 0.92, 0.74), (0.1, 0.6, 0.45)], ids=["T2", "PD", "FLAIR"]
+)
+def test_other_contrasts_need_no_labels(contrast):
+    image, truth = voxopf.make_phantom(anatomy="human", voxel_size=1.5, contrast=contrast, noise=2)
+    result = voxopf.segment_volume(image, truth=truth, truth_scheme="fast", pve=True)
+    assert min(result.dice["GM"], result.dice["WM"]) > 0.82 and result.info["warnings"] == []
+    assert np.array_equal(np.argsort(result.info["survey"]["tissue_means"]), np.argsort(contrast))
+
+
+def test_bright_sinuses_are_no_tissue_and_bone_is_not_in_the_mask():
+    image, _ = voxopf.make_phantom(anatomy="human")
+    codes = voxels(nib.as_closest_canonical(nib.load(LABEL_MAP)))
+    codes = codes[ndimage.find_objects((codes > 0).astype(int))[0]][..., -205:]
+    codes = np.pad(codes, ((4, 4), (4, 4), (0, 4)))
+    vessels, bone = np.isin(codes, (502, 514)), np.isin(codes, (0, 515))
+    labels = voxels(
+        voxopf.segment_volume(np.where(vessels, 1600, voxels(image)), image.affine).labels
+    )
+    assert np.count_nonzero(labels[vessels] > 1) < 0.1 * vessels.sum()
+    assert np.count_nonzero(labels[bone]) < 0.05 * np.count_nonzero(labels == 1)
+
+
+@pytest.mark.parametrize("turn", ["quarter", "upside down over a long neck"])
+def test_a_turned_head_gets_the_right_tissues_and_a_warning(human, turn):
+    if turn == "quarter":
+        values, truth = (v.transpose(0, 2, 1)[:, ::-1] for v in (human.values, human.labels))
+    else:
+        long = (np.pad(v, ((0, 0), (0, 0), (30, 0)), "edge") for v in (human.values, human.labels))
+        values, truth = (v[:, ::-1, ::-1] for v in long)
+    with pytest.warns(voxopf.VoxopfWarning, match="does not lie as the header says"):
+        result = voxopf.segment_volume(values, human.affine)
+    assert dice(voxels(result.labels), truth)[1:].min() > 0.97
+
+
+def test_what_is_no_brain_goes_by_intensity(scan, cli, rng):
+    output = cli("segment", scan.path, "-o", "out", "--structures")
+    assert "intensity alone" in output.err and "--structures had no effect" in output.err
+    off = voxopf.segment_volume(scan.path, priors="off")
+    assert (
+        np.array_equal(voxels(off.labels), scan.labels) and "not_recognised" not in off.qc["flags"]
+    )
+    assert (off.info["priors"], off.structures_ml, off.icv_ml) == ("off", None, None)
+    assert voxopf.segment_volume(scan.path, priors="on").info["priors"] == "on"
+    noise = voxopf.segment_volume(rng.random((60, 70, 60)), scan.affine, mask="nonzero")
+    assert "not_recognised" in noise.qc["flags"]
+
+
+def test_an_excluded_lesion_has_no_say(human):
+    lesion = np.zeros(human.truth.shape, bool)
+    lesion[22:36, 45:65, 66:78] = True
+    results = [
+        voxopf.segment_volume(np.where(lesion, value, human.values), human.affine, exclude=lesion)
+        for value in (human.values, 1400)
+    ]
+    labels = voxels(results[1].labels)
+    assert not labels[lesion].any() and not voxels(results[1].mask)[lesion].any()
+    assert dice(labels, voxels(results[0].labels))[1:].min() > 0.985
+    assert dice(labels, human.labels * ~lesion)[1:].min() > 0.985

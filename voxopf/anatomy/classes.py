@@ -1,0 +1,32 @@
+"""What the network tells apart."""
+
+CLASSES = (
+    "outside",
+    "csf",
+    "cortex",
+    "white_matter",
+    "lateral_ventricle",
+    "third_ventricle",
+    "fourth_ventricle",
+    "cerebellar_cortex",
+    "cerebellar_white_matter",
+    "brainstem",
+    "thalamus",
+    "caudate",
+    "putamen",
+    "pallidum",
+    "hippocampus",
+    "amygdala",
+    "accumbens",
+    "ventral_diencephalon",
+    "lesion",
+)
+"""In the order of its outputs. "csf" is all else inside the skull, the dura included."""
+
+VENTRICLES = ("lateral_ventricle", "third_ventricle", "fourth_ventricle")
+CORTICES = ("cortex", "cerebellar_cortex", "hippocampus", "amygdala")
+NUCLEI = ("thalamus", "caudate", "putamen", "pallidum", "accumbens")
+WHITE = ("white_matter", "cerebellar_white_matter")
+MIXED_WHITE = ("brainstem", "ventral_diencephalon", "lesion")
+"""White matter by convention, though much of it looks grey."""
+BRAIN_TISSUE = (*CORTICES, *NUCLEI, *WHITE, *MIXED_WHITE)

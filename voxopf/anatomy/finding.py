@@ -1,0 +1,98 @@
+"""From a reduced copy of a scan to its anatomy."""
+
+import numpy as np
+
+from voxopf.anatomy import network, recognition
+from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.network import CELL_MM, SIDE_MULTIPLE
+from voxopf.anatomy.turns import OTHER_TURNS, UPRIGHT, Turn
+from voxopf.core import boxes, morphology
+from voxopf.core.coarse import CoarseGrid, trilinear
+
+_HEAD_LEVEL = 0.2
+"""Of the brightest cells. Where the image is darker, there is no head."""
+_NEAR_ENOUGH = 0.07
+"""Cells within this share of 2 mm are taken as they are: resampling would only blur them."""
+_MARGIN = 2
+"""Cells of air to show the network, on each side."""
+_CROWN_TO_NECK = 96
+"""In cells. The network is first shown only this much, as a long neck would double its time."""
+_MOST_CELLS = 176
+_FIELD_OF_VIEW_MM = (40, 90, 700)
+"""The least along any axis, and the least and most along the longest, for a human brain."""
+_PROBE = 32
+"""The edge, in cells, of the cube about the brain's centre in which other turns are tried."""
+_PROMISING = 0.35
+"""The confidence in that cube at which a turn is worth a look at the whole head."""
+
+
+def find_anatomy(image: np.ndarray, grid: CoarseGrid, threads: int, insist: bool) -> Anatomy | None:
+    """``image`` is the scan on ``grid``. None if no human brain is recognised in it.
+
+    With ``insist``, returns the network's best guess if it has any.
+    """
+    extent, (thinnest, shortest, longest) = grid.spacing * grid.shape, _FIELD_OF_VIEW_MM
+    if extent.max() > longest or (
+        not insist and (extent.min() < thinnest or extent.max() < shortest)
+    ):
+        return None
+    head, own = _head_at_2_mm(image, grid)
+    whole = boxes.whole(head.shape)
+    top = (*whole[:2], slice(max(head.shape[2] - _CROWN_TO_NECK, 0), head.shape[2]))
+    guess = _look(head[top], own.crop(top), UPRIGHT, threads)
+    if top != whole and not (
+        guess and guess.recognised and guess.grid.origin[2] > own.crop(top).origin[2]
+    ):
+        guess = _look(head, own, UPRIGHT, threads)
+    if guess and not guess.recognised and (turn := _best_turn(head, own, guess, threads)):
+        turned = _look(head, own, turn, threads)
+        guess = turned if turned and turned.recognised else guess
+    return guess if guess and (insist or guess.recognised) else None
+
+
+def _best_turn(head: np.ndarray, grid: CoarseGrid, guess: Anatomy, threads: int) -> Turn | None:
+    """Even in a turned head, the network finds roughly where the brain is."""
+    cells = np.argwhere(guess.intracranial >= 0.5 * guess.intracranial.max())
+    centre = np.rint(cells.mean(axis=0) + (guess.grid.origin - grid.origin) / grid.step)
+    cube = np.pad(network.scaled(head), _PROBE // 2)[boxes.between(centre, centre + _PROBE)]
+    scores = [
+        recognition.confidence(network.softmax(network.logits(turn.apply(cube), threads)[:-1]))
+        for turn in OTHER_TURNS
+    ]
+    return OTHER_TURNS[np.argmax(scores)] if max(scores) > _PROMISING else None
+
+
+def _head_at_2_mm(image: np.ndarray, grid: CoarseGrid) -> tuple[np.ndarray, CoarseGrid]:
+    """The head, with a margin, on a grid that the network can take."""
+    bright = image > _HEAD_LEVEL * np.quantile(image[::2, ::2, ::2], 0.995)
+    scale = np.where(np.abs(grid.spacing / CELL_MM - 1) < _NEAR_ENOUGH, 1, CELL_MM / grid.spacing)
+    first, shape = [], []
+    for axis in range(3):
+        passed = np.cumsum(bright.sum(axis=tuple({0, 1, 2} - {axis})))
+        low, high = np.searchsorted(passed, passed[-1] * np.array([0.0002, 0.9998]))
+        cells = (high + 1 - low) / scale[axis] + 2 * _MARGIN
+        shape.append(min(SIDE_MULTIPLE * int(np.ceil(cells / SIDE_MULTIPLE)), _MOST_CELLS))
+        # Whole cells: where both grids have 2 mm, nothing is then blurred.
+        first.append(np.floor((low + high + 1 - shape[-1] * scale[axis]) / 2))
+    origin = grid.origin + np.array(first) * grid.step
+    own = CoarseGrid(origin, grid.step * scale, tuple(shape), grid.spacing * scale)
+    bordered = CoarseGrid(
+        grid.origin - grid.step, grid.step, tuple(np.add(grid.shape, 2)), grid.spacing
+    )
+    return trilinear(np.pad(image, 1), bordered.places(own.centres())), own
+
+
+def _look(head: np.ndarray, grid: CoarseGrid, turn: Turn, threads: int) -> Anatomy | None:
+    """Run the network, and keep the largest piece that it finds: specks appear in the neck."""
+    logits = turn.undo(network.logits(turn.apply(network.scaled(head)), threads))
+    inside = logits[1:-1].max(axis=0) > logits[0]
+    if not inside.any():
+        return None
+    pieces = morphology.components(inside)
+    largest = pieces == np.bincount(pieces[inside]).argmax()
+    box = boxes.clip(boxes.grow(boxes.around(largest), 3), grid.shape)
+    chances = network.softmax(np.ascontiguousarray(logits[(slice(0, -1), *box)]))
+    near = morphology.dilate(largest[box], grid.spacing, 2 * CELL_MM)
+    chances *= near
+    chances[0] += ~near
+    return Anatomy(grid.crop(box), chances, logits[-1][box].copy(), turn != UPRIGHT)

@@ -1,0 +1,88 @@
+"""Structures at full resolution, in FreeSurfer's codes."""
+
+import numpy as np
+
+from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.classes import CLASSES, CORTICES, MIXED_WHITE, NUCLEI, VENTRICLES, WHITE
+from voxopf.core.boxes import Box
+from voxopf.core.jit import kernel
+from voxopf.io.freesurfer import TABLE
+
+_CODES = np.array([TABLE[name][2:] if name in TABLE else (0, 0) for name in CLASSES], np.uint8)
+_BY_TISSUE = (("csf", *VENTRICLES), (*CORTICES, *NUCLEI), (*WHITE, *MIXED_WHITE))
+
+
+def codes_of(*classes: str) -> list[int]:
+    """The codes of some of the network's classes, on both sides."""
+    return sorted({code for name in classes for code in TABLE[name][2:]})
+
+
+class StructureNamer:
+    """Gives each voxel the likeliest structure among those of its own tissue.
+
+    So a border between two tissues is as sharp as the labels, and only one within a tissue comes
+    from the network.
+    """
+
+    def __init__(self, anatomy: Anatomy) -> None:
+        self._anatomy = anatomy
+        self._likeliest = np.empty((3, *anatomy.grid.shape), np.uint8)
+        for likeliest, names in zip(self._likeliest, _BY_TISSUE, strict=True):
+            most = np.full(anatomy.grid.shape, -1, np.float32)
+            for number in map(CLASSES.index, names):
+                np.copyto(likeliest, number, where=anatomy.chances[number] > most)
+                np.maximum(most, anatomy.chances[number], out=most)
+
+    def codes(self, tissues: np.ndarray, box: Box) -> np.ndarray:
+        """From the map of a box in which CSF, GM and WM are 0, 1 and 2, and all else is more."""
+        anatomy, out = self._anatomy, np.zeros(tissues.shape, np.uint8)
+        places = tuple(anatomy.grid.places([np.arange(s.start, s.stop) for s in box]))
+        right = anatomy.grid.interpolate(anatomy.right, box)
+        tissues = np.ascontiguousarray(tissues, np.uint8)
+        _name(tissues, places, self._likeliest, anatomy.chances, right, _CODES, out)
+        return out
+
+
+@kernel
+def _name(
+    tissues: np.ndarray,
+    places: tuple[np.ndarray, ...],
+    likeliest: np.ndarray,
+    chances: np.ndarray,
+    right: np.ndarray,
+    codes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The candidates are the likeliest structures of the eight cells around a voxel."""
+    _, nx, ny, nz = likeliest.shape
+    for x in range(tissues.shape[0]):
+        i, u = int(places[0][x]), places[0][x] % 1
+        for y in range(tissues.shape[1]):
+            j, v = int(places[1][y]), places[1][y] % 1
+            for z in range(tissues.shape[2]):
+                tissue = tissues[x, y, z]
+                if tissue > 2:
+                    continue
+                k = int(places[2][z])
+                xs, ys, zs = (
+                    (i, min(i + 1, nx - 1)),
+                    (j, min(j + 1, ny - 1)),
+                    (k, min(k + 1, nz - 1)),
+                )
+                best, candidates = int(likeliest[tissue, i, j, k]), 0
+                for c in range(8):
+                    candidates |= 1 << likeliest[tissue, xs[c >> 2], ys[c >> 1 & 1], zs[c & 1]]
+                if candidates != 1 << best:
+                    most, w = -1.0, places[2][z] - k
+                    for number in range(len(chances)):
+                        if candidates >> number & 1:
+                            total = 0.0
+                            for c in range(8):
+                                weight = (u if c & 4 else 1 - u) * (v if c & 2 else 1 - v)
+                                weight *= w if c & 1 else 1 - w
+                                total += (
+                                    weight * chances[number, xs[c >> 2], ys[c >> 1 & 1], zs[c & 1]]
+                                )
+                            if total > most:
+                                best, most = number, total
+                out[x, y, z] = codes[best, int(right[x, y, z] > 0)]

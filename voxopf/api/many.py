@@ -1,0 +1,86 @@
+"""A batch, from Python."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from voxopf.api import arguments
+from voxopf.api.model import Model
+from voxopf.cohort import finding, summary
+from voxopf.cohort.batch import Batch
+from voxopf.core.errors import UsageError, warn
+from voxopf.io.images import PathLike
+from voxopf.options import CHUNK, MASK, MASKS, Settings, Training, parse_tissues
+from voxopf.outputs.identity import Job
+from voxopf.segment.inputs import Inputs
+
+
+def segment_many(
+    paths: PathLike | Iterable[PathLike],
+    folder: PathLike,
+    *,
+    manifest: PathLike | None = None,
+    model: Model | PathLike | None = None,
+    mask: PathLike = MASK,
+    priors: str = Settings.priors,
+    convention: str = Settings.convention,
+    tissues: str | Sequence[str] | None = None,
+    truth_scheme: str | None = None,
+    probabilities: bool = False,
+    pve: bool = False,
+    structures: bool = False,
+    masks: bool = False,
+    save_corrected: bool = False,
+    report: bool = False,
+    format: str = Settings.format,
+    overwrite: bool = False,
+    method: str = Training.method,
+    classifier: str = Training.classifier,
+    seed: int = Training.seed,
+    chunk: int = CHUNK,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    scratch: PathLike | None = None,
+) -> list[summary.Row]:
+    """Segment scans, or folders of scans, into ``folder``, as ``voxopf segment`` does.
+
+    Finished scans are skipped, and one that fails gives a warning and a row that says why. The
+    options are those of :func:`segment_volume`.
+
+    Returns
+    -------
+    These scans' rows of ``summary.tsv``, with a further key for each structure's volume.
+    ``pandas.DataFrame`` takes them.
+    """
+    settings = Settings(
+        training=Training(method, classifier, seed=seed),
+        tissues=parse_tissues(tissues),
+        truth_scheme=truth_scheme,
+        probabilities=probabilities,
+        pve=pve,
+        save_corrected=save_corrected,
+        report=report,
+        format=format,
+        priors=priors,
+        convention=convention,
+        structures=structures,
+        masks=masks,
+    )
+    images = [
+        Path(p).expanduser() for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+    ]
+    if not images and not manifest:
+        raise UsageError("give a scan, a folder of scans, or a manifest")
+    folder, table = Path(folder).expanduser(), Path(manifest).expanduser() if manifest else None
+    common = Inputs(Path(), mask if mask in MASKS else Path(mask).expanduser())
+    entries = finding.find_scans(images, table, common, folder)
+    job, others = Job(settings, arguments.fitted(model)), (table,) if table else ()
+    with arguments.resources(chunk, threads, scheduler, scratch or folder) as resources:
+        batch = Batch(entries, folder, job, resources, others, overwrite, fail_alone=True)
+        records = batch.run(lambda _: None)
+    rows = {row["name"]: row for row in summary.rebuild(folder).values()}
+    for record in records:
+        if "error" in record:
+            warn(record["error"])
+            rows[record["name"]] = summary.row(record, [])
+    return [rows[record["name"]] | record.get("structures_ml", {}) for record in records]

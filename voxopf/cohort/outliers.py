@@ -1,0 +1,54 @@
+"""The scans whose figures lie far from the rest of their cohort's."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from voxopf.segment.record import Record
+
+_FEWEST_SCANS = 5
+_ROBUST_Z = 3.5
+
+
+class Figure(NamedTuple):
+    """A value, and the least spread that it is judged by. That is wide enough for sound adults of
+    any age: else an old brain among young ones would be flagged."""
+
+    value: float
+    least_spread: float
+
+
+def figures(record: Record) -> dict[str, Figure]:
+    if record["status"] != "ok":
+        return {}
+    total = sum(record["volumes_ml"].values())
+    measured = {"total mL": Figure(total, 0.08 * total)}
+    if icv := record.get("icv_ml"):
+        measured["ICV mL"] = Figure(icv, 0.08 * icv)
+    for name, volume in record["volumes_ml"].items():
+        measured[f"{name} %"] = Figure(100 * volume / (total or 1), 3.0)
+    measured["noise %"] = Figure(100 * record["survey"]["noise"], 1.0)
+    if cnr := record.get("qc", {}).get("cnr"):
+        measured["CNR"] = Figure(cnr, 0.12 * cnr)
+    if (dice := record.get("mean_dice")) is not None:
+        measured["mean Dice"] = Figure(dice, 0.005)
+    return measured
+
+
+def outliers(cohort: list[dict[str, Figure]]) -> list[list[str]]:
+    """For each scan, the names of the figures that lie far from the median."""
+    outlying: list[list[str]] = [[] for _ in cohort]
+    for name in dict.fromkeys(name for scan in cohort for name in scan):
+        rows = [i for i, scan in enumerate(cohort) if name in scan]
+        values, floors = np.array([cohort[i][name] for i in rows]).T
+        distance = np.abs(values - np.median(values))
+        spread = max(1.4826 * np.median(distance), np.median(floors))
+        for row, far in zip(rows, distance > _ROBUST_Z * spread, strict=True):
+            outlying[row] += [name] if far and len(rows) >= _FEWEST_SCANS else []
+    return outlying
+
+
+def flag(figure: str) -> str:
+    """The word for it in ``qc_flags``."""
+    return "outlier_" + re.sub(r"\W+", "_", figure.removesuffix(" mL").removesuffix(" %"))

@@ -1,0 +1,67 @@
+"""FreeSurfer's codes, names and colours for the structures that voxopf tells apart."""
+
+# Our name: (name, colour, the left or only code, the right code)
+TABLE = {
+    "csf": ("CSF", "#3c3c3c", 24, 24),
+    "cortex": ("Cerebral-Cortex", "#cd3e4e", 3, 42),
+    "white_matter": ("Cerebral-White-Matter", "#f5f5f5", 2, 41),
+    "lateral_ventricle": ("Lateral-Ventricle", "#781286", 4, 43),
+    "third_ventricle": ("3rd-Ventricle", "#ccb68e", 14, 14),
+    "fourth_ventricle": ("4th-Ventricle", "#2acca4", 15, 15),
+    "cerebellar_cortex": ("Cerebellum-Cortex", "#e69422", 8, 47),
+    "cerebellar_white_matter": ("Cerebellum-White-Matter", "#dcf8a4", 7, 46),
+    "brainstem": ("Brain-Stem", "#779fb0", 16, 16),
+    "thalamus": ("Thalamus", "#00760e", 10, 49),
+    "caudate": ("Caudate", "#7abadc", 11, 50),
+    "putamen": ("Putamen", "#ec0db0", 12, 51),
+    "pallidum": ("Pallidum", "#0c30ff", 13, 52),
+    "hippocampus": ("Hippocampus", "#dcd814", 17, 53),
+    "amygdala": ("Amygdala", "#67ffff", 18, 54),
+    "accumbens": ("Accumbens-area", "#ffa500", 26, 58),
+    "ventral_diencephalon": ("VentralDC", "#a52a2a", 28, 60),
+    "lesion": ("WM-hypointensities", "#c846ff", 77, 77),
+}
+_NAMED = sorted(
+    (code, side + name, colour)
+    for name, colour, left, right in TABLE.values()
+    for side, code in ([("", left)] if left == right else [("Left-", left), ("Right-", right)])
+)
+STRUCTURES = {name: code for code, name, _ in _NAMED}
+COLOURS = {name: colour for _, name, colour in _NAMED}
+
+TISSUE_CODES = {
+    "CSF": (4, 5, 14, 15, 24, 31, 43, 44, 63, 72),
+    "GM": (
+        3,
+        8,
+        10,
+        11,
+        12,
+        13,
+        17,
+        18,
+        26,
+        42,
+        47,
+        49,
+        50,
+        51,
+        52,
+        53,
+        54,
+        58,
+        *range(1000, 3000),
+    ),
+    "WM": (2, 7, 16, 28, 41, 46, 60, 77, 78, 79, *range(251, 256)),
+}
+"""Of an aseg or aparc+aseg."""
+
+# fmt: off
+FROM_NEUROMORPHOMETRICS = {
+    4: 14, 11: 15, 23: 58, 30: 26, 31: 54, 32: 18, 35: 16, 36: 50, 37: 11, 38: 47, 39: 8, 40: 46,
+    41: 7, 44: 41, 45: 2, 46: 24, 47: 53, 48: 17, 49: 44, 50: 5, 51: 43, 52: 4, 55: 52, 56: 13,
+    57: 51, 58: 12, 59: 49, 60: 10, 61: 60, 62: 28,
+    **{code: 3 if code % 2 else 42 for code in range(100, 208)},
+}
+"""The codes of the MICCAI 2012 challenge's labels, as FreeSurfer's. The vermis has no side."""
+# fmt: on

@@ -1,0 +1,91 @@
+"""Quality control for one scan: its measures, and the flags that they raise."""
+
+import numpy as np
+
+from voxopf.core.errors import log, warn
+from voxopf.quality import measures
+from voxopf.segment.record import QualityRecord
+from voxopf.segment.segmentation import Segmentation
+
+CUT_OFF = "cut_off"
+
+_MOST_CUT_CM2 = 35.0
+"""A cut of this area takes about 15 mL off a brain."""
+_MOST_GHOSTING, _MOST_RIPPLE = 0.04, 0.12
+_LEAST_CNR = 2.25
+_THICK_MM = 2.5
+_BRAIN_ML = (600, 2300)
+"""Of all three tissues: from a one-year-old's to the largest adult's."""
+_SHORTEST_BRAIN_MM = 110
+_WARNED_OF = ("orientation", "size")
+"""These point to a wrong header, so they are warnings too."""
+
+
+def assess(result: Segmentation) -> QualityRecord:
+    """Also tells the user of each flag."""
+    survey, anatomy = result.survey, result.survey.anatomy
+    means, sigmas = survey.first.relative_means, measures.tissue_sigmas(survey) + 1e-4
+    gap = abs(means[2] - means[1])
+    record = QualityRecord(
+        cnr=float(gap / np.hypot(*sigmas[1:])),
+        cjv=float(sigmas[1:].sum() / gap),
+        snr=float(np.mean(means / sigmas)),
+        ghosting=measures.ghosting(survey) if anatomy and not survey.stripped else None,
+        ripple=measures.ripple(survey, anatomy) if anatomy else None,
+        cut_cm2=measures.exposed_cm2(survey, anatomy) if anatomy else None,
+        anatomy_confidence=anatomy.confidence if anatomy else None,
+    )
+    raised = _flags(result, record)
+    for flag, sentence in raised.items():
+        if flag in _WARNED_OF:
+            warn(f"{survey.scan.title}: {sentence}")
+        else:
+            log.warning("%s: %s", survey.scan.title, sentence)
+    return record | QualityRecord(flags=[*raised], sentences=[*raised.values()])
+
+
+def _flags(result: Segmentation, measured: QualityRecord) -> dict[str, str]:
+    survey, anatomy, flags = result.survey, result.survey.anatomy, {}
+    zooms = survey.scan.grid.zooms
+    if (measured["cut_cm2"] or 0) > _MOST_CUT_CM2:
+        flags[CUT_OFF] = (
+            "The field of view cuts off part of the brain, so its volumes are too small."
+        )
+    if (measured["ghosting"] or 0) > _MOST_GHOSTING or (measured["ripple"] or 0) > _MOST_RIPPLE:
+        flags["motion"] = (
+            "There are ghosts or ripples, as when the head moves, so borders may be off."
+        )
+    if measured["cnr"] < _LEAST_CNR:
+        flags["low_cnr"] = (
+            f"Grey and white matter are hard to tell apart (CNR {measured['cnr']:.1f}), "
+            "so their volumes are less sure."
+        )
+    if zooms.max() > _THICK_MM:
+        flags["thick_slices"] = (
+            f"The slices are {zooms.max():.3g} mm thick, which blurs the cortex."
+        )
+    if size := _odd_size(result, CUT_OFF in flags):
+        voxel = " x ".join(f"{zoom:.3g}" for zoom in zooms)
+        flags["size"] = f"The brain {size}, which is unlikely; check the voxel size, {voxel} mm."
+    if anatomy and anatomy.turned:
+        flags["orientation"] = (
+            "The head does not lie as the header says, so left and right are a guess; "
+            "mend its orientation."
+        )
+    if anatomy and not anatomy.recognised:
+        flags["not_recognised"] = "No human brain was recognised, so the anatomy is a guess."
+    elif not anatomy and survey.sought_anatomy:
+        flags["not_recognised"] = "No human brain was recognised, so tissues go by intensity alone."
+    return flags
+
+
+def _odd_size(result: Segmentation, cut_off: bool) -> str:
+    brain, anatomy = result.survey.brain, result.survey.anatomy
+    if anatomy:
+        millilitres, (least, most) = anatomy.intracranial_ml, _BRAIN_ML
+        odd = millilitres > most or (millilitres < least and not cut_off)
+        return f"fills {millilitres:,.0f} mL" if odd else ""
+    length = max(brain.grid.spacing * brain.grid.shape)
+    return (
+        f"is {length:.3g} mm long" if length < _SHORTEST_BRAIN_MM and brain.kind != "file" else ""
+    )

@@ -1,0 +1,80 @@
+"""Measures of one scan's quality. They are read from the survey, and need no cohort."""
+
+import numpy as np
+
+from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.classes import CORTICES, NUCLEI, WHITE
+from voxopf.core import boxes, morphology
+from voxopf.survey.findings import Survey
+
+_CLEAR_OF_HEAD_MM = 8.0
+_HEAD_LEVEL = 0.35
+"""Of the brightest tissue. Ghosts are fainter."""
+_FEWEST_CELLS = 2000
+_RIPPLE_MM = 3.0
+_USUAL_GAP = 0.3
+"""Between GM and WM. Where it is less, ripple is judged against this."""
+
+
+def tissue_sigmas(survey: Survey) -> np.ndarray:
+    """The standard deviations of CSF's, GM's and WM's voxels, against the brightest tissue."""
+    contrast, spreads = survey.first, survey.first.spreads
+    if spreads is None:
+        values = contrast.corrected[survey.brain.coverage > 0.5][::5] / contrast.brightest
+        errors = np.abs(values[:, None] - contrast.relative_means)
+        nearest = errors.argmin(axis=1)
+        spreads = np.array(
+            [1.4826 * np.median(np.append(errors[nearest == t, t], 0)) for t in range(3)]
+        )
+    # The spreads are of cells, in which much of the noise has averaged out.
+    return np.sqrt(spreads**2 + contrast.noise**2 * (1 - 1 / contrast.grid.step.prod()))
+
+
+def exposed_cm2(survey: Survey, anatomy: Anatomy) -> float:
+    """The area in which the brain meets the edge of the field of view, or a blank region.
+
+    A stripped brain's cortex always does, so there only white matter counts, with as much again
+    for the cortex that goes with it.
+    """
+    head, names = survey.head, WHITE if survey.stripped else (*CORTICES, *NUCLEI, *WHITE)
+    spacing, reach = head.grid.spacing, 1.1 * head.grid.spacing.max()
+    empty = np.pad(head.coverage == 0, 3, constant_values=True)
+    blank = morphology.dilate(morphology.erode(empty, spacing, reach), spacing, reach)
+    tissue = np.pad(anatomy.on(head.grid, anatomy.chance(*names)) > 0.5, 3) & ~blank
+    area = 0.0
+    for axis in range(3):
+        depth = 2 if spacing[axis] < 2.5 else 1  # The network fades towards an edge.
+        near = np.any([np.roll(blank, shift, axis) for shift in range(-depth, depth + 1)], axis=0)
+        faces = near & tissue
+        area += np.count_nonzero(faces & ~np.roll(faces, 1, axis)) * spacing.prod() / spacing[axis]
+    return float(area / 100 * (2 if survey.stripped else 1))
+
+
+def ghosting(survey: Survey) -> float | None:
+    """How unevenly the air beside the brain is lit, beyond noise, against the brightest tissue."""
+    head, brain = survey.head, survey.brain.grid
+    image = head.averaged / survey.first.brightest
+    outline = morphology.dilate(image > _HEAD_LEVEL, head.grid.spacing, _CLEAR_OF_HEAD_MM)
+    air = ~morphology.fill_holes(np.pad(outline, ((0, 0), (0, 0), (1, 0)), constant_values=True))[
+        ..., 1:
+    ]
+    first = (brain.origin - head.grid.origin) // head.grid.step
+    levels = boxes.between(first + np.array(brain.shape) // 3, first + brain.shape)[2]
+    values = image[..., levels][air[..., levels]]  # Lower down, eyes and jaw move in any scan.
+    if len(values) < _FEWEST_CELLS:
+        return None
+    by_noise = 1.5 * survey.first.noise / np.sqrt(head.grid.step.prod())
+    return float(max(np.ptp(np.quantile(values, [0.25, 0.95])) - by_noise, 0))
+
+
+def ripple(survey: Survey, anatomy: Anatomy) -> float | None:
+    """Fine structure in deep WM that noise does not explain, against the gap from GM to WM."""
+    contrast, grid = survey.first, survey.brain.grid
+    white = (anatomy.on(grid, anatomy.chance("white_matter")) > 0.9) & (survey.brain.coverage > 0.9)
+    deep = morphology.erode(white, grid.spacing, 1.1 * grid.spacing.min())
+    if np.count_nonzero(deep) < _FEWEST_CELLS:
+        return None
+    image, gap = contrast.corrected / contrast.brightest, np.ptp(contrast.relative_means[1:])
+    fine = (image - morphology.smooth(image, deep, grid.spacing, _RIPPLE_MM))[deep]
+    variance = (1.4826 * np.median(np.abs(fine))) ** 2 - contrast.noise**2 / grid.step.prod()
+    return float(np.sqrt(max(variance, 0)) / max(gap, _USUAL_GAP))

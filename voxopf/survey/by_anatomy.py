@@ -1,0 +1,162 @@
+"""The survey with anatomy, which gives the mask and the cells that are measured."""
+
+import numpy as np
+
+from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.classes import BRAIN_TISSUE, VENTRICLES
+from voxopf.core import morphology
+from voxopf.io.volume import Volume
+from voxopf.survey import by_intensity
+from voxopf.survey.bias import flat_cells
+from voxopf.survey.findings import Brain, Contrast, Head, SurveyRules
+from voxopf.survey.masks import Outline, Region
+from voxopf.survey.noise import measure_noise
+from voxopf.survey.polynomial import DEGREES, Polynomial
+
+_SCALP_MM = (4.0, 14.0)
+"""Outside the skull's inner surface. A whole head has signal in much of this shell."""
+_MOST_SCALP = 0.12
+"""The share of that shell in which a stripped scan may have signal."""
+_BONE = 0.6
+"""Of the darkest tissue's mean. At the rim of the mask, what is darker is bone or air."""
+_FEWEST_ML = 15.0
+"""Of cortex, and of white matter, that a mask must hold for them to be measured."""
+_STIFFNESS = 0.3
+"""The penalty on the bias field's terms of degree 3 and 4, which would bend to anatomy."""
+_LEAST_GAP = 0.02
+"""Between two tissues' means, as a share of the brightest."""
+_SURE_CSF, _SURE_GM, _SURE_WM = 0.5, 0.5, 1.0
+"""The share of each tissue's cells, surest first, that is measured."""
+_PURE_CSF = 0.15
+"""The quantile of the ventricles, counted from the side away from GM, near which pure CSF lies."""
+_CSF_WIDTH, _GM_WIDTH = 0.04, 0.15
+"""How near its peak a cell must be to count for a tissue, as a share of the brightest tissue."""
+_ROUNDS = 6
+
+
+def is_stripped(head: Head, anatomy: Anatomy) -> bool:
+    """Whether there is next to no signal where the scalp would be."""
+    inside, spacing = _inside(head, anatomy), head.grid.spacing
+    # Past the head's grid all is zero, unless the field of view ends there. Count it as empty.
+    pad = np.ceil(_SCALP_MM[1] / spacing).astype(int)
+    distances = morphology.squared_distance(np.pad(inside, np.c_[pad, pad]), spacing, _SCALP_MM[1])
+    shell = (distances > _SCALP_MM[0] ** 2) & (distances <= _SCALP_MM[1] ** 2)
+    signal = np.pad(head.averaged > _faint(head, inside), np.c_[pad, pad])
+    return bool(signal[shell].mean() < _MOST_SCALP)
+
+
+def _inside(head: Head, anatomy: Anatomy) -> np.ndarray:
+    intracranial = anatomy.on(head.grid, anatomy.intracranial)
+    return intracranial >= 0.5 * intracranial.max()
+
+
+def _faint(head: Head, inside: np.ndarray) -> float:
+    return by_intensity.FAINT * float(np.median(head.image[inside][::7]))
+
+
+def find_brain(
+    head: Head, anatomy: Anatomy, stripped: bool, kind: str, title: str
+) -> tuple[Region, str]:
+    """The brain, and how it was found: nonzero or extract. ``kind`` may insist on the latter."""
+    stripped = kind != "extract" and stripped
+    if kind == "auto":
+        by_intensity.announce(title, stripped)
+    if stripped:
+        floor = _faint(head, _inside(head, anatomy))
+        return by_intensity.stripped_brain(head, floor, title), "nonzero"
+    return intracranial_region(anatomy), "extract"
+
+
+def intracranial_region(anatomy: Anatomy, contrast: Contrast | None = None) -> Outline:
+    """Once the ``contrast`` is known, without bone and air."""
+    level = anatomy.intracranial - np.float32(0.5)
+    level[morphology.fill_holes(level > 0) & (level <= 0)] = 0.5
+    return Outline(anatomy.grid, level, _BONE * contrast.means.min() if contrast else 0, rim=0.47)
+
+
+def covers_the_tissues(brain: Brain, anatomy: Anatomy) -> bool:
+    full = brain.coverage > 0.5
+    cells = (
+        (anatomy.on(brain.grid, anatomy.chance(n)) > 0.5) & full for n in ("cortex", "white_matter")
+    )
+    return int(min(map(np.count_nonzero, cells))) * brain.grid.cell_ml > _FEWEST_ML
+
+
+def measure_contrast(
+    volume: Volume, image: np.ndarray, brain: Brain, anatomy: Anatomy, rules: SurveyRules
+) -> Contrast:
+    """``image`` is ``volume`` on the brain's grid, in any contrast."""
+    full = (brain.coverage >= 0.9 * brain.coverage.max()) & (image > 0)
+    chances = {name: anatomy.on(brain.grid, anatomy.chance(name)) * full for name in BRAIN_TISSUE}
+    bias = _fit_bias(image, chances)
+    image = image / bias
+    ventricles = anatomy.on(brain.grid, anatomy.chance(*VENTRICLES)) * (brain.coverage > 0)
+    means, spreads = _tissue_means(image, ventricles, chances["cortex"], chances["white_matter"])
+    noise = measure_noise(volume, brain, bias, chances["white_matter"] > 0.5, rules)
+    looks_t1 = bool(means[0] < means[1] < means[2])
+    brightest = means.max()
+    return Contrast(
+        volume, brain.grid, bias, image, means, noise / brightest, looks_t1, spreads / brightest
+    )
+
+
+def _fit_bias(image: np.ndarray, chances: dict[str, np.ndarray]) -> np.ndarray:
+    """Regress log intensity on a polynomial and one level for each structure."""
+    tissue = sum(chances.values(), np.zeros_like(image)) > 0.5
+    cells = flat_cells(np.log(image.clip(1e-3 * image.max())), tissue)
+    logs = np.log(image.ravel()[cells], dtype=float)
+    structures = np.argmax([chance.ravel()[cells] for chance in chances.values()], axis=0)
+    polynomial, present = Polynomial(image.shape, cells), np.unique(structures)
+    design = np.vstack([polynomial.terms[1:], structures == present[:, None]])
+    penalty = np.r_[np.where(DEGREES > 2, _STIFFNESS * DEGREES**2, 0)[1:], 0 * present] + 1e-6
+    weights = np.full(len(cells), 100.0)
+    for _ in range(_ROUNDS):
+        weighted = design * weights
+        solution = np.linalg.solve(
+            weighted @ design.T + np.diag(len(cells) * penalty), weighted @ logs
+        )
+        squares = np.square(logs - solution @ design)
+        sizes = np.bincount(structures, weights).clip(1e-9)
+        variances = np.bincount(structures, weights * squares) / sizes + 1e-4
+        weights = 1 / (2 * variances[structures] + squares)  # A Cauchy loss.
+    return polynomial.gain(np.r_[0, solution[: len(DEGREES) - 1]], overshoot=0.2)
+
+
+def _purest(image: np.ndarray, chance: np.ndarray, share: float) -> np.ndarray:
+    """The values of the flatter cells among the ``share`` of a structure that is most certain."""
+    likely = chance[chance >= 0.5 * chance.max()]
+    return image.ravel()[flat_cells(image, chance >= np.quantile(likely, 1 - share))].astype(float)
+
+
+def _spread(values: np.ndarray) -> float:
+    """A standard deviation, from the quartiles."""
+    return float(np.ptp(np.quantile(values, [0.25, 0.75]))) / 1.349
+
+
+def _peak(values: np.ndarray, weights: np.ndarray | float, start: float, width: float) -> float:
+    """Move towards the nearest peak of a histogram that is blurred by a Gaussian of this width."""
+    for _ in range(_ROUNDS):
+        nearness = np.exp(-0.5 * np.square((values - start) / width).clip(max=50))
+        start = float(np.average(values, weights=weights * nearness))
+    return start
+
+
+def _tissue_means(
+    image: np.ndarray, ventricles: np.ndarray, cortex: np.ndarray, white_matter: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means of CSF, GM and WM, and their spreads. Each moves smoothly with the scan."""
+    fluid, grey = _purest(image, ventricles, _SURE_CSF), _purest(image, cortex, _SURE_GM)
+    white = _purest(image, white_matter, _SURE_WM)
+    means = np.array([np.median(fluid), np.median(grey), np.median(white)])
+    # A young brain's ventricles are mostly wall and plexus, so their median is not CSF.
+    means[0] = np.quantile(fluid, _PURE_CSF if means[0] < means[1] else 1 - _PURE_CSF)
+    means[0] = _peak(fluid, 1.0, means[0], _CSF_WIDTH * means.max())
+    # Cortex has few pure cells, but is mixed with its two neighbours about equally.
+    near = np.flatnonzero(cortex > 0.1 * cortex.max())[::3]
+    values, weights = image.ravel()[near].astype(float), np.square(cortex.ravel()[near])
+    means[1] = _peak(values, weights, means[1], _GM_WIDTH * means[1:].max())
+    means[2] = white.clip(*np.quantile(white, [0.1, 0.9])).mean()
+    spreads = np.array([_spread(white), _spread(grey), _spread(white)])
+    order, gaps = np.argsort(means), np.arange(3) * _LEAST_GAP * means.max()
+    means[order] = np.maximum.accumulate(means[order] - gaps) + gaps
+    return means, spreads
