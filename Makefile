@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-napari lint
 
 demo: .venv/has-all
 	$(BIN)/voxopf demo
 
 test: .venv/has-test
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+
+# Needs xvfb-run and Mesa.
+test-napari: .venv/has-test-napari
+	VOXOPF_TEST_NAPARI=1 xvfb-run --auto-servernum $(BIN)/pytest tests/plugin
 
 lint: .venv/has-lint
 	$(BIN)/ruff check

@@ -20,12 +20,12 @@ def remembered_anatomy():
     """Hundreds of tests segment the same few scans. The network looks at each once."""
     known, find = {}, steps.find_anatomy
 
-    def find_once(image, grid, threads, insist):
+    def find_once(image, grid, runner, insist):
         key = hash((image.tobytes(), repr(grid), insist))
         if key not in known:
             for old in [k for k, anatomy in known.items() if anatomy][2:-2]:
                 del known[old]
-            known[key] = find(image, grid, threads, insist)
+            known[key] = find(image, grid, runner, insist)
         return known[key]
 
     with mock.patch.object(steps, "find_anatomy", find_once):

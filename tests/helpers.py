@@ -2,14 +2,18 @@
 
 import csv
 import json
+import signal
 import sys
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pytest
 from scipy.io import netcdf_file
 
 VOXOPF = [sys.executable, "-m", "voxopf"]
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals or terminals")
 
 
 def voxels(image):

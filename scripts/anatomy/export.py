@@ -1,43 +1,56 @@
-"""Turn trained weights into the file that voxopf ships: ``python export.py WEIGHTS.npz OUT.onnx``.
+"""Turn trained weights into what voxopf ships: ``python export.py WEIGHTS.npz FOLDER``.
 
-The file holds the weights as float16 under their own names, so ``train.py --resume`` takes it too.
+The network goes in three parts, so that its finest level can be run slab by slab. The files hold
+the weights as float16 under their own names, so ``train.py --resume`` takes the folder too.
 """
 
 import io
 import sys
+from pathlib import Path
 
 import onnx
 import torch
-from network import UNet
+from network import WIDTHS, UNet
 from onnx import helper, numpy_helper
 
+FINE, COARSE = torch.zeros(1, WIDTHS[0], 16, 16, 16), torch.zeros(1, WIDTHS[1], 8, 8, 8)
+INPUTS = {
+    "first": {"scan": FINE[:, :1]},
+    "middle": {"coarse": COARSE},
+    "last": {"skip": FINE, "coarse": COARSE},
+}
 
-def main(weights, target):
-    buffer, axes = io.BytesIO(), {"scan": {2: "x", 3: "y", 4: "z"}}
+
+def exported(net, part):
+    buffer, inputs = io.BytesIO(), INPUTS[part]
+    net.forward = getattr(net, part)
     torch.onnx.export(
-        UNet().load(weights),
-        torch.zeros(1, 1, 16, 16, 16),
+        net,
+        tuple(inputs.values()),
         buffer,
-        input_names=["scan"],
-        output_names=["logits"],
-        dynamic_axes=axes,
+        input_names=list(inputs),
+        dynamic_axes={name: {axis: f"{name}{axis}" for axis in (2, 3, 4)} for name in inputs},
         opset_version=17,
         dynamo=False,
     )
-    model = onnx.load_from_string(buffer.getvalue())
+    return onnx.load_from_string(buffer.getvalue())
+
+
+def halved(model):
+    """Store the weights as float16, and widen them on loading."""
     names = {tensor.name for tensor in model.graph.initializer}
     for node in model.graph.node:
         node.input[:] = [f"{name}.32" if name in names else name for name in node.input]
     for tensor in model.graph.initializer:
-        halved = numpy_helper.to_array(tensor).astype("f2")
-        tensor.CopyFrom(numpy_helper.from_array(halved, tensor.name))
-        cast = helper.make_node(
-            "Cast", [tensor.name], [f"{tensor.name}.32"], to=onnx.TensorProto.FLOAT
-        )
+        name = tensor.name
+        tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype("f2"), name))
+        cast = helper.make_node("Cast", [name], [f"{name}.32"], to=onnx.TensorProto.FLOAT)
         model.graph.node.insert(0, cast)
     onnx.checker.check_model(model)
-    onnx.save(model, target)
+    return model
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    weights, folder = sys.argv[1:]
+    for part in INPUTS:
+        onnx.save(halved(exported(UNet().load(weights), part)), Path(folder) / f"{part}.onnx")

@@ -12,13 +12,15 @@ from voxopf.anatomy.atlas import Anatomy
 from voxopf.anatomy.classes import CLASSES
 from voxopf.core import boxes
 from voxopf.core.coarse import CoarseGrid
+from voxopf.core.parallel import Runner
 from voxopf.io.freesurfer import TABLE
 
 
 def plain_network(image):
     weights = {
         tensor.name: onnx.numpy_helper.to_array(tensor).astype(float)
-        for tensor in onnx.load(network.WEIGHTS).graph.initializer
+        for path in network.WEIGHTS.values()
+        for tensor in onnx.load(path).graph.initializer
     }
 
     def convolved(x, name, stride=1):
@@ -48,14 +50,17 @@ def plain_network(image):
 
 
 def test_the_network_matches_a_plain_one(human):
-    image = network.scaled(human.values)[30:46, 40:72, 50:66]
-    assert np.abs(network.logits(image, 1) - plain_network(image)).max() < 1e-3
-    assert network.WEIGHTS.stat().st_size < 10e6
+    image = network.scaled(human.values)[20:68, 40:56, 50:66]
+    assert np.abs(network.logits(image, Runner(1)) - plain_network(image)).max() < 1e-3
+    assert sum(path.stat().st_size for path in network.WEIGHTS.values()) < 10e6
 
 
 def test_threads_change_nothing(human):
     image = network.scaled(human.values)[16:64, 20:84, 40:88]
-    assert all(np.array_equal(network.logits(image, 1), network.logits(image, n)) for n in (2, 5))
+    assert all(
+        np.array_equal(network.logits(image, Runner(1)), network.logits(image, Runner(n)))
+        for n in (2, 5)
+    )
 
 
 def test_every_turn_can_be_undone(rng):

@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import re
 import subprocess
 import sys
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import typer
-from helpers import VOXOPF
+from helpers import VOXOPF, posix_only
 
 import voxopf
 from voxopf.cli.main import app
@@ -87,8 +86,9 @@ def test_train_then_describe_and_use(scan, cli, refused):
     )
 
 
+@posix_only
 def test_a_terminal_gets_a_progress_bar(scan, tmp_path):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     environment = os.environ | {"TERM": "xterm"}
     command = [*VOXOPF, "segment", scan.path, "-o", tmp_path]
     with subprocess.Popen(command, stderr=theirs, stdout=subprocess.DEVNULL, env=environment):

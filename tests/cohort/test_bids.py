@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -7,10 +8,24 @@ import numpy as np
 import pytest
 from helpers import VOXOPF, record, rows, save, voxels
 
+import voxopf
+
 SCANS = {
     "01": ["ses-a/anat/sub-01_ses-a_acq-fast_run-1", "ses-b/anat/sub-01_ses-b"],
     "02": ["anat/sub-02"],
 }
+
+
+def issues(folder):
+    """The validator's errors, and the recommended fields of a map's sidecar that it misses."""
+    validator = Path(sysconfig.get_path("scripts")) / "bids-validator-deno"
+    done = subprocess.run([validator, folder, "--json"], capture_output=True, text=True)
+    return [
+        issue
+        for issue in json.loads(done.stdout)["issues"]["issues"]
+        if issue["severity"] == "error"
+        or (issue["code"] == "SIDECAR_KEY_RECOMMENDED" and "T1w" not in issue["location"])
+    ]
 
 
 @pytest.fixture
@@ -25,7 +40,16 @@ def test_jobs_share_a_valid_derivative(study, scan):
     from bids import BIDSLayout
 
     extras = ["--probabilities", "--pve", "--save-corrected", "--report"]
-    command = [*VOXOPF, "bids", "study", "out", "participant", *extras, "--participant-label"]
+    command = [
+        *VOXOPF,
+        "bids",
+        "study",
+        "out",
+        "participant",
+        *extras,
+        "--priors=off",
+        "--participant-label",
+    ]
     jobs = [subprocess.Popen([*command, label]) for label in SCANS]
     assert [job.wait() for job in jobs] == [0, 0]
     assert len(rows("out/summary.tsv")) == 3
@@ -41,11 +65,45 @@ def test_jobs_share_a_valid_derivative(study, scan):
     )
     assert np.array_equal(voxels(found.path), np.array([0, 3, 1, 2])[scan.labels])
     assert len(layout.get(desc="brain", suffix="mask", extension=".nii.gz")) == 3
-    validator = Path(sysconfig.get_path("scripts")) / "bids-validator-deno"
-    done = subprocess.run([validator, "out", "--json"], capture_output=True, text=True)
-    assert [
-        i for i in json.loads(done.stdout)["issues"]["issues"] if i["severity"] == "error"
-    ] == []
+    assert issues("out") == []
+
+
+def test_every_output_is_valid_also_from_a_derivative(human, cli):
+    name = "sub-01/anat/sub-01_desc-preproc"
+    save(f"prep/{name}_T1w.nii.gz", human.values, human.affine)
+    t2, _ = voxopf.make_phantom(anatomy="human", voxel_size=2, contrast=(1, 0.5, 0.3))
+    t2.to_filename(f"prep/{name}_T2w.nii.gz")
+    Path("prep/dataset_description.json").write_text("{}")
+    every = "--probabilities --pve --save_corrected --report --structures --masks --channel T2w"
+    cli("bids", "prep", "out", "participant", "--skip_bids_validator", *every.split())
+    assert "1 scans, 0 flagged" in cli("bids", "prep", "out", "group").err
+    assert issues("out") == [] and Path("out/index.html").is_file()
+    assert [row["name"] for row in rows("out/structures.tsv")] == ["sub-01_desc-preproc"]
+    assert record(f"out/{name}Brain_mask.json")["Sources"] == [
+        f"bids:source:{name}_{suffix}.nii.gz" for suffix in ("T1w", "T2w")
+    ]
+    loaded = voxopf.load_result(f"out/{name}_dseg.json")
+    assert loaded.classes == {"CSF": 3, "GM": 1, "WM": 2} and len(loaded.pve) == 3
+
+
+def test_sessions_and_filters(study, cli, refused):
+    def names(*options):
+        shutil.rmtree("out", ignore_errors=True)
+        cli("bids", "study", "out", "participant", *options)
+        return [row["name"] for row in rows("out/summary.tsv")]
+
+    first, second = "sub-01_ses-a_acq-fast_run-1", "sub-01_ses-b"
+    assert names("--session_label", "ses-b") == [second]
+    assert names("--session-label", "a", "b", "--participant-label", "01") == [first, second]
+    for query, expected in (
+        ({"run": 1}, [first]),
+        ({"acquisition": None, "session": "*"}, [second]),
+    ):
+        Path("filter.json").write_text(json.dumps({"t1w": {"datatype": "anat", **query}}))
+        assert names("--bids-filter-file", "filter.json") == expected
+    assert cli("bids", "--version").out == f"voxopf {voxopf.__version__}\n"
+    assert "participant level first" in refused("bids", "study", "empty", "group")
+    assert "too many" in refused("bids", "study", "out", "participant", "01", status=2)
 
 
 def test_labels_follow_one_flag(study, cli, refused):

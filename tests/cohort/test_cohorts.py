@@ -1,3 +1,4 @@
+import errno
 import shutil
 import subprocess
 import time
@@ -9,6 +10,7 @@ import pytest
 from helpers import VOXOPF, record, rows, save, voxels
 
 import voxopf
+from voxopf.outputs import writing
 
 OFF = ["--priors", "off"]
 
@@ -111,7 +113,7 @@ def test_a_study_from_python(human, tmp_path):
     assert "outlier_ICV" in summary.qc_flags["small"]
     assert {*structures.dtypes} == {np.dtype(float)}
     thalamus = human.result.structures_ml["Left-Thalamus"]
-    assert structures["Left-Thalamus"]["s1"] == table["Left-Thalamus"][1] == pytest.approx(thalamus)
+    assert structures["Left-Thalamus"]["s1"] == pytest.approx(thalamus) == table["Left-Thalamus"][1]
 
 
 def test_a_saved_result_loads(human, tmp_path):
@@ -131,3 +133,37 @@ def test_a_saved_result_loads(human, tmp_path):
     assert loaded.plot()._repr_png_() == result.plot()._repr_png_()
     with pytest.raises(voxopf.VoxopfError, match="not a finished result"):
         voxopf.load_result(tmp_path / "summary.tsv")
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_manifest_as_r_or_a_spreadsheet_saves_it(scan, cli, separator):
+    table = (
+        f'My study,,\n\n"image","truth","name"\n"{scan.path}",NA,"one"\n"{scan.head_path}",N/A,NA\n'
+    )
+    Path("list.csv").write_text(table.replace(",", separator))
+    cli("segment", "--manifest", "list.csv", "-o", "out")
+    assert [(r["name"], r["status"]) for r in rows("out/summary.tsv")] == [
+        ("head", "ok"),
+        ("one", "ok"),
+    ]
+
+
+def test_a_pattern_that_the_shell_left_alone(scan, cli):
+    for name in "ab":
+        save(f"{name}.nii.gz", scan.values, scan.affine)
+    assert "2 ok" in cli("segment", "*.nii.gz", "-o", "out").err
+
+
+def test_a_full_disk_stops_the_batch(scan, refused, monkeypatch):
+    attempts = []
+
+    def full(path, *_):
+        attempts.append(path)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(writing, "write_store", full)
+    paths = [save(f"s{number}.nii", scan.values, scan.affine) for number in range(5)]
+    assert refused("segment", *paths, "-o", "out", "--threads", 1).startswith(
+        "error: out: the disk is full"
+    )
+    assert len(attempts) == 1

@@ -41,6 +41,11 @@ def test_labels_meet_the_image_in_world_space(scan, cli, refused):
         "index\tname\n1\tGM\n2\tWM\n3\tCSF\n",
         '\ufeffIndex\tNAME\t\r\n\t\t\r\n0\tBackground\t\r\n1\t"Gray Matter"\t\r\n'
         "2.0\twhite matter \t\r\n\r\n3\tCerebrospinal Fluid\t\r\n",
+        "Tissues, by code;\n\nindex;name\n1;GM\n2;WM\n3;CSF\n",
+        '"","index","name","mapping"\n"1",1,"GM",NA\n"2",2,"WM",NA\n"3",3,"CSF",NA\n',
+        '"index"\t"name"\n"1"\t1\t"GM"\n"2"\t2\t"WM"\n"3"\t3\t"CSF"\n',
+        "index\tname\tmapping\n1\tCortical Gray Matter\t8\n2\tCerebral WM\t2\n3\tFluid\t3\n",
+        "index\tname\tabbreviation\n1\tCortical Gray Matter\tCGM\n2\tB\tWM\n3\tC\tCSF\n",
     ],
 )
 def test_a_table_beside_the_labels_names_their_codes(scan, tmp_path, table):
@@ -123,3 +128,25 @@ def test_a_general_lookup_table_counts_only_the_classes_in_the_map(scan):
 def test_evaluating_a_result_warns_of_a_truth_in_another_order(scan):
     with pytest.warns(voxopf.VoxopfWarning, match="CSF < GM < WM"):
         voxopf.evaluate(voxopf.segment_volume(scan.path), np.array([0, 3, 1, 2])[scan.truth])
+
+
+def test_a_bids_label_map_has_bids_order_or_its_data_sets_table(scan, tmp_path):
+    (tmp_path / "dataset_description.json").write_text("{}")
+    path = save(
+        tmp_path / "sub-01/anat/sub-01_desc-x_dseg.nii.gz", TO_BIDS[scan.truth], scan.affine
+    )
+    assert voxopf.evaluate(path, scan.truth_path).dice == PERFECT
+    save(path, scan.truth, scan.affine)
+    with pytest.warns(voxopf.VoxopfWarning, match="another order"):
+        voxopf.evaluate(path, scan.truth_path)
+    (tmp_path / "desc-other_dseg.tsv").write_text("index\tname\n1\tWM\n")
+    (tmp_path / "dseg.tsv").write_text("index\tname\n1\tCSF\n2\tGM\n3\tWM\n")
+    assert voxopf.evaluate(path, scan.truth_path).dice == PERFECT
+
+
+def test_masks_as_users_have_them(scan):
+    brain = scan.truth > 0
+    for mask in (np.where(brain, 0.8, 0.3), scan.values * 0.37):
+        assert np.array_equal(voxels(voxopf.segment_volume(scan.head_path, mask=mask).mask), brain)
+    with pytest.warns(voxopf.VoxopfWarning, match="28 mm off.*cut through the brain"):
+        voxopf.segment_volume(scan.head_path, mask=(brain, scan.affine + 28 * np.eye(4, k=3)))

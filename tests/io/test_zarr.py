@@ -9,6 +9,7 @@ from ome_zarr.io import parse_url
 from ome_zarr.reader import Reader
 
 import voxopf
+from voxopf.core import boxes
 from voxopf.io.images import open_volume
 
 
@@ -45,3 +46,63 @@ def test_zarr_without_geometry_is_refused(scan, tmp_path):
     zarr.save_array(tmp_path / "T1.zarr", scan.values)
     with pytest.raises(voxopf.VoxopfError, match="voxel size is unknown"):
         voxopf.segment_volume(tmp_path / "T1.zarr")
+
+
+def written(path, values, scales, **arrays):
+    group = zarr.open_group(path, mode="w", zarr_format=2)
+    for name, data in {"0": values, **arrays}.items():
+        group.create_array(name, data=np.array(data))
+    group.attrs["multiscales"] = [{"datasets": [{"path": "0"}]} | scales]
+    return path
+
+
+def level(*changes):
+    return {"datasets": [{"path": "0", "coordinateTransformations": list(changes)}]}
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+@pytest.mark.parametrize("origin_in", ["LPS", "RAS"])
+def test_orientation(scan, tmp_path, as_object, origin_in):
+    values = ("inferior-to-superior", "anterior-to-posterior", "right-to-left")
+    axes = [
+        {"name": name, "orientation": {"type": "anatomical", "value": v} if as_object else v}
+        for name, v in zip("zyx", values, strict=True)
+    ]
+    first = (scan.affine @ [59, 71, 0, 1])[:3] * ([-1, -1, 1] if origin_in == "LPS" else 1)
+    changes = level(
+        {"type": "scale", "scale": [3] * 3},
+        {"type": "translation", "translation": first[::-1].tolist()},
+    )
+    volume = open_volume(
+        written(tmp_path / "a.zarr", scan.values[::-1, ::-1].T, {"axes": axes} | changes)
+    )
+    assert np.array_equal(volume.raw(boxes.whole(scan.values.shape)), scan.values)
+    assert np.allclose(volume.grid.affine, scan.affine)
+
+
+def test_other_versions_scales_and_units(scan, tmp_path):
+    for version, scales, values in (
+        ("0.2", {}, scan.values.T[None, None]),
+        ("0.3", {"axes": [*"zyx"]}, scan.values.T),
+    ):
+        with pytest.warns(voxopf.VoxopfWarning, match="no voxel size"):
+            volume = open_volume(
+                written(tmp_path / "a.zarr", values, scales | {"version": version})
+            )
+        assert np.array_equal(volume.raw(boxes.whole(scan.values.shape)), scan.values)
+    axes = [{"name": name, "unit": "decimeter"} for name in "zyx"]
+    steps = [{"type": "scale", "path": "size"}, {"type": "translation", "translation": [1, 2, 3]}]
+    newest = {"version": "0.6", "coordinateSystems": [{"name": "world", "axes": axes}]}
+    newest |= level({"type": "sequence", "transformations": steps, "output": {"name": "world"}})
+    for scales in (newest, {"axes": axes} | level(*steps)):
+        grid = open_volume(
+            written(tmp_path / "a.zarr", scan.values.T, scales, size=[0.03, 0.02, 0.01])
+        ).grid
+        assert np.allclose(
+            grid.affine, nib.affines.from_matvec(np.diag([1, 2, 3]), [300, 200, 100])
+        )
+    axes[0]["unit"] = "furlong"
+    for scales, cause in ((newest, "furlong"), (newest | {"version": "0.12"}, "OME-Zarr 0.12")):
+        with pytest.raises(voxopf.VoxopfError, match=cause) as refusal:
+            open_volume(written(tmp_path / "a.zarr", scan.values.T, scales, size=[1] * 3))
+        assert "damaged" not in str(refusal.value)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import VOXOPF, contents, record, save, voxels
+from helpers import KILL, VOXOPF, contents, posix_only, record, save, voxels
 
 import voxopf
 
@@ -109,9 +109,10 @@ def test_a_result_saves_what_the_command_writes(scan, cli):
     assert contents("a").keys() == contents("b").keys()
 
 
+@posix_only
 @pytest.mark.parametrize(
     ("fault", "status"),
-    [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 130), ("full", 1)],
+    [(KILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 130), ("full", 1)],
 )
 def test_a_fault_in_mid_run(scan, cli, fault, status):
     cli("segment", scan.path, "-o", "out")
@@ -131,7 +132,7 @@ def test_a_fault_in_mid_run(scan, cli, fault, status):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == status and "Traceback" not in done.stderr
     left = contents("out")
-    if fault == signal.SIGKILL:
+    if fault == KILL:
         left = {path: data for path, data in left.items() if not str(path).startswith(".voxopf-")}
     assert left == before
     cli(*again)

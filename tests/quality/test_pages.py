@@ -71,7 +71,8 @@ def test_the_index_of_a_thousand_scans(human, cli, tmp_path, rng):
     script = """
         const column = n => all("tbody tr").map(row => row.cells[n].textContent);
         const first = column(0)[0], heading = all("thead th")[1];
-        const found = [first, all("tbody a")[0].getAttribute("href"), all("tbody img")[0].naturalWidth];
+        const found = [first, all("tbody a")[0].getAttribute("href")];
+        found.push(all("tbody img")[0].naturalWidth);
         return [...found, all("i").length, all("svg").length, ...[0, 1].map(() => {
             heading.click();
             return column(2).map(Number);

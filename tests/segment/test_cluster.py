@@ -1,14 +1,15 @@
 """A real scheduler and worker processes, on loopback."""
 
 import os
-import signal
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import dask.array
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from helpers import voxels
+from helpers import KILL, voxels
 
 import voxopf
 from voxopf.core.parallel import Runner
@@ -52,7 +53,7 @@ def test_a_worker_may_die(cluster, scan):
 
         def kill(stage, done, total):
             if stage == "Classifying" and done == total // 3:
-                os.kill(victims.pop(), signal.SIGKILL)
+                os.kill(victims.pop(), KILL)
 
         resources = Resources(Runner(1, client, kill), chunk=16)
         settings = Settings(Training(), format="zarr")
@@ -66,3 +67,14 @@ def test_no_scheduler(scan, refused):
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         assert address in refused("segment", scan.path, "-o", "out", "--scheduler", address)
+
+
+def test_a_cluster_with_no_worker_left_is_told_of(caplog):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=0, **options) as empty, Client(empty) as client:
+        with ThreadPoolExecutor(1) as pool:
+            work = pool.submit(Runner(1, client).map, "", abs, [-1])
+            while "no worker left" not in caplog.text and not work.done():
+                time.sleep(0.1)
+            empty.scale(1)
+        assert work.result() == [1] and "no worker left" in caplog.text

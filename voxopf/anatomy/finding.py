@@ -8,6 +8,7 @@ from voxopf.anatomy.network import CELL_MM, SIDE_MULTIPLE
 from voxopf.anatomy.turns import OTHER_TURNS, UPRIGHT, Turn
 from voxopf.core import boxes, morphology
 from voxopf.core.coarse import CoarseGrid, trilinear
+from voxopf.core.parallel import Runner
 
 _HEAD_LEVEL = 0.2
 """Of the brightest cells. Where the image is darker, there is no head."""
@@ -26,7 +27,9 @@ _PROMISING = 0.35
 """The confidence in that cube at which a turn is worth a look at the whole head."""
 
 
-def find_anatomy(image: np.ndarray, grid: CoarseGrid, threads: int, insist: bool) -> Anatomy | None:
+def find_anatomy(
+    image: np.ndarray, grid: CoarseGrid, runner: Runner, insist: bool
+) -> Anatomy | None:
     """``image`` is the scan on ``grid``. None if no human brain is recognised in it.
 
     With ``insist``, returns the network's best guess if it has any.
@@ -39,26 +42,29 @@ def find_anatomy(image: np.ndarray, grid: CoarseGrid, threads: int, insist: bool
     head, own = _head_at_2_mm(image, grid)
     whole = boxes.whole(head.shape)
     top = (*whole[:2], slice(max(head.shape[2] - _CROWN_TO_NECK, 0), head.shape[2]))
-    guess = _look(head[top], own.crop(top), UPRIGHT, threads)
+    guess = _look(head[top], own.crop(top), UPRIGHT, runner)
     if top != whole and not (
         guess and guess.recognised and guess.grid.origin[2] > own.crop(top).origin[2]
     ):
-        guess = _look(head, own, UPRIGHT, threads)
-    if guess and not guess.recognised and (turn := _best_turn(head, own, guess, threads)):
-        turned = _look(head, own, turn, threads)
+        guess = _look(head, own, UPRIGHT, runner)
+    if guess and not guess.recognised and (turn := _best_turn(head, own, guess, runner)):
+        turned = _look(head, own, turn, runner)
         guess = turned if turned and turned.recognised else guess
     return guess if guess and (insist or guess.recognised) else None
 
 
-def _best_turn(head: np.ndarray, grid: CoarseGrid, guess: Anatomy, threads: int) -> Turn | None:
+def _best_turn(head: np.ndarray, grid: CoarseGrid, guess: Anatomy, runner: Runner) -> Turn | None:
     """Even in a turned head, the network finds roughly where the brain is."""
     cells = np.argwhere(guess.intracranial >= 0.5 * guess.intracranial.max())
     centre = np.rint(cells.mean(axis=0) + (guess.grid.origin - grid.origin) / grid.step)
     cube = np.pad(network.scaled(head), _PROBE // 2)[boxes.between(centre, centre + _PROBE)]
-    scores = [
-        recognition.confidence(network.softmax(network.logits(turn.apply(cube), threads)[:-1]))
-        for turn in OTHER_TURNS
-    ]
+
+    def confidence(turn: Turn) -> float:
+        return recognition.confidence(
+            network.softmax(network.logits(turn.apply(cube), Runner())[:-1])
+        )
+
+    scores = runner.local().map("Trying other orientations", confidence, OTHER_TURNS)
     return OTHER_TURNS[np.argmax(scores)] if max(scores) > _PROMISING else None
 
 
@@ -82,9 +88,9 @@ def _head_at_2_mm(image: np.ndarray, grid: CoarseGrid) -> tuple[np.ndarray, Coar
     return trilinear(np.pad(image, 1), bordered.places(own.centres())), own
 
 
-def _look(head: np.ndarray, grid: CoarseGrid, turn: Turn, threads: int) -> Anatomy | None:
+def _look(head: np.ndarray, grid: CoarseGrid, turn: Turn, runner: Runner) -> Anatomy | None:
     """Run the network, and keep the largest piece that it finds: specks appear in the neck."""
-    logits = turn.undo(network.logits(turn.apply(network.scaled(head)), threads))
+    logits = turn.undo(network.logits(turn.apply(network.scaled(head)), runner))
     inside = logits[1:-1].max(axis=0) > logits[0]
     if not inside.any():
         return None

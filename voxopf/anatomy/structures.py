@@ -1,5 +1,7 @@
 """Structures at full resolution, in FreeSurfer's codes."""
 
+from functools import cached_property
+
 import numpy as np
 
 from voxopf.anatomy.atlas import Anatomy
@@ -32,6 +34,16 @@ class StructureNamer:
             for number in map(CLASSES.index, names):
                 np.copyto(likeliest, number, where=anatomy.chances[number] > most)
                 np.maximum(most, anatomy.chances[number], out=most)
+
+    def likeliest_tissues(self, box: Box) -> np.ndarray:
+        """By the network alone."""
+        grey, white = (self._anatomy.grid.interpolate(field, box) for field in self._grey_and_white)
+        is_fluid = 1 - grey - white > np.maximum(grey, white)
+        return (1 + (white > grey).view(np.uint8)) * ~is_fluid
+
+    @cached_property
+    def _grey_and_white(self) -> list[np.ndarray]:
+        return [self._anatomy.chance(*names) for names in _BY_TISSUE[1:]]
 
     def codes(self, tissues: np.ndarray, box: Box) -> np.ndarray:
         """From the map of a box in which CSF, GM and WM are 0, 1 and 2, and all else is more."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from voxopf.api.model import Model, load_model
 from voxopf.core.errors import UsageError
 from voxopf.core.parallel import Runner, connected, cores
-from voxopf.io.images import PathLike, Source, open_volume
+from voxopf.io.images import PathLike, Source, open_series, open_volume
 from voxopf.io.volume import Grid, Voxels
 from voxopf.model.fitted import FittedModel
 from voxopf.segment.inputs import Inputs, Resources
@@ -54,21 +54,29 @@ def inputs(
     train: Image | None = None,
     truth: Image | None = None,
     exclude: Image | None = None,
+    channel: Image | Sequence[Image] = (),
+    series: int | str | None = None,
+    edits: Image | None = None,
 ) -> Inputs:
     if affine is not None and not _is_bare(image):
         raise UsageError("affine goes with an array; this image has its own")
-    scan = cast(Source, image if affine is None else (image, affine))
+    scan, channels = cast(Source, image if affine is None else (image, affine)), listed(channel)
+    if series is not None:
+        scan = open_series(Path(cast(str, image)).expanduser(), str(series), at.scratch)
     volume = (
         open_volume(scan, scratch=at.scratch)
-        if any(map(_is_bare, (mask, train, truth, exclude)))
+        if any(map(_is_bare, (mask, train, truth, exclude, edits, *channels)))
         else None
     )
 
     def on_grid(given: Image) -> Source:
         return placed(given, volume.grid) if volume else cast(Source, given)
 
-    maps = [None if given is None else on_grid(given) for given in (train, truth, exclude)]
-    return Inputs(volume or scan, on_grid(mask), *maps)
+    maps = (train, truth, exclude, edits)
+    drawn, true, excluded, painted = (None if given is None else on_grid(given) for given in maps)
+    return Inputs(
+        volume or scan, on_grid(mask), drawn, true, excluded, tuple(map(on_grid, channels)), painted
+    )
 
 
 def fitted(model: Model | PathLike | None) -> FittedModel | None:

@@ -19,7 +19,7 @@ from voxopf.options import CHUNK, MASK, Settings, Training, parse_tissues, selec
 from voxopf.quality import scores
 from voxopf.quality.scores import Scores
 from voxopf.segment import pipeline
-from voxopf.segment.inputs import paired
+from voxopf.segment.inputs import paired, shared_out
 from voxopf.segment.maps import LABELS
 
 if TYPE_CHECKING:
@@ -33,8 +33,11 @@ def segment_volume(
     model: Model | PathLike | None = None,
     train: Image | None = None,
     truth: Image | None = None,
+    edits: Image | None = None,
     mask: Image = MASK,
     exclude: Image | None = None,
+    channel: Image | Sequence[Image] = (),
+    series: int | str | None = None,
     priors: str = Settings.priors,
     convention: str = Settings.convention,
     tissues: str | Sequence[str] | None = None,
@@ -72,8 +75,12 @@ def segment_volume(
         Labels to score against. They never influence the result, unless ``mask="truth"``.
     mask
         "auto", "nonzero", "extract", "truth", "none", or an image.
+    edits
+        Painted corrections, as for :meth:`Result.refine`.
     exclude
         A mask of a lesion or cavity. It is left out of every fit, and labelled 0.
+    channel, series
+        A further contrast of the same head, or a list of them; which series of a DICOM folder.
     priors
         "auto" uses anatomy where it recognises a human brain; or "on" or "off".
     convention
@@ -106,7 +113,9 @@ def segment_volume(
         masks=masks,
     )
     with arguments.resources(chunk, threads, scheduler, scratch) as resources:
-        inputs = arguments.inputs(resources, image, affine, mask, train, truth, exclude)
+        inputs = arguments.inputs(
+            resources, image, affine, mask, train, truth, exclude, channel, series, edits
+        )
         return Result(pipeline.segment(inputs, arguments.fitted(model), settings, resources))
 
 
@@ -118,6 +127,8 @@ def segment_lazy(
     train: Image | None = None,
     mask: Image = MASK,
     exclude: Image | None = None,
+    channel: Image | Sequence[Image] = (),
+    series: int | str | None = None,
     priors: str = Settings.priors,
     convention: str = Settings.convention,
     tissues: str | Sequence[str] | None = None,
@@ -145,7 +156,9 @@ def segment_lazy(
     how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
     settings = Settings(how, parse_tissues(tissues), priors=priors, convention=convention)
     with arguments.resources(chunk, threads, None, scratch) as resources:
-        inputs = arguments.inputs(resources, image, affine, mask, train, exclude=exclude)
+        inputs = arguments.inputs(
+            resources, image, affine, mask, train, None, exclude, channel, series
+        )
         fitted = arguments.fitted(model)
         predictor = pipeline.prepare(inputs, fitted, settings, resources).predictor(fitted)
     dtype, shape = predictor.plan.types[LABELS], predictor.survey.scan.grid.stored_shape
@@ -179,6 +192,7 @@ def train(
     seed: int = Training.seed,
     label_scheme: str | None = Training.label_scheme,
     mask: Image | Sequence[Image] = MASK,
+    channel: Image | Sequence[Image] | Sequence[Sequence[Image]] = (),
     priors: str = Settings.priors,
     tissues: str | Sequence[str] | None = None,
     threads: int | None = None,
@@ -200,6 +214,8 @@ def train(
         The sizes of the training and evaluation sets, the rounds of learning, and their seed.
     label_scheme
         "fast", "bids", "brainweb", "brainweb20", or a list such as ``"1=CSF,2=GM,3=WM"``.
+    channel
+        Further contrasts: one for each image, or a list of them for each.
     mask, tissues
         One mask or kind of mask for all scans, or a list. "truth" means the labelled voxels, or
         only those of ``tissues``.
@@ -207,8 +223,12 @@ def train(
     how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
     rows = paired(*map(arguments.listed, (images, labels, mask)))
     with arguments.resources(CHUNK, threads, None, scratch) as resources:
+        every = [
+            one for own in arguments.listed(cast(Image, channel)) for one in arguments.listed(own)
+        ]
         subjects = [
-            arguments.inputs(resources, image, None, one, drawn) for image, drawn, one in rows
+            arguments.inputs(resources, image, None, one, drawn, channel=list(further))
+            for (image, drawn, one), further in zip(rows, shared_out(every, len(rows)), strict=True)
         ]
         return Model(
             pipeline.train_model(
@@ -246,6 +266,7 @@ def evaluate(
         parse_tissues(tissues), tuple(dict.fromkeys(found.names + true.names)), "each map"
     )
     scored = scores.compare_maps(found, true, names)
+    scores.check_codes(scored, found, true)
     if not surface:
         return scored
     from voxopf.quality.surface import surface_distances

@@ -1,6 +1,7 @@
 """What segmenting a scan gives, as users hold it."""
 
 import copy
+import shutil
 from collections.abc import Sequence
 from functools import cached_property
 from importlib.util import find_spec
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 import nibabel as nib
 
+from voxopf.api.arguments import Image, placed
 from voxopf.api.model import Model
 from voxopf.cohort import finding, summary
 from voxopf.core.errors import UsageError
@@ -17,6 +19,7 @@ from voxopf.io import freesurfer, schemes
 from voxopf.io.images import PathLike, open_volume
 from voxopf.io.labels import LabelMap, open_labels
 from voxopf.io.nifti import as_image
+from voxopf.io.scratch import whole_file
 from voxopf.io.volume import Volume
 from voxopf.outputs import writing
 from voxopf.outputs.identity import identify_result
@@ -25,6 +28,7 @@ from voxopf.outputs.reading import SavedResult, read_result
 from voxopf.outputs.record import make_record
 from voxopf.quality import view
 from voxopf.segment import checks
+from voxopf.segment.correction import correct
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.maps import (
     BIAS,
@@ -50,12 +54,12 @@ class Result:
     folder, and are read when their data is asked for.
     """
 
-    def __init__(self, source: Segmentation | SavedResult) -> None:
+    def __init__(self, source: Segmentation | SavedResult, earlier: Record | None = None) -> None:
         self._source, self._maps = source, source.maps
         if isinstance(source, SavedResult):
             self._record, self._classes = source.record, source.classes
         else:
-            self._record, self._classes = make_record(source), source.plan.written
+            self._record, self._classes = make_record(source, earlier), source.plan.written
 
     @property
     def _segmentation(self) -> Segmentation:
@@ -145,6 +149,20 @@ class Result:
         """Settings, timings, warnings and scores, as in ``NAME_dseg.json``."""
         return copy.deepcopy(self._record)
 
+    def refine(self, edits: Image, *, label_scheme: str | None = None) -> "Result":
+        """A new result with painted corrections, on top of any earlier ones. It needs no survey.
+
+        Parameters
+        ----------
+        edits
+            A label map in which 0 is "leave alone", or an edited copy of :attr:`labels`. Its codes
+            are those of :attr:`classes`. 255 is "not brain", and any other a new class.
+        label_scheme
+            Names for its codes, as in ``"4=thalamus"``.
+        """
+        source = placed(edits, self._maps.grid)
+        return Result(correct(self._segmentation, source, label_scheme, None), self._record)
+
     def save(self, folder: PathLike, *, name: str | None = None, overwrite: bool = False) -> Path:
         """Write the files that ``voxopf segment`` writes; return the label map's path."""
         result, folder = self._segmentation, Path(folder).expanduser()
@@ -154,6 +172,10 @@ class Result:
             paths = OutputPaths(folder, name or "image")
         identity = identify_result(result, self.dice)
         writing.write(result, self._record, paths, identity, result.files, overwrite, Runner())
+        for volume in result.survey.scan.channels:
+            if volume.converted:
+                with whole_file(folder / volume.converted.name) as staged:
+                    shutil.copy(volume.converted, staged)
         summary.rebuild(folder)
         return paths.map(LABELS, result.plan.settings.format)
 

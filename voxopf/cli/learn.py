@@ -20,6 +20,9 @@ def train(
         list[str] | None,
         Option(metavar="KIND|FILE", help=f"One for all scans, or one for each: {o.MASK_HELP}"),
     ] = None,
+    channel: Annotated[
+        list[Path] | None, Option(metavar="IMAGE", help="Further contrasts, scan by scan.")
+    ] = None,
     tissues: o.Tissues = None,
     label_scheme: o.LabelScheme = None,
     priors: o.Priors = Settings.priors,
@@ -45,14 +48,15 @@ def train(
     from voxopf.io.scratch import refuse_to_replace
     from voxopf.model import files
     from voxopf.segment import pipeline
-    from voxopf.segment.inputs import Inputs, paired
+    from voxopf.segment.inputs import Inputs, paired, shared_out
 
     how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
     settings, masks = (
         Settings(how, parse_tissues(tissues), priors=priors),
         [o.mask(m) for m in mask or [MASK]],
     )
-    subjects = [Inputs(i, m, d) for i, d, m in paired(image, labels, masks)]
+    rows = zip(paired(image, labels, masks), shared_out(channel or [], len(image)), strict=True)
+    subjects = [Inputs(i, m, d, channels=further) for (i, d, m), further in rows]
     refuse_to_replace([output], [file for inputs in subjects for file in inputs.every_file()])
     if output.is_dir():
         raise VoxopfError(f"{output}: is a folder; name the model's file, as in model.npz")

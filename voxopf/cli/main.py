@@ -5,12 +5,11 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated
 
 import typer
 
-from voxopf import __version__
-from voxopf.cli import console, data, inspect, learn, segment
+from voxopf.cli import bids, console, data, fast, inspect, learn, segment, view
+from voxopf.cli.options import Version
 from voxopf.core.errors import UsageError, VoxopfError, one_line
 
 app = typer.Typer(
@@ -22,26 +21,18 @@ app.command()(segment.segment)
 app.command()(learn.train)
 app.command()(inspect.evaluate)
 app.command()(inspect.info)
-app.command(context_settings={"allow_extra_args": True})(segment.bids)
+app.command(cls=bids.BidsCommand, context_settings=bids.CONTEXT)(bids.bids)
+app.command()(fast.fast)
+app.command()(view.view)
 app.command()(learn.compare)
 app.command()(data.demo)
 app.command()(data.phantom)
 app.command()(data.fetch)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"voxopf {__version__}")
-        raise typer.Exit
-
-
 @app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
-) -> None:
-    """Label each voxel of an MR-T1 brain volume as CSF, grey matter or white matter.
+def _root(version: Version = False) -> None:
+    """Label each voxel of a brain MR volume as CSF, grey matter or white matter.
 
     \b
     voxopf demo                      try it, with no download

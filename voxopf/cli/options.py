@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Exit, Option
 from typer.models import OptionInfo
 
+from voxopf import __version__
 from voxopf.cli import console
 from voxopf.core.errors import UsageError
 from voxopf.options import CHUNK, MASKS
@@ -19,6 +20,16 @@ if TYPE_CHECKING:
 def _option(panel: str, metavar: str | None, text: str, *names: str) -> OptionInfo:
     return Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
 
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"voxopf {__version__}")
+        raise Exit
+
+
+Version = Annotated[
+    bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+]
 
 _SCHEMES = 'fast, bids, brainweb, brainweb20, freesurfer, or a list such as "1=CSF,2=GM,3=WM".'
 MASK_HELP = "auto, nonzero, extract, truth, none, or a file."

@@ -1,5 +1,6 @@
 """Running a batch: each scan fails alone, and finished ones are skipped."""
 
+import errno
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from voxopf.cohort import summary
 from voxopf.cohort.finding import BatchEntry
-from voxopf.core.errors import Cancelled, Occupied, UsageError, one_line
+from voxopf.core.errors import Cancelled, Occupied, UsageError, VoxopfError, one_line
 from voxopf.core.parallel import Runner
 from voxopf.io.scratch import refuse_to_replace, sweep, write_text
 from voxopf.io.tables import format_json
@@ -61,10 +62,17 @@ class Batch:
             return record
 
         try:
-            return runner.local().map("Scans", work, entries, stop=stop)
-        finally:
-            if self.folder.is_dir():
-                summary.rebuild(self.folder, nested)
+            try:
+                return runner.local().map("Scans", work, entries, stop=stop)
+            finally:
+                if self.folder.is_dir():
+                    summary.rebuild(self.folder, nested)
+        except (OSError, VoxopfError) as error:
+            if not _is_out_of_space(error):
+                raise
+            raise VoxopfError(
+                f"{self.folder}: the disk is full, so the batch stopped; make room, and rerun it"
+            ) from error
 
     @cached_property
     def _inputs(self) -> list[Path]:
@@ -76,6 +84,14 @@ class Batch:
             raise UsageError(
                 "--train labels belong to one scan; for many, use 'voxopf train' and --model"
             )
+        further = [entry.inputs.channels for entry in self.entries if entry.inputs.channels]
+        if (
+            len({entry.inputs.image for entry in self.entries}) > 1
+            and len(further) > 1
+            and len({*further}) == 1
+            and not self.entries[0].paths.bids
+        ):
+            raise UsageError("a --channel belongs to one scan; for many, use a --manifest")
         for entry in self.entries:
             check_together(entry.inputs, self.job.model is not None, self.job.settings)
         refuse_to_replace([self.folder / SUMMARY], self._inputs)
@@ -86,7 +102,9 @@ class Batch:
             return self._one(entry, resources)
         except Cancelled:
             raise
-        except Exception as error:  # Whatever it is, the other scans go on.
+        except Exception as error:  # Whatever else it is, the other scans go on.
+            if _is_out_of_space(error):
+                raise
             readable = not isinstance(error, OSError)
             record = Record(
                 name=entry.paths.name,
@@ -97,11 +115,18 @@ class Batch:
                 source=str(entry.inputs.path.resolve()),
                 scan_digest=self.job.identify(entry.inputs).scan_digest if readable else "",
             )
-            if record["status"] == "failed":  # Otherwise the earlier result still stands.
+            if entry.problem:  # A DICOM folder's name may be the patient's.
+                hidden = Record(
+                    input="DICOM", source=None, error="The series could not be converted."
+                )
+                write_text(entry.paths.failure, format_json(record | hidden))
+            elif record["status"] == "failed":  # Otherwise the earlier result still stands.
                 write_text(entry.paths.failure, format_json(record))
             return record
 
     def _one(self, entry: BatchEntry, resources: Resources) -> Record:
+        if entry.problem:
+            raise entry.problem
         paths, job = entry.paths, self.job
         identity, earlier = job.identify(entry.inputs), EarlierResult(paths)
         resuming = entry.inputs.path.exists() and not self.overwrite
@@ -122,6 +147,11 @@ class Batch:
             record = record | Record(input=str(entry.inputs.path), source=identity.source)
             write_text(paths.record, format_json(record))
         return record | Record(status="skipped")
+
+
+def _is_out_of_space(error: BaseException) -> bool:
+    codes = (getattr(link, "errno", None) for link in (error, error.__cause__))
+    return any(code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) for code in codes)
 
 
 def _with_moved_scans(entries: Sequence[BatchEntry], folder: Path, job: Job) -> list[BatchEntry]:

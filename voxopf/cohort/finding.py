@@ -1,31 +1,42 @@
 """Finding a batch's scans, and giving each a name of its own."""
 
+import glob
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from voxopf.core.errors import UsageError, VoxopfError, log
-from voxopf.io import names
-from voxopf.io.tables import digest, read_table
+from voxopf.io import dicom, names
+from voxopf.io.images import Source
+from voxopf.io.tables import digest, is_missing, read_table
 from voxopf.options import MASKS
 from voxopf.outputs.layout import OutputPaths, is_named_like_a_map
 from voxopf.outputs.record import read_record
+from voxopf.outputs.writing import forget_failure
 from voxopf.segment.inputs import Inputs
 
-_PATHS = ("image", "truth", "mask", "exclude")
+_PATHS = ("image", "truth", "mask", "exclude", "edits")
+_CHANNEL = re.compile(r"channel\d?")
 
 
 @dataclass(frozen=True, eq=False)
 class BatchEntry:
-    """``named`` says that the user chose the name."""
+    """``named`` says that the user chose the name.
+
+    ``problem`` is why a DICOM folder could not be converted.
+    """
 
     inputs: Inputs
     paths: OutputPaths
     named: bool = False
+    problem: VoxopfError | None = None
 
 
 def expand(path: Path) -> list[Path]:
-    """A file as it is; for a folder, the images in it."""
+    """A file or a DICOM folder as it is; for another folder, the images in it."""
+    if not path.exists() and (matches := sorted(glob.glob(str(path)))):  # noqa: PTH207
+        return [scan for match in matches for scan in expand(Path(match))]  # Windows's shell won't.
     if not path.is_dir() or names.is_zarr(path):
         return [path]
     found = [
@@ -38,10 +49,11 @@ def expand(path: Path) -> list[Path]:
         log.info("%s: passing over what is named like an output, such as %s", path, others[0])
     if found and not scans:
         raise VoxopfError(f"{path}: all its images are named like outputs; give them one by one")
+    if not scans and dicom.holds_dicom(path):
+        return [path]
     if not scans:
         raise VoxopfError(
-            f"{path}: holds no image, and its folders are not searched; "
-            "use 'voxopf bids' for BIDS, and dcm2niix for DICOM"
+            f"{path}: holds no image, and its folders are not searched; use 'voxopf bids' for BIDS"
         )
     return scans
 
@@ -50,32 +62,53 @@ def read_manifest(path: Path, common: Inputs) -> list[tuple[Inputs, str]]:
     """Each row's inputs and name. Paths are relative to the manifest."""
     entries = []
     rows = read_table(path, ("image",))
-    if unused := [c for c in (rows[0] if rows else ()) if c and c not in (*_PATHS, "name")]:
+    channel_columns = sorted(filter(_CHANNEL.fullmatch, rows[0] if rows else ()))
+    if unused := [
+        c for c in (rows[0] if rows else ()) if c and c not in (*_PATHS, "name", *channel_columns)
+    ]:
         log.info("%s: has columns that voxopf does not use: %s", path, ", ".join(unused))
     for row in rows:
-        row = {column: cell for column, cell in row.items() if cell not in ("", "n/a")}
+        row = {column: cell for column, cell in row.items() if column and not is_missing(cell)}
         if "image" not in row:
             raise VoxopfError(f"{path}: a row has no image ({', '.join(row.values())}); fill it in")
-        given = {
+        given: dict = {
             column: cell
             if column == "mask" and cell in MASKS
             else path.parent / Path(cell).expanduser()
             for column, cell in row.items()
             if column in _PATHS
         }
-        entries.append((replace(common, **given), row.get("name", "")))
+        channels = tuple(
+            path.parent / Path(row[c]).expanduser() for c in channel_columns if c in row
+        )
+        entries.append(
+            (replace(common, channels=channels or common.channels, **given), row.get("name", ""))
+        )
     if not entries:
         raise VoxopfError(f"{path}: lists no scan; add a row for each")
     return entries
 
 
 def find_scans(
-    images: Sequence[Path], manifest: Path | None, common: Inputs, folder: Path
+    images: Sequence[Path],
+    manifest: Path | None,
+    common: Inputs,
+    folder: Path,
+    series: str | None = None,
 ) -> list[BatchEntry]:
     """The scans in these files, folders and manifest. ``common`` has what goes with them all."""
     scans = [(replace(common, image=scan), "") for path in images for scan in expand(path)]
+    if common.edits and len(scans) != 1:
+        raise UsageError("--edits belong to one scan; for many, give a --manifest a column edits")
     scans += read_manifest(manifest, common) if manifest else []
-    entries = name_scans(scans, folder)
+    images_only, failures = [], []
+    for inputs, name in scans:
+        paths = OutputPaths(folder, name or f"dicom-{digest(str(inputs.path.resolve()))[:8]}")
+        try:
+            images_only.append((_converted(inputs, series, paths), name))
+        except VoxopfError as error:
+            failures.append(BatchEntry(inputs, paths, True, error))
+    entries = name_scans(images_only, folder) + failures
     shared = [
         str(f)
         for f in (common.mask, common.train, common.truth, common.exclude)
@@ -84,6 +117,22 @@ def find_scans(
     if shared and len(entries) > 1:
         log.info("%s: used for every scan; a --manifest can give each its own", ", ".join(shared))
     return entries
+
+
+def _converted(inputs: Inputs, series: str | None, if_failed: OutputPaths) -> Inputs:
+    """A DICOM series is written beside the results, and is an ordinary scan from then on."""
+
+    def image(source: Source, chosen: str | None = None) -> Source:
+        if not isinstance(source, Path) or not source.is_dir() or names.is_zarr(source):
+            return source
+        converted = dicom.convert(source, chosen, if_failed.folder)
+        log.info("%s: converted to %s", source, converted)
+        forget_failure(if_failed)
+        return converted
+
+    return replace(
+        inputs, image=image(inputs.image, series), channels=tuple(map(image, inputs.channels))
+    )
 
 
 def _candidates(image: Path) -> list[str]:

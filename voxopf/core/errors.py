@@ -51,14 +51,14 @@ def recorded_warnings() -> Iterator[list[str]]:
         _warned.reset(token)
 
 
-def optional(module: str, purpose: str) -> ModuleType:
+def optional(module: str, purpose: str, extra: str = "all") -> ModuleType:
     """Import a dependency that only an extra installs."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise VoxopfError(
             f"{purpose} needs the package {module.partition('.')[0]}: "
-            "install voxopf with its 'all' extra"
+            f"install voxopf with its '{extra}' extra"
         ) from error
 
 

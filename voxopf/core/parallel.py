@@ -4,10 +4,10 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from threading import Event
+from threading import Event, Thread
 from typing import TYPE_CHECKING, TypeVar
 
 from voxopf.core.errors import Cancelled, VoxopfError, log, optional
@@ -22,6 +22,8 @@ Out = TypeVar("Out")
 
 Progress = Callable[[str, int, int], None]
 """Told a stage's name, how many of its items are done, and how many there are."""
+
+_WATCH_SECONDS = 2.0
 
 
 def cores() -> int:
@@ -140,6 +142,8 @@ class Runner:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4 GB"}):
             shared = self.client.submit(pickle.loads, pickle.dumps(work), pure=False)
         futures = self.client.map(_apply, items, work=shared, pure=False)
+        ended = Event()
+        Thread(target=_watch_workers, args=(self.client, ended), daemon=True).start()
         try:
             for future in as_completed(futures, loop=self.client.loop):
                 if future.status == "error":
@@ -147,7 +151,18 @@ class Runner:
                 tick()
             return list(self.client.gather(futures))
         finally:
+            ended.set()
             self.client.cancel(futures)
+
+
+def _watch_workers(client: "Client", ended: Event) -> None:
+    """Say so when the cluster has no worker, once each time."""
+    had_workers = True
+    while not ended.wait(_WATCH_SECONDS):
+        with suppress(OSError, RuntimeError):  # The client may be closing.
+            if not (has_workers := bool(client.nthreads())) and had_workers:
+                log.warning("The cluster has no worker left; waiting for one.")
+            had_workers = has_workers
 
 
 def _apply(item: Item, work: Callable[[Item], Out]) -> Out:

@@ -80,7 +80,11 @@ class FeatureSet:
             contrast, with_halo = survey.contrasts[feature.channel], boxes.grow(box, feature.halo)
             needed = boxes.clip(with_halo, shape)
             part = boxes.shift(needed, here)
-            values = contrast.volume.read(needed) if feature.channel else first[part]
+            values = (
+                survey.read_further(feature.channel, needed, first[part])
+                if feature.channel
+                else first[part]
+            )
             padded = np.full(boxes.size(with_halo), OUTSIDE)
             target = boxes.shift(needed, -boxes.corner(with_halo))
             padded[target] = feature.image(contrast, needed, values, inside[part])

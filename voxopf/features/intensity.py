@@ -83,6 +83,17 @@ class CleanIntensity:
         return _weighted(to_levels(extremes, contrast, self.levels), self.weight)
 
 
+@dataclass(frozen=True)
+class ChannelIntensity(CleanIntensity):
+    """For a further channel, the voxel's own clean value alone, times ``weight``."""
+
+    name: ClassVar = "channel_intensity"
+    width: ClassVar = 1
+
+    def columns(self, contrast: Contrast, padded: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        return super().columns(contrast, padded, wanted)[:, :1] * np.float32(self.weight)
+
+
 def _weighted(extremes: np.ndarray, weight: float) -> np.ndarray:
     weighted = extremes * np.float32(weight)
     weighted[:, 0] = extremes[:, 0]

@@ -1,20 +1,23 @@
 """A recipe: everything between a scan and its vectors. A model stores it, so defaults may move."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from voxopf.features.intensity import CleanIntensity, RawIntensity
+from voxopf.core.errors import log
+from voxopf.features.intensity import ChannelIntensity, CleanIntensity, RawIntensity
 from voxopf.features.priors import StructureChances
 from voxopf.features.surroundings import Surroundings
-from voxopf.survey.findings import SurveyRules
+from voxopf.survey.findings import Contrast, Survey, SurveyRules
 
-LocalFeature = RawIntensity | CleanIntensity
+LocalFeature = RawIntensity | CleanIntensity | ChannelIntensity
 """Computed from the voxels within its halo."""
 FieldFeature = Surroundings | StructureChances
 """Read from fields that the survey's results give."""
 
 _POSITION_JITTER, _LEVEL_JITTER = 0.05, 0.02
+_TOO_THICK = 1.9
+"""Times the first channel's slices. Such a channel would only blur the borders."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,20 @@ class Recipe:
     def needs_anatomy(self) -> bool:
         return any(isinstance(feature, StructureChances) for feature in self.fields)
 
+    def with_channels_of(self, survey: Survey) -> "Recipe":
+        """This recipe for one channel, with a feature for each further one."""
+        if len(survey.contrasts) == 1:
+            return self
+        first, numbers = self.local[0], range(1, len(survey.contrasts))
+        further = (
+            replace(first, channel=n)
+            if isinstance(first, RawIntensity)
+            else ChannelIntensity(n, _weight(survey, n))
+            for n in numbers
+        )
+        names = tuple(contrast.name for contrast in survey.contrasts)
+        return replace(self, local=(first, *further), channels=names)
+
     def variations(self) -> np.ndarray:
         """Typical differences between subjects, as directions (rows) among the features: of
         position along each axis, and of the intensity level."""
@@ -51,3 +68,22 @@ class Recipe:
                 own[3] = _LEVEL_JITTER
             start += feature.width
         return rows
+
+
+def _weight(survey: Survey, channel: int) -> float:
+    """Less for a channel that is noisier than the first, and far less for one of thicker slices."""
+
+    def uncertainty(contrast: Contrast) -> float:
+        """Of GM against WM, as a share of the gap between them."""
+        spread = 0.0 if contrast.spreads is None else contrast.spreads[2]
+        return float(
+            np.hypot(contrast.noise / 2, max(spread, 0.01)) / np.ptp(contrast.relative_means[1:])
+        )
+
+    thickness = survey.scan.channels[channel].grid.zooms.max() / survey.scan.grid.zooms.max()
+    if thickness >= _TOO_THICK:
+        title = survey.scan.channels[channel].title
+        log.info("%s: its slices are too thick beside the first scan's to have a say", title)
+        return 0.0
+    worth = min(uncertainty(survey.first) / uncertainty(survey.contrasts[channel]), 1.0)
+    return round(float(worth / max(thickness, 1) ** 2), 3)

@@ -1,27 +1,27 @@
 """The gate through which every image enters."""
 
-import math
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip
 from nibabel.spatialimages import SpatialImage
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from voxopf.core import boxes, limits
-from voxopf.core.errors import UsageError, VoxopfError, one_line, optional, warn
-from voxopf.io import brainweb, names, nifti
+from voxopf.core import boxes
+from voxopf.core.errors import UsageError, VoxopfError, one_line, warn
+from voxopf.io import brainweb, dicom, headers, minc, names, nifti
+from voxopf.io.checks import check_fits_in_memory, checked_shape
+from voxopf.io.scratch import Scratch
 from voxopf.io.volume import Volume, Voxels, plain_grid
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | SpatialImage | tuple[Voxels, ArrayLike] | Volume
 """A path, a nibabel image, or a pair of an array and its affine."""
 
-_FORMATS = "NIfTI, Analyze, MGH, MINC, OME-Zarr or BrainWeb's raw"
-_DICOM = "convert DICOM to NIfTI with dcm2niix"
+_FORMATS = "NIfTI, Analyze, MGH, MINC, NRRD, OME-Zarr or BrainWeb's raw"
 
 
 def open_volume(source: Source, *, title: str = "image", scratch: Path | None = None) -> Volume:
@@ -58,33 +58,41 @@ def _from_path(path: Path, scratch: Path | None) -> Volume:
         from voxopf.io.omezarr import read_zarr
 
         data, grid = read_zarr(path)
-        _check(data.shape, data.dtype, grid.stored_affine, str(path))
+        checked_shape(data.shape, data.dtype, grid.stored_affine, str(path))
         return Volume(data, grid, str(path), (path,))
     if path.is_dir():
-        raise VoxopfError(f"{path}: is a folder, not an image; {_DICOM}")
-    if not names.suffix(path):
-        raise VoxopfError(f"{path}: is not named as a {_FORMATS} file; {_DICOM}")
-    if ".raw" in names.suffix(path):
+        return open_series(path, None, scratch)
+    if not (suffix := names.suffix(path)):
+        raise VoxopfError(f"{path}: is not named as a {_FORMATS} file; for DICOM, give its folder")
+    headers.check_compression(path)
+    if ".raw" in suffix:
         return Volume(*brainweb.read_raw(path), str(path), (path,))
-    if names.suffix(path) == ".mnc.gz":
-        with igzip.open(path, "rb") as zipped:
-            nifti.read_to_end(zipped)
-    if names.suffix(path) == ".mnc":
-        with path.open("rb") as file:
-            if file.read(4) == b"\x89HDF":
-                optional("h5py", f"{path}: reading MINC2")
+    if ".mnc" in suffix:
+        return minc.read_minc(path, scratch)
+    if suffix.endswith((".nrrd", ".nhdr")):
+        from voxopf.io.nrrd import read_nrrd
+
+        return read_nrrd(path)
     try:
-        image: Any = nib.load(path)
+        image = headers.load(path)
     except nib.filebasedimages.ImageFileError as error:
         raise VoxopfError(f"{path}: is not an image, or is damaged; give {_FORMATS}") from error
     return _from_image(image, str(path), scratch)
+
+
+def open_series(folder: Path, series: str | None, scratch: Path | None) -> Volume:
+    """A DICOM series, through a converted file in a scratch folder. Its title names no folder."""
+    keep = Scratch(scratch)
+    converted = dicom.convert(folder, series, keep.path)
+    volume = _from_image(headers.load(converted), converted.name, keep.path)
+    return replace(volume, keep=(keep, volume.keep), converted=converted)
 
 
 def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:
     data: Voxels
     proxy, keep = image.dataobj, None
     dtype = proxy.dtype if hasattr(proxy, "dtype") else image.get_data_dtype()
-    shape = _check(image.shape, dtype, image.affine, title)
+    shape = checked_shape(image.shape, dtype, image.affine, title)
     if isinstance(image.header, nib.Nifti1Header):
         grid = nifti.nifti_grid(image.header, shape, image.affine, title)
     else:
@@ -96,10 +104,12 @@ def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:
         and isinstance(proxy.file_like, str)
         and not proxy.file_like.lower().endswith((".bz2", ".zst"))
     ):
-        data, keep = nifti.stored_array(proxy, shape, scratch)
+        # In a single file, an offset of 0 means right after the header.
+        single = isinstance(image, nib.Nifti1Image) and not proxy.offset
+        offset = image.header.single_vox_offset if single else proxy.offset
+        data, keep = nifti.stored_array(proxy, offset, shape, scratch)
     elif nib.is_proxy(proxy):
-        if math.prod(shape) > limits.WHOLE_FILE_VOXELS:
-            raise VoxopfError(f"{title}: shape {shape} is too large for this format; use NIfTI")
+        check_fits_in_memory(shape, title)
         data = np.asanyarray(proxy).reshape(shape)
     else:
         data = _three_axes(proxy, shape)
@@ -114,32 +124,12 @@ def _has_mat_file(image: SpatialImage) -> bool:
 def _from_array(array: Voxels, affine: ArrayLike, title: str) -> Volume:
     if np.shape(affine) != (4, 4) or not hasattr(array, "dtype"):
         raise UsageError(f"{title}: an array needs its 4 x 4 affine, from voxels to mm")
-    shape = _check(array.shape, array.dtype, np.asarray(affine, float), title)
+    shape = checked_shape(array.shape, array.dtype, np.asarray(affine, float), title)
     return Volume(_three_axes(array, shape), plain_grid(shape, np.asarray(affine, float)), title)
 
 
 def _three_axes(array: Voxels, shape: tuple[int, ...]) -> Voxels:
     return array if len(array.shape) == 3 else np.reshape(array, shape)  # type: ignore[call-overload]
-
-
-def _check(
-    shape: tuple[int, ...], dtype: DTypeLike, affine: np.ndarray | None, title: str
-) -> tuple[int, ...]:
-    """Refuse what cannot be a scan; return the shape with three axes."""
-    shape = tuple(int(n) for n in shape)
-    if len(shape) < 2 or min(shape) < 1 or math.prod(shape[3:]) > 1:
-        raise VoxopfError(f"{title}: has shape {shape}; give a single 3D volume")
-    if max(shape) > limits.EDGE or math.prod(shape) > limits.VOXELS:
-        raise VoxopfError(
-            f"{title}: shape {shape} is past the limit of {limits.EDGE} voxels an axis and "
-            f"{limits.VOXELS:,} in all; check the header"
-        )
-    if np.dtype(dtype).kind not in "biuf":
-        kind = "complex" if np.dtype(dtype).kind == "c" else "RGB or other non-numeric"
-        raise VoxopfError(f"{title}: holds {kind} data; give one real magnitude image")
-    if affine is None or not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
-        raise VoxopfError(f"{title}: its affine is missing, singular or not finite; mend it")
-    return (*shape, 1)[:3]
 
 
 def describe(volume: Volume) -> dict[str, object]:

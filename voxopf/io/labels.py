@@ -12,12 +12,13 @@ import numpy as np
 from voxopf.core import boxes, limits
 from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError, log, warn
-from voxopf.io import schemes
+from voxopf.io import schemes, sidecars
 from voxopf.io.images import Source, open_volume
 from voxopf.io.schemes import BACKGROUND, TISSUES, Scheme
 from voxopf.io.volume import Grid, Volume
 
 _SLACK = 0.1
+_MOST_SHIFT_MM = 3.0
 _MOST_READ = 2**24
 _GENERAL_TABLE = 100
 """Of a scheme with more classes, such as FreeSurfer's, only those in the map count."""
@@ -58,6 +59,16 @@ class LabelMap:
             raise VoxopfError(
                 f"{title}: barely overlaps the image in world space; check its affine"
             )
+        shift = np.linalg.norm(own.affine[:3, 3] - grid.affine[:3, 3])
+        if (
+            own.shape == grid.shape
+            and np.allclose(mapping[:3, :3], np.eye(3), atol=1e-3)
+            and shift > _MOST_SHIFT_MM
+        ):
+            warn(
+                f"{title}: has the scan's shape, but its origin is {shift:.0f} mm off, so it may "
+                "cut through the brain; check its affine"
+            )
         log.info("%s: is on another grid; resampled by nearest neighbour", title)
         return replace(self, mapping=mapping)
 
@@ -96,7 +107,7 @@ def _rounded(values: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(values), np.rint(values), 0)
 
 
-def _codes(volume: Volume) -> list[int]:
+def codes_in(volume: Volume) -> list[int]:
     found: set[int] = set()
     for tile in boxes.tiles(boxes.whole(volume.grid.shape), 128):
         values = volume.raw(tile).ravel("K")
@@ -113,6 +124,16 @@ def _codes(volume: Volume) -> list[int]:
     return sorted(found)
 
 
+def scheme_of(volume: Volume, given: str | Scheme | None) -> Scheme:
+    """The one that is given, or else that the file, a table or the file's name declares."""
+    if given:
+        return given if isinstance(given, Scheme) else schemes.parse(given)
+    if volume.class_names:
+        pairs = [(str(code), name) for code, name in volume.class_names.items()]
+        return sidecars.from_names(volume.title, pairs)
+    return sidecars.scheme_for(volume.files[0] if volume.files else None)
+
+
 def open_labels(
     source: Source,
     scheme: str | Scheme | None = None,
@@ -121,11 +142,10 @@ def open_labels(
     scratch: Path | None = None,
 ) -> LabelMap:
     volume = open_volume(source, title=title, scratch=scratch)
-    declared = scheme is not None
-    if not isinstance(scheme, Scheme):
-        path = volume.files[0] if volume.files else None
-        scheme = schemes.parse(scheme) if scheme else schemes.for_file(path)
-    codes = _codes(volume)
+    assumed = not scheme and not volume.class_names
+    scheme = scheme_of(volume, scheme)
+    assumed = assumed and scheme.title in ("fast", "bids")
+    codes = codes_in(volume)
     if unnamed := [str(code) for code in codes if code not in scheme.meaning]:
         flag = "--truth-scheme" if title == "truth" else "--label-scheme"
         listed = ", ".join(unnamed[:12]) + (" and more" if len(unnamed) > 12 else "")
@@ -136,7 +156,7 @@ def open_labels(
     counted = codes if len(scheme.written) > _GENERAL_TABLE else scheme.meaning
     wanted = {scheme.meaning[code] for code in counted}
     names = tuple(name for name in scheme.written if name in wanted)
-    if len(names) > limits.CLASSES:
+    if not scheme.written or len(names) > limits.CLASSES:
         raise VoxopfError(
             f"{volume.title}: holds {len(names)} classes; 1 to {limits.CLASSES} can be"
         )
@@ -144,15 +164,19 @@ def open_labels(
     for code in codes:
         name = scheme.meaning[code]
         lookup[code] = 0 if name == BACKGROUND else names.index(name) + 1
-    return LabelMap(volume, scheme, names, lookup, not declared and scheme is schemes.KNOWN["fast"])
+    return LabelMap(volume, scheme, names, lookup, assumed)
 
 
 def open_mask(
     source: Source, *, scratch: Path | None = None, may_be_empty: bool = False
 ) -> LabelMap:
-    """Every code but 0 is inside."""
-    volume = open_volume(source, title="mask", scratch=scratch)
-    if not any(_codes(volume)) and not may_be_empty:
+    """Every voxel that is not 0 is inside; of a mask of probabilities, those over a half."""
+    volume, most, least = open_volume(source, title="mask", scratch=scratch), 0.0, 0.0
+    for tile in boxes.tiles(boxes.whole(volume.grid.shape), 128):
+        values = volume.raw(tile)
+        values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
+        most, least = max(most, values.max(initial=0)), min(least, values.min(initial=0))
+    if max(most, -least) <= 0.5 and not may_be_empty:
         raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")
     return LabelMap(volume, schemes.custom("mask", [("1", "mask")]), ("mask",), None)
 
@@ -168,7 +192,7 @@ def check_order(intensities: dict[str, float], labels: LabelMap) -> None:
     if labels.assumed and any(a >= b for a, b in itertools.pairwise(medians)):
         warn(
             f"{labels.volume.title}: intensity does not run CSF < GM < WM, as in a T1; if its "
-            "codes are not 1 CSF, 2 GM, 3 WM, give its scheme (such as bids)"
+            f"codes are not those of the scheme '{labels.scheme.title}', give its own"
         )
 
 

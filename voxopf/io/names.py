@@ -6,7 +6,9 @@ from pathlib import Path
 from voxopf.core.errors import VoxopfError
 
 _SUFFIX = re.compile(
-    r"(\.(nii|ome)\.zarr|\.(zarr|nii|hdr|img|mgh|mgz|mnc|rawb|raws)(\.(gz|bz2|zst))?)$", re.I
+    r"(\.(nii|ome)\.zarr|(\.seg)?\.(nrrd|nhdr)"
+    r"|\.(zarr|nii|hdr|img|mgh|mgz|mnc|rawb|raws)(\.(gz|bz2|zst))?)$",
+    re.I,
 )
 
 

@@ -1,13 +1,14 @@
 """NIfTI and its kin (Analyze, MGH): a header, then a plain array that can be read box by box."""
 
 import math
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 import nibabel as nib
 import numpy as np
-from isal import igzip
+from isal import igzip, igzip_lib
 from nibabel.arrayproxy import ArrayProxy
 
 from voxopf.core import boxes, limits
@@ -22,8 +23,10 @@ _GEOMETRY = [f"quatern_{c}" for c in "bcd"] + [
     *(f"{field}_{axis}" for field in ("qoffset", "srow") for axis in "xyz"),
     *("qform_code", "sform_code", "xyzt_units"),
 ]
+GZIP = b"\x1f\x8b"
+"""How a gzip starts."""
 _BEST_DEFLATE = 1032
-_PIECE, _SLAB = 2**23, 2**27
+_PIECE, _SLAB = 2**20, 2**27
 """The most bytes to read, and to hold for writing, at a time."""
 
 
@@ -36,6 +39,9 @@ def nifti_grid(
     for field in _GEOMETRY:
         fresh[field] = header[field]
     fresh["pixdim"][:4] = header["pixdim"][:4]
+    turn = np.array([fresh[f"quatern_{c}"] for c in "bcd"], float)
+    if (length := np.linalg.norm(turn)) > 1:  # By rounding.
+        fresh["quatern_b"], fresh["quatern_c"], fresh["quatern_d"] = turn / length
     scale = _TO_MM.get(int(header["xyzt_units"]) % 8, 1.0)
     if not np.allclose(fresh.get_best_affine(), affine, atol=1e-3 / scale):
         fresh.set_sform(affine, "aligned")  # An image whose affine was changed in memory.
@@ -44,7 +50,18 @@ def nifti_grid(
         warn(f"{title}: has neither qform nor sform, so left and right are a guess")
     elif forms == 2 and not np.allclose(fresh.get_qform(), fresh.get_sform(), atol=0.01 / scale):
         warn(f"{title}: qform and sform disagree; the sform is used, and outputs copy both")
+    sizes, listed = nib.affines.voxel_sizes(affine), np.abs(fresh["pixdim"][1:4])
+    if listed.all() and not np.allclose(sizes, listed, rtol=0.02) and _has_sform(header, affine):
+        one, other = (" x ".join(f"{size:.3g}" for size in v) for v in (sizes, listed))
+        warn(
+            f"{title}: the voxel size is {one} by its sform, which is used, but {other} by its "
+            "pixdim; mend the one that is wrong"
+        )
     return Grid(shape, np.diag([scale, scale, scale, 1.0]) @ affine, fresh)
+
+
+def _has_sform(header: nib.Nifti1Header, affine: np.ndarray) -> bool:
+    return bool(header["sform_code"]) and np.allclose(header.get_sform(), affine)
 
 
 @dataclass(frozen=True)
@@ -81,38 +98,48 @@ def scaled(block: np.ndarray, slope: float, inter: float) -> np.ndarray:
 
 
 def stored_array(
-    proxy: ArrayProxy, shape: tuple[int, ...], scratch: Path | None
+    proxy: ArrayProxy, offset: int, shape: tuple[int, ...], scratch: Path | None
 ) -> tuple[StoredArray, Scratch | None]:
     """The data behind a nibabel proxy. A gzip is inflated once: to memory, or else to scratch."""
     path, size = Path(proxy.file_like).absolute(), math.prod(shape) * proxy.dtype.itemsize
     zipped = path.suffix.lower() in (".gz", ".mgz")
-    if proxy.offset + size > path.stat().st_size * (_BEST_DEFLATE if zipped else 1):
+    if offset + size > path.stat().st_size * (_BEST_DEFLATE if zipped else 1):
         raise VoxopfError(_too_short(proxy.file_like))
     layout = (proxy.dtype, shape, float(proxy.slope), float(proxy.inter))
     if not zipped:
-        return StoredArray(path, proxy.offset, *layout), None
+        return StoredArray(path, offset, *layout), None
     folder = Scratch(scratch) if math.prod(shape) > limits.IN_MEMORY_VOXELS else None
-    with igzip.open(path, "rb") as file:
-        file.seek(proxy.offset)
-        if folder is None:
-            source: Path | np.ndarray = np.frombuffer(file.read(size), np.uint8)
-            found = source.size  # type: ignore[union-attr]
-        else:
-            source = folder.path / "voxels"
-            with source.open("wb") as copy:
-                while piece := file.read(min(_PIECE, size - copy.tell())):
-                    copy.write(piece)
-                found = copy.tell()
-        read_to_end(file)
+    source: Path | np.ndarray = folder.path / "voxels" if folder else np.empty(size, np.uint8)
+    found = 0
+    with ExitStack() as stack:
+        copy = stack.enter_context(source.open("wb")) if isinstance(source, Path) else None
+        for piece in inflated(path):  # To the end, since only there is the checksum verified.
+            wanted, offset = (
+                np.frombuffer(piece, np.uint8)[offset:][: size - found],
+                max(offset - len(piece), 0),
+            )
+            if copy:
+                copy.write(wanted.data)
+            else:
+                source[found : found + len(wanted)] = wanted  # type: ignore[index]
+            found += len(wanted)
     if found < size:
         raise VoxopfError(_too_short(proxy.file_like))
     return StoredArray(source, 0, *layout), folder
 
 
-def read_to_end(file: IO[bytes]) -> None:
-    """Only there is a gzip's checksum verified."""
-    while file.read(_PIECE):
-        pass
+def inflated(path: Path) -> Iterator[bytes]:
+    """A gzip's content, piece by piece. Unlike gzip.open, this lets other bytes follow it."""
+    with path.open("rb") as file:
+        waiting = file.read(_PIECE)
+        while waiting.startswith(GZIP):  # Tools such as bgzip write several streams in a row.
+            stream = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
+            while not stream.eof:
+                if stream.needs_input and not (waiting := waiting or file.read(_PIECE)):
+                    raise EOFError("the compressed data ends too soon")
+                yield stream.decompress(waiting, _PIECE)
+                waiting = b""
+            waiting = stream.unused_data + file.read(len(GZIP))
 
 
 def _too_short(name: str) -> str:

@@ -12,16 +12,9 @@ from numcodecs import Blosc
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError
-from voxopf.io import nifti
+from voxopf.io import ngff, nifti
 from voxopf.io.volume import Grid, plain_grid
 
-_TO_MM = {
-    "meter": 1e3,
-    "centimeter": 10.0,
-    "millimeter": 1.0,
-    "micrometer": 1e-3,
-    "nanometer": 1e-6,
-}
 _BLOSC = Blosc("lz4", 5, Blosc.SHUFFLE)
 
 
@@ -78,12 +71,13 @@ def read_zarr(path: Path) -> tuple[ZarrArray, Grid]:
     """The finest level of an OME-Zarr image."""
     group: Any = zarr.open(path.absolute(), mode="r")
     attributes = dict(group.attrs)
-    if "multiscales" not in attributes.get("ome", attributes):
+    metadata = attributes.get("ome", attributes)
+    if "multiscales" not in metadata:
         raise VoxopfError(f"{path}: is Zarr without OME metadata, so its voxel size is unknown")
-    scales = attributes.get("ome", attributes)["multiscales"][0]
+    scales = metadata["multiscales"][0]
+    ngff.check_version(metadata.get("version", scales.get("version")), str(path))
     array = group[scales["datasets"][0]["path"]]
-    described = [{"name": a} if isinstance(a, str) else a for a in scales["axes"]]
-    order = [axis["name"].lower() for axis in described]
+    order = [axis["name"].lower() for axis in ngff.axes(scales)]
     if not {*"xyz"} <= {*order} or any(
         n > 1 for name, n in zip(order, array.shape, strict=True) if name not in "xyz"
     ):
@@ -97,13 +91,7 @@ def read_zarr(path: Path) -> tuple[ZarrArray, Grid]:
         slope, inter = header.get_slope_inter()
         grid = nifti.nifti_grid(header, data.shape, header.get_best_affine(), str(path))
         return ZarrArray(array, axes, slope or 1.0, inter or 0.0), grid
-    step, origin = np.ones(array.ndim), np.zeros(array.ndim)
-    for level in (scales["datasets"][0], scales):
-        for change in level.get("coordinateTransformations", []):
-            step = step * change.get("scale", 1)
-            origin = origin * change.get("scale", 1) + change.get("translation", 0)
-    unit = np.array([_TO_MM[described[axis].get("unit") or "millimeter"] for axis in axes])
-    affine = nib.affines.from_matvec(np.diag(step[[*axes]] * unit), origin[[*axes]] * unit)
+    affine = ngff.affine(scales, axes, lambda name: group[name][...], str(path))
     return data, plain_grid(data.shape, affine)
 
 

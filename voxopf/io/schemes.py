@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from voxopf.core import limits
 from voxopf.core.errors import UsageError, VoxopfError
-from voxopf.io import freesurfer, names
-from voxopf.io.tables import format_table, read_table
+from voxopf.io import freesurfer
+from voxopf.io.tables import format_table
 
 TISSUES = ("CSF", "GM", "WM")
 FAST = {"CSF": 1, "GM": 2, "WM": 3}
@@ -19,7 +18,7 @@ _ALIASES = {
     **dict.fromkeys(("csf", "cerebrospinalfluid"), "CSF"),
     **dict.fromkeys(("gm", "graymatter", "greymatter", "gray", "grey"), "GM"),
     **dict.fromkeys(("wm", "whitematter", "white"), "WM"),
-    **dict.fromkeys(("background", "bg"), BACKGROUND),
+    **dict.fromkeys(("background", "bg", "notbrain"), BACKGROUND),
 }
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _TISSUE_COLOURS = {"CSF": "#0072b2", "GM": "#d55e00", "WM": "#f0e442", BACKGROUND: "#000000"}
@@ -70,7 +69,7 @@ def class_name(text: str) -> str:
     return _ALIASES.get(re.sub(r"[\s_-]", "", text).lower(), text.strip())
 
 
-def custom(title: str, pairs: Iterable[tuple[str, str]]) -> Scheme:
+def custom(title: str, pairs: Iterable[tuple[str, str]], may_name_none: bool = False) -> Scheme:
     """A scheme from (code, name) texts. A class is written with the first code listed for it."""
     meaning: dict[int, str] = {}
     written: dict[str, int] = {}
@@ -85,7 +84,7 @@ def custom(title: str, pairs: Iterable[tuple[str, str]]) -> Scheme:
             raise VoxopfError(f"{title}: code {code} has two names; keep one")
         if name != BACKGROUND:
             written.setdefault(name, code)
-    if not written:
+    if not written and not may_name_none:
         raise VoxopfError(f"{title}: names no class; list each code with its name")
     return Scheme(title, {0: BACKGROUND, **meaning}, written)
 
@@ -98,34 +97,13 @@ def parse(text: str) -> Scheme:
         raise UsageError(f"unknown label scheme '{text}'; use {known_schemes()}")
     parts = [part.partition("=") for part in text.split(",") if part.strip()]
     try:
-        return custom("the label scheme", [(code, name) for code, _, name in parts])
+        return custom("the label scheme", [(code, name) for code, _, name in parts], True)
     except VoxopfError as error:
         raise UsageError(str(error)) from error
 
 
 def known_schemes() -> str:
     return ", ".join(KNOWN) + ' or a list such as "1=CSF,2=GM,3=WM"'
-
-
-def table_beside(path: Path) -> Path | None:
-    stem = names.stem(path)
-    options = (path.with_name(n) for n in (f"{stem}.tsv", f"{stem}_dseg.tsv", "dseg.tsv"))
-    return next((table for table in options if table.is_file()), None)
-
-
-def for_file(path: Path | None) -> Scheme:
-    """The scheme that a table beside a file declares, or else its name."""
-    if path is None:
-        return KNOWN["fast"]
-    if table := table_beside(path):
-        rows = read_table(table, ("index", "name"))
-        scheme = custom(str(table), [(row["index"], row["name"]) for row in rows])
-        return (
-            Scheme(scheme.title, scheme.meaning, FAST) if {*scheme.written} <= {*FAST} else scheme
-        )
-    if re.match(r"phantom_.*crisp", path.name, re.I):
-        return KNOWN["brainweb"]
-    return KNOWN["brainweb20" if re.match(r"subject\d\d_crisp", path.name, re.I) else "fast"]
 
 
 def colours(classes: Iterable[str]) -> dict[str, str]:

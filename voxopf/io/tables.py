@@ -11,23 +11,42 @@ from pathlib import Path
 from voxopf.core.errors import VoxopfError
 
 _FORMULA = r"'*[=+\-@\t\r]"
+_MOST_TITLE_LINES = 20
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in ("", "na", "n/a", "#n/a")
+
+
+def _lines(text: str, separator: str) -> list[list[str]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    lines = ([re.sub(f"^'(?={_FORMULA})", "", cell.strip()) for cell in line] for line in reader)
+    return [line for line in lines if any(line)]
 
 
 def read_table(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
-    """The rows that are not empty, keyed by lower-case column name."""
+    """The rows that are not empty, keyed by lower-case column name.
+
+    The header is the first line that has the ``required`` columns, so a title may stand above it.
+    """
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = [
-                [re.sub(f"^'(?={_FORMULA})", "", cell.strip()) for cell in line]
-                for line in csv.reader(file, delimiter="\t", strict=True)
-            ]
+        text = path.read_text("utf-8-sig")
+        readings = [_lines(text, separator) for separator in "\t,;"]
     except (UnicodeError, csv.Error) as error:
-        raise VoxopfError(f"{path}: cannot be read ({error}); save it as UTF-8 TSV") from error
-    header, *rows = [line for line in lines if any(line)] or [[]]
+        raise VoxopfError(f"{path}: cannot be read ({error}); save it as UTF-8 CSV") from error
+    tables = [
+        lines[number:]
+        for lines in readings
+        for number, line in enumerate(lines[:_MOST_TITLE_LINES])
+        if {*required} <= {cell.lower() for cell in line}
+    ]
+    if not tables:
+        names = " and ".join(f"'{name}'" for name in required)
+        raise VoxopfError(f"{path}: has no column {names} in a header; add one")
+    header, *rows = max(tables, key=lambda table: sum(map(bool, table[0])))
     header = [name.lower() for name in header]
-    for name in required:
-        if name not in header:
-            raise VoxopfError(f"{path}: has no column '{name}'; columns are separated by tabs")
+    if rows and all(len(row) == len(header) + 1 and row[0].isdigit() and row[-1] for row in rows):
+        rows = [row[1:] for row in rows]  # R numbers its rows, and gives that column no heading.
     for name in header:
         if name and header.count(name) > 1:
             raise VoxopfError(f"{path}: has two columns called '{name}'; keep one")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import nibabel as nib
 import numpy as np
@@ -13,9 +13,6 @@ from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError, one_line
 from voxopf.core.parallel import compute_in_task
-
-if TYPE_CHECKING:
-    from voxopf.io.scratch import Scratch
 
 
 class Voxels(Protocol):
@@ -89,16 +86,19 @@ class Grid:
 class Volume:
     """Voxels that are read on demand.
 
-    ``files`` are those it came from, and ``keep`` is the scratch folder that it may lie in.
-    ``adjust`` is applied to whatever is read.
+    ``files`` are those it came from, and ``keep`` holds the scratch folders that it may lie in.
+    ``adjust`` is applied to whatever is read. ``class_names`` are those that the file declares.
+    ``converted`` is the NIfTI file that was made of a DICOM series.
     """
 
     data: Voxels
     grid: Grid
     title: str = "image"
     files: tuple[Path, ...] = ()
-    keep: "Scratch | None" = None
+    keep: object = None
     adjust: Callable[[np.ndarray], np.ndarray] | None = None
+    converted: Path | None = None
+    class_names: dict[int, str] | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "keep": None}
@@ -122,7 +122,7 @@ class Volume:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """One or more contrasts of one head, on one grid. The first channel gives the grid."""
+    """One or more contrasts of one head, as their files hold them. The first gives the grid."""
 
     channels: tuple[Volume, ...]
 

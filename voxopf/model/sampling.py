@@ -99,11 +99,13 @@ def matched_phantom(
     if features.survey.anatomy:  # A slightly other voxel size then gets the very same phantom.
         zooms = 2 ** (np.rint(4 * np.log2(zooms)) / 4)
     fractions = cortex_fractions(zooms, rng)
-    for contrast, own in zip(features.survey.contrasts, means, strict=True):
+    # A further channel has random numbers of its own, so that it leaves the first one's alone.
+    streams = [rng, *rng.spawn(len(means) - 1)]
+    for contrast, own, stream in zip(features.survey.contrasts, means, streams, strict=True):
         signals = np.sqrt(np.maximum(np.square(own) - contrast.noise**2, 0))  # Undoes Rician bias.
         signals[0] += _MENINGES * (signals[1] - signals[0])
         clean = np.einsum("c...,c", fractions, signals.astype(np.float32))
-        images.append(rician(clean, contrast.noise, rng))
+        images.append(rician(clean, contrast.noise, stream))
     vectors, inner = features.simulated(images), slice(features.halo, -features.halo)
     csf, grey, white = fractions[:, inner, inner, inner]
     purity = np.maximum(np.maximum(csf, grey), white)

@@ -75,11 +75,13 @@ def from_labels(
     voxels: dict[int, np.ndarray] = {}
     for features, labels in subjects:
         survey, recipe = features.survey, recipe or features.recipe
-        if features.recipe != recipe:
+        if features.recipe.needs_anatomy != recipe.needs_anatomy:
             raise VoxopfError(
                 f"{survey.scan.title}: a human brain is recognised in only one of this and the "
                 "first scan; give --priors off, or --priors on"
             )
+        if features.recipe != recipe:  # The first scan decides the channels' weights.
+            features = FeatureSet(survey, recipe)
         titles.append(title := labels.volume.title)
         looks_t1.append(survey.first.looks_t1)
         quota = -(-(n1 + n2) // count)
@@ -102,7 +104,8 @@ def from_labels(
                 "%s: the labels are sparse, so a phantom with their intensities fills in", title
             )
             means = from_levels(np.array([medians[t] for t in TISSUES]), survey.first, LEVELS)
-            strokes.append(_phantom_sets(features, training, means[None], rng))
+            every = np.array([means, *(c.relative_means for c in survey.contrasts[1:])])
+            strokes.append(_phantom_sets(features, training, every, rng))
     assert recipe is not None
     present, y = np.unique(np.concatenate(numbers), return_inverse=True)
     codes = {name: code for i, (name, code) in enumerate(codes.items()) if i in present}

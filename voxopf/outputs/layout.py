@@ -25,6 +25,7 @@ RECORD, FAILURE, REPORT = "dseg.json", "failed.json", "report.html"
 """How the names of a scan's own files end."""
 _THUMBNAIL = "thumbnail.jpg"
 
+_DESC = re.compile("_desc-([^_]*)")
 _OURS = {
     LABELS.kind: "dseg",
     MASK.kind: "mask",
@@ -49,7 +50,7 @@ NOT_BIDS = (
     "*.html",
     f"*_{_THUMBNAIL}",
     f"*_{FAILURE}",
-    f"*_{_BIDS[BIAS.kind]}.nii.gz",
+    "*_fieldmap.nii.gz",
 )
 """Patterns of the files for which BIDS has no name."""
 
@@ -81,7 +82,7 @@ class OutputPaths:
     @property
     def prefix(self) -> str:
         """How all their names start."""
-        return self.name + "_"
+        return (_DESC.sub("", self.name) if self.bids else self.name) + "_"
 
     @property
     def record(self) -> Path:
@@ -102,11 +103,18 @@ class OutputPaths:
     def map(self, key: MapKey, file_format: str, codes: dict[str, int] | None = None) -> Path:
         """``codes`` are those of all classes, which a probability map is named among."""
         label = _plain_names(codes)[key.label] if codes and key.kind == PROBABILITY else key.label
-        return self.sidecar(MapKey(key.kind, label), SUFFIXES[file_format])
+        return self.sidecar(MapKey(key.kind, label), SUFFIXES.get(file_format, f".{file_format}"))
 
     def sidecar(self, key: MapKey, suffix: str) -> Path:
         """A file that is named like a map, but for its suffix."""
         return self._path((_BIDS if self.bids else _OURS)[key.kind].format(key.label) + suffix)
 
     def _path(self, ending: str) -> Path:
+        if self.bids and (own := _DESC.search(self.name)):
+            # A name has one desc, after all other entities. So the input's and ours are joined.
+            label, ours, rest = re.findall(r"^(label-[^_]*_)?(?:desc-([^_]*)_)?(.*)", ending)[0]
+            return (
+                self.folder
+                / f"{self.prefix}{label}desc-{own[1]}{ours[:1].upper()}{ours[1:]}_{rest}"
+            )
         return self.folder / f"{self.name}_{ending}"

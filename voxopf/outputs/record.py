@@ -13,7 +13,8 @@ from voxopf.core.errors import recorded_warnings
 from voxopf.io.freesurfer import STRUCTURES
 from voxopf.io.schemes import TISSUES
 from voxopf.quality import control, scores
-from voxopf.segment.record import Record, SurveyRecord
+from voxopf.segment.correction import Corrected
+from voxopf.segment.record import QualityRecord, Record, SurveyRecord
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.findings import Survey
 
@@ -23,7 +24,8 @@ _TRAINED_ON = (
 _LIBRARIES = ("numpy", "scipy", "numba", "nibabel", "dask", "onnxruntime")
 
 
-def make_record(result: Segmentation) -> Record:
+def make_record(result: Segmentation, earlier: Record | None = None) -> Record:
+    """``earlier`` is the record before a correction, whose quality measures still hold."""
     survey, model, settings = result.survey, result.model, result.plan.settings
     described = asdict(settings)
     del described["training"]
@@ -38,6 +40,14 @@ def make_record(result: Segmentation) -> Record:
         "versions": {"voxopf": __version__}
         | {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
     }
+    if len(survey.contrasts) > 1:
+        record["channels"] = [volume.title for volume in survey.scan.channels]
+    if isinstance(result, Corrected):
+        record["edits"] = {
+            "painted_voxels": len(result.strokes.codes),
+            "changed_voxels": result.changed_voxels,
+            "changed_ml": result.changed_voxels * survey.scan.grid.voxel_ml,
+        }
     if settings.pve:
         sums = result.totals.fractions * survey.scan.grid.voxel_ml
         record["pve_volumes_ml"] = dict(zip(TISSUES, sums.tolist(), strict=True))
@@ -48,15 +58,19 @@ def make_record(result: Segmentation) -> Record:
         record |= _scores(result)
     record["notes"] = [_TRAINED_ON] if "dice_unseen" in record else []
     record["notes"] += ["The mask was taken from the truth."] if record["mask"] == "truth" else []
+    if edits := record.get("edits"):
+        record["notes"] += [f"Painted corrections changed {edits['changed_ml']:.2f} mL."]
     with recorded_warnings() as warnings:
-        record |= _anatomy(result)
-    record["warnings"], record["timings_s"] = result.warnings + warnings, result.timings
+        record |= _anatomy(result, earlier["qc"] if earlier else control.assess(result))
+    record["warnings"], record["timings_s"] = (
+        earlier["warnings"] if earlier else result.warnings + warnings,
+        result.timings,
+    )
     return record
 
 
-def _anatomy(result: Segmentation) -> Record:
+def _anatomy(result: Segmentation, quality: QualityRecord) -> Record:
     survey, voxel_ml = result.survey, result.maps.grid.voxel_ml
-    quality = control.assess(result)
     record = Record(priors="on" if survey.anatomy else "off", icv_ml=None)
     if not survey.anatomy:
         record["icv_missing"] = "Anatomy was not used."

@@ -14,11 +14,12 @@ from voxopf.io import freesurfer, schemes
 from voxopf.io.scratch import Scratch, publish, refuse_to_replace, stage_has_rival, write_text
 from voxopf.io.stores import write_store
 from voxopf.io.tables import format_json
+from voxopf.outputs import derivative
 from voxopf.outputs.earlier import EarlierResult, sizes
 from voxopf.outputs.identity import Identity
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.record import read_record
-from voxopf.segment.maps import CORRECTED, LABELS, MASK, STRUCTURES
+from voxopf.segment.maps import LABELS, STRUCTURES
 from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
 
@@ -34,10 +35,9 @@ def _small_files(result: Segmentation, record: Record, paths: OutputPaths) -> di
     texts = {paths.sidecar(LABELS, ".tsv"): schemes.format_scheme(result.plan.written)}
     if STRUCTURES in result.maps.stores:
         texts[paths.sidecar(STRUCTURES, ".tsv")] = schemes.format_scheme(freesurfer.STRUCTURES)
-    if paths.bids:
-        texts[paths.sidecar(MASK, ".json")] = format_json({"Type": "Brain"})
-        if settings.save_corrected:
-            texts[paths.sidecar(CORRECTED, ".json")] = format_json({"SkullStripped": False})
+    for key in result.maps.stores if paths.bids else ():
+        if key != LABELS and (fields := derivative.sidecar(key, result, paths)):
+            texts[paths.map(key, "json", result.plan.codes)] = format_json(fields)
     if settings.report:
         from voxopf.quality import report, stacks, view
 
@@ -85,7 +85,8 @@ def write(
         record = Record(name=paths.name, status="ok") | record | known_by
         record["outputs"] = [path.name for path in targets]
         record["output_bytes"] = sizes(stage / path.name for path in targets)
-        (stage / paths.record.name).write_text(format_json(record), "utf-8")
+        fields = derivative.sidecar(LABELS, result, paths) if paths.bids else {}
+        (stage / paths.record.name).write_text(format_json({**fields, **record}), "utf-8")
         # Whichever job looks second sees the other's record, staged or published.
         if (
             stage_has_rival(stage / paths.record.name)

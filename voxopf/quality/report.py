@@ -87,7 +87,7 @@ class IndexRow:
 
 
 def _histogram(values: list[float]) -> dict[str, object]:
-    counts, edges = np.histogram(values, _BARS)
+    counts, edges = np.histogram(np.round(values, 6), _BARS)
     return {"heights": (counts / counts.max()).tolist(), "low": edges[0], "high": edges[-1]}
 
 

@@ -1,12 +1,14 @@
 """Overlap between two label maps. Tissues are matched by name, never by code."""
 
 from dataclasses import asdict, dataclass
+from itertools import permutations
 
 import numpy as np
 
 from voxopf.core import boxes
+from voxopf.core.errors import warn
 from voxopf.io.labels import LabelMap, renumbering
-from voxopf.io.schemes import BACKGROUND
+from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.opf.learning import accuracy, confusion
 
 ByTissue = dict[str, float | None]
@@ -80,3 +82,15 @@ def compare_maps(found: LabelMap, truth: LabelMap, names: tuple[str, ...]) -> Sc
     for tile in boxes.tiles(boxes.whole(grid.shape), 128):
         counts += confusion(rows[truth.classes(tile)], columns[found.classes(tile)], len(counts))
     return from_counts(counts, names, grid.voxel_ml)
+
+
+def check_codes(scored: Scores, found: LabelMap, truth: LabelMap) -> None:
+    """Warn if two maps agree far better with their tissues in another order."""
+    assumed = [labels.volume.title for labels in (truth, found) if labels.assumed]
+    if assumed and len(scored.classes) <= 1 + len(TISSUES):
+        counts = np.array(scored.confusion)[1:, 1:]
+        best = max(
+            counts[range(len(counts)), order].sum() for order in permutations(range(len(counts)))
+        )
+        if best > 2 * np.trace(counts) and best > 0.6 * counts.sum():
+            warn(f"{assumed[0]}: its codes seem to be in another order; give its scheme")

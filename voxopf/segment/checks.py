@@ -4,10 +4,16 @@ import numpy as np
 
 from voxopf.core import boxes
 from voxopf.core.errors import VoxopfError, warn
-from voxopf.io.labels import LabelMap, check_order
+from voxopf.features.assembly import FeatureSet
+from voxopf.features.recipe import Recipe
+from voxopf.io.labels import LabelMap, check_order, renumbering
 from voxopf.io.schemes import TISSUES
+from voxopf.io.volume import Scan
+from voxopf.model import training
 from voxopf.model.fitted import FittedModel
-from voxopf.options import Settings
+from voxopf.options import Settings, Training
+from voxopf.segment.maps import LABELS, MapPlan
+from voxopf.segment.predictor import ChunkPredictor
 from voxopf.survey.extraction import LARGEST_BRAIN_ML
 from voxopf.survey.findings import Survey
 
@@ -17,9 +23,15 @@ _BRIGHTEST_CSF = 0.5
 
 def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None:
     """With no labels on the scan, all rests on its three tissue means."""
-    title = survey.scan.title
-    if survey.first.spreads is not None and (not model or survey.first.looks_t1 in model.looks_t1):
-        return  # Anatomy has said which tissue is which.
+    title, names = survey.scan.title, tuple(contrast.name for contrast in survey.contrasts)
+    if model and names[1:] != model.recipe.channels[1:]:
+        warn(
+            f"{title}: its channels look like {', '.join(names)}, and the model's like "
+            f"{', '.join(model.recipe.channels)}; check their order"
+        )
+    is_known = survey.first.spreads is not None or survey.first.name != "T1w"
+    if is_known and (not model or survey.first.looks_t1 in model.looks_t1):
+        return  # Anatomy or the caller has said which tissue is which.
     if fractions and not survey.first.looks_t1:
         raise VoxopfError(f"{title}: does not look T1-weighted, which --pve needs")
     if survey.first.looks_t1 not in (model.looks_t1 if model else (True,)):
@@ -35,6 +47,15 @@ def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None
         )
 
 
+def channels(scan: Scan, recipe: Recipe) -> None:
+    if len(scan.channels) != len(recipe.channels):
+        further = ", ".join(recipe.channels[1:])
+        mend = f"give a --channel for {further}" if further else "leave out --channel"
+        raise VoxopfError(
+            f"{scan.title}: the model's channels are {', '.join(recipe.channels)}; {mend}"
+        )
+
+
 def anatomy(survey: Survey, settings: Settings) -> None:
     title = survey.scan.title
     if not survey.anatomy and (flags := settings.anatomy_needed_for):
@@ -43,7 +64,7 @@ def anatomy(survey: Survey, settings: Settings) -> None:
 
 def truth(survey: Survey, labels: LabelMap) -> None:
     """Check an assumed scheme against the intensities around the middle of the brain."""
-    if not labels.assumed:
+    if not labels.assumed or (survey.anatomy and not survey.first.looks_t1):
         return
     brain = survey.brain.grid.voxels(boxes.whole(survey.brain.grid.shape))
     centre = boxes.corner(brain) + np.array(boxes.size(brain)) // 2
@@ -63,3 +84,29 @@ def volumes(survey: Survey, millilitres: dict[str, float]) -> None:
         warn(f"{title}: its tissues fill {sum(tissues):,.0f} mL, more than a brain; check the mask")
     elif len(tissues) > 1 and min(tissues) < 1e-3 * sum(tissues):
         warn(f"{title}: a tissue is all but missing; check that the mask and the model fit it")
+
+
+def not_a_copy(survey: Survey, labels: LabelMap, convention: str) -> None:
+    """In an edited copy of voxopf's own labels, the edits would be outvoted."""
+    shape, brain = survey.scan.grid.shape, survey.brain
+    patches = [boxes.clip(box, shape) for box in brain.patches(brain.coverage > 0, 16, 12)]
+    drawn = [labels.classes(box) for box in patches]
+    if (
+        not {*TISSUES} <= {*labels.names}
+        or np.mean([part.astype(bool).mean() for part in drawn]) < 0.5
+    ):
+        return
+    features = FeatureSet(survey, Recipe().with_channels_of(survey))
+    model = training.from_phantom(features, Training())
+    plan = MapPlan(model.codes, Settings(convention=convention))
+    predictor, codes = ChunkPredictor(features, model, plan), renumbering(labels.names, TISSUES)
+    same = [
+        np.array_equal(predictor.maps(box).get(LABELS, 0), codes[part])
+        for box, part in zip(patches, drawn, strict=True)
+        if len(np.unique(part[part > 0])) > 1
+    ]
+    if same and np.mean(same) >= 0.5:
+        warn(
+            f"{labels.volume.title}: looks like a copy of voxopf's own labels, in which training "
+            "outvotes your changes; give it as --edits"
+        )

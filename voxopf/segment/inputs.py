@@ -1,5 +1,6 @@
 """What a job is given: a scan with what goes with it, and the means to run on."""
 
+import glob
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,21 +10,28 @@ from voxopf.core.errors import UsageError
 from voxopf.core.parallel import Runner
 from voxopf.io import names
 from voxopf.io.images import Source
-from voxopf.io.schemes import table_beside
+from voxopf.io.sidecars import table_for
 from voxopf.options import CHUNK, MASK, MASKS, Settings, Training, check
+from voxopf.survey.findings import Hints
 
 Given = TypeVar("Given")
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """A scan and what goes with it. ``mask`` is a kind of mask, or a source."""
+    """A scan and what goes with it. ``mask`` is a kind of mask, or a source.
+
+    ``channels`` are further contrasts of the same head.
+    """
 
     image: Source
     mask: Source = MASK
     train: Source | None = None
     truth: Source | None = None
     exclude: Source | None = None
+    channels: tuple[Source, ...] = ()
+    edits: Source | None = None
+    hints: Hints = field(default_factory=Hints)
 
     @property
     def mask_kind(self) -> str:
@@ -37,16 +45,22 @@ class Inputs:
 
     def files(self) -> dict[str, list[Path]]:
         """Every file that has a say in the result, by its role."""
-        found = {}
-        for role in ("image", "mask", "train", "truth", "exclude"):
-            if isinstance(path := getattr(self, role), Path):
-                found[role] = [path]
+        roles = {
+            role: getattr(self, role)
+            for role in ("image", "mask", "train", "truth", "exclude", "edits")
+        }
+        roles |= {f"channel{number}": source for number, source in enumerate(self.channels, 1)}
+        files = {}
+        for role, path in roles.items():
+            if isinstance(path, Path):
+                files[role], start = [path], names.stem(path)
                 if names.suffix(path).startswith((".hdr", ".img")):
-                    twins = path.parent.glob("*")
-                    found[role] = sorted(p for p in twins if names.stem(p) == names.stem(path))
-                if role in ("train", "truth") and (table := table_beside(path)):
-                    found[role].append(table)
-        return found
+                    files[role] = sorted(p for p in path.parent.glob("*") if names.stem(p) == start)
+                elif names.suffix(path).endswith(".nhdr"):
+                    files[role] += sorted(path.parent.glob(f"{glob.escape(start)}.raw*"))
+                if role in ("train", "truth", "edits") and (table := table_for(path)):
+                    files[role].append(table)
+        return files
 
     def every_file(self) -> list[Path]:
         return [file for files in self.files().values() for file in files]
@@ -72,6 +86,14 @@ def paired(
     if not images or len(images) != len(labels) or len(masks) not in (1, len(images)):
         raise UsageError("give one label map for each image, and one mask for all or for each")
     return list(zip(images, labels, [*masks] * (len(images) // len(masks)), strict=True))
+
+
+def shared_out(channels: Sequence[Given], scans: int) -> list[tuple[Given, ...]]:
+    """The further channels of each training scan, from all of them, scan by scan."""
+    each, rest = divmod(len(channels), scans)
+    if rest:
+        raise UsageError("give each image the same number of channels, in the images' order")
+    return [tuple(channels[n * each : (n + 1) * each]) for n in range(scans)]
 
 
 def check_together(inputs: Inputs, has_model: bool, settings: Settings) -> None:

@@ -35,7 +35,7 @@ class ChunkPredictor:
             _ = model.calibration
         anatomy = self.survey.anatomy
         self._priors = Priors(self.survey, model) if anatomy else None
-        self._namer = StructureNamer(anatomy) if anatomy else None
+        self.namer = StructureNamer(anatomy) if anatomy else None
         if plan.fractions:
             usual = features.recipe.local == Recipe().local
             self._clean = features if usual else FeatureSet(self.survey, Recipe())
@@ -58,9 +58,9 @@ class ChunkPredictor:
             return maps
         classes, columns = self._classify(block)
         inner = boxes.shift(box, -boxes.corner(outer))
-        if self._namer:
+        if self.namer:
             tissues = _placed(columns.pop(STRUCTURES), block, outer, fractions.NO_TISSUE)
-            structures = self._namer.codes(tissues, outer)
+            structures = self.namer.codes(tissues, outer)
             maps[STRUCTURES] = structures[inner]
             if with_masks:
                 masks = nuisance.masks(structures, outer, self.survey)

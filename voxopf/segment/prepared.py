@@ -17,6 +17,7 @@ from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS
 from voxopf.options import Settings, select
 from voxopf.segment import checks
+from voxopf.segment.correction import correct
 from voxopf.segment.inputs import Inputs, Resources
 from voxopf.segment.maps import MapPlan
 from voxopf.segment.predictor import ChunkPredictor
@@ -49,7 +50,10 @@ class PreparedScan:
         self._recipe = recipe or METHODS[settings.training.method].recipe
         with recorded_warnings() as self._warnings:
             with self._stage("read"):
-                self.scan = Scan((open_volume(inputs.image, scratch=resources.scratch),))
+                sources = (inputs.image, *inputs.channels)
+                self.scan = Scan(tuple(open_volume(s, scratch=resources.scratch) for s in sources))
+                if recipe:
+                    checks.channels(self.scan, recipe)
                 self._files = [file for volume in self.scan.channels for file in volume.files]
                 self.truth = self.open_labels(inputs.truth, settings.truth_scheme, "truth")
                 self.labels = self.open_labels(inputs.train, settings.training.label_scheme)
@@ -65,6 +69,8 @@ class PreparedScan:
                     "--priors on, or train it with --priors off"
                 )
             self._recipe = METHODS[settings.training.method].plain_recipe or self._recipe
+        if not recipe:
+            self._recipe = self._recipe.with_channels_of(self.survey)
         self._keep = keep_features and math.prod(self.scan.grid.shape) <= limits.IN_MEMORY_VOXELS
 
     def open_labels(
@@ -92,6 +98,7 @@ class PreparedScan:
             checks.contrast(self.survey, model, self.settings.pve)
         with self._stage("train"):
             if labels and not model:
+                checks.not_a_copy(self.survey, labels, self.settings.convention)
                 model = training.from_labels(
                     [(self.features(), labels)], 1, how, self.resources.runner
                 )
@@ -110,8 +117,7 @@ class PreparedScan:
             with self._stage("classify"):
                 maps, totals = run_chunks(predictor, self.truth, self.resources)
             segmentation = Segmentation(
-                self.survey,
-                predictor.model,
+                predictor,
                 predictor.plan,
                 maps,
                 totals,
@@ -122,7 +128,10 @@ class PreparedScan:
                 dict(self._timings),
             )
             checks.volumes(self.survey, segmentation.volumes_ml)
-        return segmentation
+        if self.inputs.edits is None:
+            return segmentation
+        scheme = self.settings.training.label_scheme
+        return correct(segmentation, self.inputs.edits, scheme, self.resources.scratch)
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
@@ -135,7 +144,9 @@ class PreparedScan:
         settings, exclude = self.settings, self.inputs.exclude
         excluded = None if exclude is None else self._open_mask(exclude, may_be_empty=True)
         wanted = bool(settings.anatomy_needed_for)
-        return SurveyRequest(self._mask(), excluded, settings.priors, self._recipe.survey, wanted)
+        return SurveyRequest(
+            self._mask(), excluded, settings.priors, self._recipe.survey, wanted, self.inputs.hints
+        )
 
     def _open_mask(self, source: Source, may_be_empty: bool = False) -> LabelMap:
         mask = open_mask(source, scratch=self.resources.scratch, may_be_empty=may_be_empty)

@@ -47,6 +47,8 @@ CONVENTIONS = {
 _NOT_BRAIN, _NOT_BRAIN_IN_GIVEN_MASK = 0.9, 0.99
 """A voxel this likely to be CSF or outside is CSF, which keeps dura and vessels out of GM and WM.
 It takes more where the user's mask or stripping says that the voxel is brain."""
+_RULED_OUT, _STRAY_SLACK = 0.02, 0.5
+"""That takes this much less, where the forest's tissue is less likely than the first number."""
 _HARDLY_APART = 8.0
 """In squared spreads. Between tissues nearer than this, intensity is trusted less still."""
 OVERRULE = 1e30
@@ -150,7 +152,8 @@ def _head_starts(
         fluid = np.float32(1) - grey - white
         if winner == OTHER:
             continue
-        if fluid > not_brain:
+        ruled_out = not_brain < 1 and (fluid, grey, white)[winner] < _RULED_OUT
+        if fluid > not_brain - _STRAY_SLACK * ruled_out:
             out[n, CSF] = OVERRULE * (winner != CSF)
             continue
         chances = (

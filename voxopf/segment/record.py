@@ -35,6 +35,7 @@ class Record(TypedDict, total=False):
     status: str
     error: str
     input: str
+    channels: list[str]
     volumes_ml: ByClass
     pve_volumes_ml: ByClass
     mask: str
@@ -42,6 +43,7 @@ class Record(TypedDict, total=False):
     icv_ml: float | None
     icv_missing: str
     structures_ml: ByClass
+    edits: dict[str, float]
     qc: QualityRecord
     trained_on_this_scan: bool
     survey: SurveyRecord

@@ -9,7 +9,6 @@ import numpy as np
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.io.labels import LabelMap
-from voxopf.io.scratch import Scratch
 from voxopf.io.stores import Store, new_stores
 from voxopf.io.volume import Grid
 from voxopf.model.fitted import FittedModel
@@ -27,7 +26,7 @@ class Maps:
 
     stores: dict[MapKey, Store]
     grid: Grid
-    folders: tuple[Scratch | None, ...] = ()
+    folders: tuple[object, ...] = ()
 
     def read(self, key: MapKey, box: Box) -> np.ndarray:
         """The values in a canonical box."""
@@ -38,8 +37,7 @@ class Maps:
 class Segmentation:
     """``mask_kind`` is the mask as it was asked for, and ``files`` are the job's inputs."""
 
-    survey: Survey
-    model: FittedModel
+    predictor: ChunkPredictor
     plan: MapPlan
     maps: Maps
     totals: Totals
@@ -48,6 +46,14 @@ class Segmentation:
     files: tuple[Path, ...]
     warnings: list[str]
     timings: dict[str, float]
+
+    @property
+    def survey(self) -> Survey:
+        return self.predictor.survey
+
+    @property
+    def model(self) -> FittedModel:
+        return self.predictor.model
 
     @property
     def volumes_ml(self) -> dict[str, float]:
@@ -64,7 +70,7 @@ def run_chunks(
 ) -> tuple[Maps, Totals]:
     grid, plan, chunk = predictor.survey.scan.grid, predictor.plan, int(resources.chunk)
     stores, folder = new_stores(grid, plan.types, chunk, plan.settings.format, resources.scratch)
-    counter = Counter(plan, truth, _training_voxels(predictor.model, predictor.survey))
+    counter = Counter(plan, truth, training_voxels(predictor.model, predictor.survey))
     # A cluster's workers can write to a folder, but not to this process's memory.
     in_reach = stores if folder or resources.runner.client is None else {}
     chunks = boxes.tiles(boxes.whole(grid.stored_shape), chunk)
@@ -79,7 +85,7 @@ def run_chunks(
     return Maps(stores, grid, (folder,)), counter.total([tally for tally, _ in done])
 
 
-def _training_voxels(model: FittedModel, survey: Survey) -> np.ndarray | None:
+def training_voxels(model: FittedModel, survey: Survey) -> np.ndarray | None:
     flat, shape = model.training_voxels.get(survey.census.checksum), survey.scan.grid.shape
     if flat is None:
         return None

@@ -8,7 +8,7 @@ from voxopf.core import morphology
 from voxopf.io.volume import Volume
 from voxopf.survey import by_intensity
 from voxopf.survey.bias import flat_cells
-from voxopf.survey.findings import Brain, Contrast, Head, SurveyRules
+from voxopf.survey.findings import Brain, Contrast, Head, Hints, SurveyRules
 from voxopf.survey.masks import Outline, Region
 from voxopf.survey.noise import measure_noise
 from voxopf.survey.polynomial import DEGREES, Polynomial
@@ -83,12 +83,17 @@ def covers_the_tissues(brain: Brain, anatomy: Anatomy) -> bool:
 
 
 def measure_contrast(
-    volume: Volume, image: np.ndarray, brain: Brain, anatomy: Anatomy, rules: SurveyRules
+    volume: Volume,
+    image: np.ndarray,
+    brain: Brain,
+    anatomy: Anatomy,
+    rules: SurveyRules,
+    hints: Hints,
 ) -> Contrast:
     """``image`` is ``volume`` on the brain's grid, in any contrast."""
     full = (brain.coverage >= 0.9 * brain.coverage.max()) & (image > 0)
     chances = {name: anatomy.on(brain.grid, anatomy.chance(name)) * full for name in BRAIN_TISSUE}
-    bias = _fit_bias(image, chances)
+    bias = fit_bias(image, chances) if hints.has_bias else np.ones_like(image)
     image = image / bias
     ventricles = anatomy.on(brain.grid, anatomy.chance(*VENTRICLES)) * (brain.coverage > 0)
     means, spreads = _tissue_means(image, ventricles, chances["cortex"], chances["white_matter"])
@@ -100,7 +105,7 @@ def measure_contrast(
     )
 
 
-def _fit_bias(image: np.ndarray, chances: dict[str, np.ndarray]) -> np.ndarray:
+def fit_bias(image: np.ndarray, chances: dict[str, np.ndarray]) -> np.ndarray:
     """Regress log intensity on a polynomial and one level for each structure."""
     tissue = sum(chances.values(), np.zeros_like(image)) > 0.5
     cells = flat_cells(np.log(image.clip(1e-3 * image.max())), tissue)
@@ -128,7 +133,7 @@ def _purest(image: np.ndarray, chance: np.ndarray, share: float) -> np.ndarray:
     return image.ravel()[flat_cells(image, chance >= np.quantile(likely, 1 - share))].astype(float)
 
 
-def _spread(values: np.ndarray) -> float:
+def spread(values: np.ndarray) -> float:
     """A standard deviation, from the quartiles."""
     return float(np.ptp(np.quantile(values, [0.25, 0.75]))) / 1.349
 
@@ -156,7 +161,11 @@ def _tissue_means(
     values, weights = image.ravel()[near].astype(float), np.square(cortex.ravel()[near])
     means[1] = _peak(values, weights, means[1], _GM_WIDTH * means[1:].max())
     means[2] = white.clip(*np.quantile(white, [0.1, 0.9])).mean()
-    spreads = np.array([_spread(white), _spread(grey), _spread(white)])
+    spreads = np.array([spread(white), spread(grey), spread(white)])
+    return kept_apart(means), spreads
+
+
+def kept_apart(means: np.ndarray) -> np.ndarray:
     order, gaps = np.argsort(means), np.arange(3) * _LEAST_GAP * means.max()
     means[order] = np.maximum.accumulate(means[order] - gaps) + gaps
-    return means, spreads
+    return means

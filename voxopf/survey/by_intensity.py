@@ -8,7 +8,7 @@ from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.io.volume import Volume
 from voxopf.survey import extraction, tissues
 from voxopf.survey.bias import fit_any_bias, fit_bias
-from voxopf.survey.findings import Brain, Contrast, Head, SurveyRules
+from voxopf.survey.findings import Brain, Contrast, Head, Hints, SurveyRules
 from voxopf.survey.masks import NonZero, Outline, Region
 from voxopf.survey.noise import measure_noise
 
@@ -68,15 +68,24 @@ def _extracted(head: np.ndarray, core: np.ndarray, grid: CoarseGrid, title: str)
 
 
 def measure_contrast(
-    volume: Volume, image: np.ndarray, brain: Brain, rules: SurveyRules
+    volume: Volume, image: np.ndarray, brain: Brain, rules: SurveyRules, hints: Hints
 ) -> Contrast:
-    """``image`` is ``volume`` on the brain's grid. The darkest tissue is taken to be CSF."""
+    """``image`` is ``volume`` on the brain's grid. Unless hinted, the darkest tissue is CSF."""
     full = (brain.coverage >= 0.9 * brain.coverage[image > 0].max()) & (image > 0)
-    bias = (fit_any_bias if rules.version > 1 else fit_bias)(image, full)
+    fit = fit_any_bias if rules.version > 1 else fit_bias
+    bias = fit(image, full) if hints.has_bias else np.ones_like(image)
     image = image / bias
     depth = morphology.depth(brain.coverage > 0.5, brain.grid.spacing, _DEEPEST_MM)
     deep = full & (depth >= rules.below_skull_mm)
-    means = tissues.tissue_means(image, full, deep if deep.sum() > 0.2 * full.sum() else full)
+    pure = deep if deep.sum() > 0.2 * full.sum() else full
+    # Negated, a T2 has the order of a T1.
+    means = (
+        -tissues.tissue_means(-image, full, pure)
+        if hints.bright_csf
+        else tissues.tissue_means(image, full, pure)
+    )
     noise = measure_noise(volume, brain, bias, full & (image >= image[full].mean() * 0.999), rules)
-    looks_t1 = tissues.brightest_is_deepest(image[full], depth[full], means)
-    return Contrast(volume, brain.grid, bias, image, means, noise / means[2], looks_t1)
+    looks_t1 = not hints.bright_csf and tissues.brightest_is_deepest(
+        image[full], depth[full], means
+    )
+    return Contrast(volume, brain.grid, bias, image, means, noise / means.max(), looks_t1)

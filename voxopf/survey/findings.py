@@ -12,6 +12,8 @@ from voxopf.io.volume import Scan, Volume
 from voxopf.survey.census import Census
 from voxopf.survey.masks import Region
 
+_BY_ORDER = {(0, 1, 2): "T1w", (2, 1, 0): "T2w", (0, 2, 1): "FLAIR"}
+
 
 @dataclass(frozen=True)
 class SurveyRules:
@@ -35,6 +37,14 @@ class SurveyRules:
     below_skull_mm: float = 10.0
     noise_patches: int = 24
     noise_patch_edge: int = 16
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a caller knows of a scan. ``bright_csf``, as in a T2 or PD, matters without anatomy."""
+
+    has_bias: bool = True
+    bright_csf: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +110,11 @@ class Contrast:
     def relative_means(self) -> np.ndarray:
         return self.means / self.brightest
 
+    @property
+    def name(self) -> str:
+        """By the order of its tissues' intensities."""
+        return _BY_ORDER.get(tuple(np.argsort(self.means).tolist()), "PDw")
+
     def relative(self, box: Box, values: np.ndarray) -> np.ndarray:
         """The ``values`` of a box without their bias, as shares of the brightest tissue."""
         relative = self.grid.interpolate(self.bias, box)
@@ -127,3 +142,13 @@ class Survey:
     @property
     def first(self) -> Contrast:
         return self.contrasts[0]
+
+    def read_further(self, channel: int, box: Box, first: np.ndarray) -> np.ndarray:
+        """A further channel in a box. Where it has no value, the ``first`` channel's stand in."""
+        contrast = self.contrasts[channel]
+        values = contrast.volume.read(box)
+        if (missing := values == 0).any():
+            order, relative = np.argsort(self.first.means), self.first.relative(box, first)[missing]
+            expected = np.interp(relative, self.first.relative_means[order], contrast.means[order])
+            values[missing] = expected * contrast.grid.interpolate(contrast.bias, box)[missing]
+        return values

@@ -13,7 +13,7 @@ from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Scan, Volume
 from voxopf.survey import by_anatomy, by_intensity
 from voxopf.survey.census import Census, take_census
-from voxopf.survey.findings import Brain, Head, Survey, SurveyRules
+from voxopf.survey.findings import Brain, Head, Hints, Survey, SurveyRules
 from voxopf.survey.masks import Everything, Labelled, NonZero, Outline, Region, Without
 from voxopf.survey.reduction import reduce, reduce_clipped
 from voxopf.survey.zero import find_zero
@@ -31,10 +31,30 @@ class SurveyRequest:
     exclude: LabelMap | None
     priors: str
     rules: SurveyRules
-    wanted: bool = False
+    wanted: bool
+    hints: Hints
 
 
 def survey_scan(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
+    survey = _survey_first(scan, request, runner)
+    if len(scan.channels) == 1:
+        return survey
+    from voxopf.survey.channels import measure_channel
+
+    alone = replace(request, mask="auto", exclude=None, priors="auto" if survey.anatomy else "off")
+    alone = replace(alone, hints=Hints(request.hints.has_bias))
+    if not survey.anatomy:  # Extraction by intensity only knows a T1.
+        alone = replace(alone, mask="nonzero")
+    further = (
+        measure_channel(
+            survey, _survey_first(Scan((volume,)), alone, runner), request.hints, runner
+        )
+        for volume in scan.channels[1:]
+    )
+    return replace(survey, contrasts=(survey.first, *further))
+
+
+def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     rules, mask = request.rules, request.mask
     volume, census = _zeroed(scan.channels[0], rules, runner)
     head, anatomy = Head(census.grid, *reduce_clipped(volume, NonZero(), census.grid, runner)), None
@@ -45,9 +65,9 @@ def survey_scan(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     stripped = bool(anatomy and by_anatomy.is_stripped(head, anatomy))
     brain, image = _find_brain(volume, head, guide, stripped, request, runner)
     if guide and by_anatomy.covers_the_tissues(brain, guide):
-        contrast = by_anatomy.measure_contrast(volume, image, brain, guide, rules)
+        contrast = by_anatomy.measure_contrast(volume, image, brain, guide, rules, request.hints)
     else:
-        contrast = by_intensity.measure_contrast(volume, image, brain, rules)
+        contrast = by_intensity.measure_contrast(volume, image, brain, rules, request.hints)
     region = brain.region
     if isinstance(mask, Labelled) or mask == "none":
         region = mask if isinstance(mask, Labelled) else Everything()
@@ -76,8 +96,7 @@ def _zeroed(volume: Volume, rules: SurveyRules, runner: Runner) -> tuple[Volume,
 
 
 def _anatomy(head: Head, priors: str, title: str, runner: Runner) -> Anatomy | None:
-    runner.report("Finding the anatomy")
-    anatomy = find_anatomy(head.averaged, head.grid, runner.threads, insist=priors == "on")
+    anatomy = find_anatomy(head.averaged, head.grid, runner, insist=priors == "on")
     if not anatomy and priors == "on":
         raise VoxopfError(f"{title}: no brain was found in it; check it, or give --priors off")
     return anatomy

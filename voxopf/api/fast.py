@@ -1,0 +1,74 @@
+"""Standing in for FSL's ``fast``. This is not public in Python: see ``voxopf fast``."""
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from voxopf.core.errors import VoxopfError
+from voxopf.io import names
+from voxopf.io.images import open_volume
+from voxopf.io.scratch import whole_file
+from voxopf.options import Settings
+from voxopf.outputs import fast
+from voxopf.quality import control
+from voxopf.segment.inputs import Inputs, Resources
+from voxopf.segment.prepared import PreparedScan
+from voxopf.survey.findings import Hints
+
+_SIGNATURE = b"# Written by 'voxopf fast --install'."
+_EXTENSIONS = (".nii.gz", ".nii", ".hdr", ".hdr.gz")
+
+
+def find_image(name: Path) -> Path:
+    """FSL's programs take a name without its extension."""
+    if name.is_file() or names.suffix(name):
+        return name
+    found = [path for end in _EXTENSIONS if (path := name.with_name(name.name + end)).is_file()]
+    if len(found) > 1:
+        raise VoxopfError(f"{name}: could be {found[0].name} or {found[1].name}; name the one")
+    return found[0] if found else name
+
+
+def _above_zero(values: np.ndarray) -> np.ndarray:
+    return (values > 0).view(np.uint8)
+
+
+def run(
+    images: Sequence[Path], settings: Settings, hints: Hints, files: fast.FastFiles, at: Resources
+) -> list[Path]:
+    """Of several channels, a T1 leads, wherever it stands on the command line."""
+    volumes = [open_volume(image, scratch=at.scratch) for image in images]
+    if len({volume.grid.shape for volume in volumes}) > 1:
+        raise VoxopfError(
+            f"{images[-1]}: the channels differ in shape; use 'voxopf segment --channel'"
+        )
+    mask, order = replace(volumes[0], adjust=_above_zero), list(range(len(images)))
+
+    def is_t1(number: int) -> bool:
+        alone = Inputs(volumes[number], mask, hints=Hints(hints.has_bias))
+        return PreparedScan(alone, Settings(), at).survey.first.looks_t1
+
+    if len(images) > 1 and (t1 := next(filter(is_t1, order), None)) is not None:
+        order, hints = [t1, *(n for n in order if n != t1)], Hints(hints.has_bias)
+    first, *further = (volumes[number] for number in order)
+    inputs = Inputs(first, mask, channels=tuple(further), hints=hints)
+    result = PreparedScan(inputs, settings, at).segment()
+    control.assess(result)
+    return fast.write(result, files, order)
+
+
+def install(folder: Path) -> Path:
+    """Write an executable named ``fast`` that runs this very installation."""
+    target = folder / "fast"
+    if os.path.lexists(target) and not (target.is_file() and _SIGNATURE in target.read_bytes()):
+        raise VoxopfError(f"{target}: exists, and is not voxopf's; choose another folder")
+    command = os.fsencode(f'exec {shlex.quote(sys.executable)} -P -m voxopf fast "$@"')
+    with whole_file(target) as staged:
+        staged.write_bytes(b"\n".join([b"#!/bin/sh", _SIGNATURE, command, b""]))
+        staged.chmod(0o755)
+    return target

@@ -1,0 +1,45 @@
+"""What ``segment`` and ``bids`` share: the job, and telling how its batch went."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from voxopf.cli import console
+from voxopf.options import Settings
+from voxopf.segment.record import Record
+
+if TYPE_CHECKING:
+    from voxopf.cohort.batch import Batch
+    from voxopf.outputs.identity import Job
+
+
+def job(settings: Settings, model: Path | None) -> "Job":
+    from voxopf.model import files
+    from voxopf.outputs.identity import Job
+
+    return Job(settings, files.load(model) if model else None)
+
+
+def tell(record: Record) -> None:
+    if "error" in record:
+        console.say(f"error: {record['error']}")
+    elif record["status"] == "skipped":
+        console.say(f"{record['name']}: skipped, as its result is already there")
+
+
+def conclude(batch: "Batch", records: list[Record]) -> None:
+    from voxopf.outputs.layout import SUMMARY
+
+    statuses = [record["status"] for record in records]
+    if statuses == ["ok"] or statuses == ["skipped"]:
+        console.by_tissue(records[0])
+        console.say(f"Labels: {batch.entries[0].paths.folder / records[0]['outputs'][0]}")
+    elif len(records) > 1:
+        console.by_scan(records)
+        for note in dict.fromkeys(note for record in records for note in record.get("notes", ())):
+            print(note)
+        counts = ", ".join(f"{statuses.count(s)} {s}" for s in sorted(set(statuses)))
+        console.say(f"{len(records)} scans: {counts}. Summary: {batch.folder / SUMMARY}")
+    if any("error" in record for record in records):
+        raise typer.Exit(1)

@@ -1,0 +1,80 @@
+"""NRRD, and 3D Slicer's segmentations in it. They are read whole."""
+
+import re
+from pathlib import Path
+
+import nibabel as nib
+import nrrd
+import numpy as np
+
+from voxopf.core.errors import VoxopfError, warn
+from voxopf.io.checks import check_fits_in_memory, checked_shape
+from voxopf.io.units import millimetres_per
+from voxopf.io.volume import Volume, plain_grid
+
+_TO_RAS = {
+    **dict.fromkeys(("right-anterior-superior", "ras"), (1, 1, 1)),
+    **dict.fromkeys(("left-anterior-superior", "las"), (-1, 1, 1)),
+    **dict.fromkeys(("left-posterior-superior", "lps"), (-1, -1, 1)),
+}
+
+
+def read_nrrd(path: Path) -> Volume:
+    title = str(path)
+    with path.open("rb") as file:
+        # As text, or the library would drop the accents of a segment's name.
+        header = nrrd.read_header(line.decode() for line in file)
+        check_fits_in_memory(tuple(map(int, header["sizes"])), title)
+        data = nrrd.read_data(header, file, title)
+    affine, spatial = _geometry(header, title)
+    data = np.moveaxis(data, spatial, range(len(spatial)))
+    class_names = None
+    if "Segment0_Name" in header:
+        data, class_names = _segments(header, data.reshape(*data.shape[:3], -1), title)
+    shape = checked_shape(data.shape, data.dtype, affine, title)
+    detached = header.get("data file", header.get("datafile"))
+    files = (path, path.parent / detached) if detached else (path,)
+    return Volume(
+        data.reshape(shape), plain_grid(shape, affine), title, files, class_names=class_names
+    )
+
+
+def _geometry(header: dict, title: str) -> tuple[np.ndarray, list[int]]:
+    """The affine to RAS mm, and which of the array's axes are those of space."""
+    signs = _TO_RAS.get(header.get("space", "").lower())
+    if signs is None or "space directions" not in header:
+        warn(f"{title}: records no orientation, so left and right are a guess: LPS, as in ITK")
+    plain = np.diag(header.get("spacings", np.ones(header["dimension"])))[:, -3:]
+    directions = np.array(header.get("space directions", plain), float)
+    spatial = [
+        axis for axis, step in enumerate(directions) if np.isfinite(step).all() and step.any()
+    ]
+    if directions[spatial].shape != (3, 3):
+        raise VoxopfError(f"{title}: does not have three axes in space; give a single 3D volume")
+    scale = millimetres_per(header.get("space units", [""])[0].strip('"'), title)
+    affine = nib.affines.from_matvec(directions[spatial].T, header.get("space origin", np.zeros(3)))
+    return np.diag([*np.multiply(signs or _TO_RAS["lps"], scale), 1]) @ affine, spatial
+
+
+def _segments(header: dict, layers: np.ndarray, title: str) -> tuple[np.ndarray, dict[int, str]]:
+    """One label map from Slicer's layers (x, y, z, layers), and its names.
+
+    A segment keeps its value as its code, unless one in another layer has taken that.
+    """
+    numbers = [match[1] for key in header if (match := re.fullmatch(r"Segment(\d+)_Name", key))]
+    codes, class_names = np.zeros(layers.shape[:3], np.uint16), dict[int, str]()
+    for number in numbers:
+        value, name = (
+            int(header.get(f"Segment{number}_LabelValue", 1)),
+            header[f"Segment{number}_Name"],
+        )
+        layer = int(header.get(f"Segment{number}_Layer") or (number if layers.shape[3] > 1 else 0))
+        voxels = layers[..., layer] == value
+        if taken := codes[voxels].max(initial=0):
+            raise VoxopfError(
+                f"{title}: the segments '{class_names[taken]}' and '{name}' overlap; "
+                "give each voxel one"
+            )
+        code = max(class_names) + 1 if value in class_names else value
+        codes[voxels], class_names[code] = code, name
+    return codes, class_names

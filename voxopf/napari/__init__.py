@@ -1,0 +1,1 @@
+"""The napari plugin: clicks in, one library call, layers out."""

@@ -1,0 +1,79 @@
+"""What the widget does, without Qt. Arrays come and go as the layers hold them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from voxopf.api.result import Result
+from voxopf.core.errors import VoxopfError
+from voxopf.core.parallel import Runner
+from voxopf.io import schemes
+from voxopf.io.nifti import write_nifti
+from voxopf.io.scratch import whole_file, write_text
+from voxopf.napari.layers import ShownScan
+from voxopf.options import Settings
+from voxopf.segment.inputs import Inputs, Resources
+from voxopf.segment.prepared import PreparedScan
+from voxopf.segment.strokes import NOT_BRAIN
+
+BRUSHES = {**schemes.FAST, "not brain": NOT_BRAIN}
+
+
+class Session:
+    """One scan, surveyed once. ``result`` is the latest, with its corrections."""
+
+    def __init__(self, scan: ShownScan, convention: str, runner: Runner) -> None:
+        self.scan, self._strokes = scan, np.zeros(scan.volume.grid.stored_shape, np.uint8)
+        self._brushes = BRUSHES
+        inputs, settings = Inputs(scan.volume), Settings(convention=convention)
+        self._prepared = PreparedScan(inputs, settings, Resources(runner), keep_features=True)
+        self.result = self._uncorrected = Result(self._prepared.segment())
+
+    def _take(self, strokes: np.ndarray, brushes: dict[str, int]) -> str:
+        """Keep the strokes, and return their scheme."""
+        self._strokes, self._brushes = self.scan.from_layer(strokes), dict(brushes)
+        return ",".join(f"{code}={name}" for name, code in brushes.items())
+
+    def correct(self, strokes: np.ndarray, brushes: dict[str, int]) -> "Session":
+        scheme, self.result = self._take(strokes, brushes), self._uncorrected
+        if strokes.any():
+            self.result = self._uncorrected.refine(self._strokes, label_scheme=scheme)
+        return self
+
+    def train(self, strokes: np.ndarray, brushes: dict[str, int]) -> "Session":
+        """Label the whole scan anew, with a model of the strokes. They still correct it."""
+        scheme = self._take(strokes, brushes)
+        unnamed = {code: schemes.BACKGROUND for code in range(256) if code not in brushes.values()}
+        scheme += "".join(f",{code}={name}" for code, name in unnamed.items())
+        labels = self._prepared.open_labels(
+            (self._strokes, self.scan.volume.grid.stored_affine), scheme
+        )
+        self._uncorrected = Result(self._prepared.segment(labels=labels))
+        return self.correct(strokes, brushes)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.scan.to_layer(np.asarray(self.result.labels.dataobj))
+
+    def save(self, folder: Path, overwrite: bool) -> Path:
+        """The files of ``voxopf segment``, and the strokes that ``--edits`` takes."""
+        path = self.result.save(folder, overwrite=overwrite)
+        if self._strokes.any():
+            start = path.name.removesuffix("dseg.nii.gz")
+            with whole_file(folder / f"{start}desc-edits_dseg.nii.gz") as staged:
+                write_nifti(staged, self._strokes, self.scan.volume.grid)
+            write_text(folder / f"{start}desc-edits_dseg.tsv", schemes.format_scheme(self._brushes))
+        return path
+
+
+def describe(result: Result) -> str:
+    lines = [f"{name}: {volume:,.1f} mL" for name, volume in result.volumes_ml.items()]
+    lines += [f"Intracranial: {result.icv_ml:,.0f} mL"] if result.icv_ml else []
+    return "\n".join(
+        [*lines, *result.info["notes"], *(result.qc["sentences"] or ["No quality flag."])]
+    )
+
+
+def check_class_name(name: str) -> None:
+    if not name or "," in name:
+        raise VoxopfError("a class needs a name, without a comma")

@@ -1,0 +1,91 @@
+"""The metadata of a BIDS derivative: the files at its root, and each map's sidecar."""
+
+import json
+from pathlib import Path
+
+from voxopf import __version__
+from voxopf.core.errors import VoxopfError
+from voxopf.io import schemes
+from voxopf.io.scratch import write_text
+from voxopf.io.tables import format_json
+from voxopf.model.fitted import FittedModel
+from voxopf.options import output_codes
+from voxopf.outputs.layout import NOT_BIDS, OutputPaths
+from voxopf.segment import maps
+from voxopf.segment.segmentation import Segmentation
+
+_SOURCE = "source"
+"""The name by which sidecars link to the input data set."""
+_FIELDS: dict[str, dict[str, object]] = {
+    maps.LABELS.kind: {"Description": "Tissue labels", "Manual": False},
+    maps.STRUCTURES.kind: {"Description": "Structures, in FreeSurfer's codes", "Manual": False},
+    maps.PROBABILITY: {"Description": "The probability of a class", "Manual": False},
+    maps.FRACTION: {"Description": "The partial-volume fraction of a tissue", "Manual": False},
+    maps.MASK.kind: {"Description": "The brain and the CSF around it", "Type": "Brain"},
+    maps.DEEP_WM.kind: {"Description": "Pure white matter, for nuisance signals", "Type": "ROI"},
+    maps.VENTRICLES.kind: {
+        "Description": "Pure ventricular CSF, for nuisance signals",
+        "Type": "ROI",
+    },
+    maps.BBR_WM.kind: {
+        "Description": "White matter, for boundary-based registration",
+        "Type": "ROI",
+    },
+    maps.CORRECTED.kind: {"Description": "The scan, divided by its bias field"},
+}
+
+
+def sidecar(key: maps.MapKey, result: Segmentation, paths: OutputPaths) -> dict[str, object]:
+    """Empty for a map that BIDS has no name for."""
+    if key.kind not in _FIELDS:
+        return {}
+    parts = paths.folder.parts
+    subject = max(n for n, part in enumerate(parts) if part.startswith("sub-"))
+    scans = [volume.files[0].name for volume in result.survey.scan.channels]
+    uris = [f"bids:{_SOURCE}:{'/'.join((*parts[subject:], name))}" for name in scans]
+    fields = _FIELDS[key.kind] | {"Sources": uris, "SpatialReference": uris[0]}
+    if key == maps.CORRECTED:
+        fields["SkullStripped"] = result.survey.stripped
+    if "_res-" in paths.name:
+        fields["Resolution"] = "That of the source"
+    return fields
+
+
+def _is_ours(description: Path) -> bool:
+    try:
+        makers = json.loads(description.read_text("utf-8-sig"))["GeneratedBy"]
+        return any(maker["Name"] == "voxopf" for maker in makers)
+    except (ValueError, LookupError, TypeError):
+        return False
+
+
+def describe(out: Path, source: Path, model: FittedModel | None) -> None:
+    """Write the files at the derivative's root. Every job writes the same, so they may race."""
+    path = out / "dataset_description.json"
+    if path.exists() and not _is_ours(path):
+        raise VoxopfError(f"{out}: holds another data set; give a folder of voxopf's own")
+    description = {
+        "Name": "voxopf tissue segmentation",
+        "BIDSVersion": "1.10.0",
+        "DatasetType": "derivative",
+        "GeneratedBy": [
+            {"Name": "voxopf", "Version": __version__, "Description": "Brain tissue segmentation"}
+        ],
+        "SourceDatasets": [{"URL": source.resolve().as_uri()}],
+        "DatasetLinks": {_SOURCE: source.resolve().as_uri()},
+    }
+    codes = output_codes(model.codes, bids_order=True) if model else schemes.BIDS
+    texts = {
+        path.name: format_json(description),
+        "dseg.tsv": schemes.format_scheme({name: code for name, code in codes.items() if code}),
+        "dseg.json": format_json(_FIELDS[maps.LABELS.kind]),
+        "README": "Tissue labels, volumes and quality that voxopf made from the scans of\n"
+        "the data set that dataset_description.json names. summary.tsv has a row for each.\n",
+    }
+    for name, text in texts.items():
+        if not (out / name).exists():  # The user may have added authors or a licence.
+            write_text(out / name, text)
+    ignore = out / ".bidsignore"
+    listed = ignore.read_text("utf-8").splitlines() if ignore.exists() else []
+    if missing := [pattern for pattern in NOT_BIDS if pattern not in listed]:
+        write_text(ignore, "\n".join([*listed, *missing, ""]))

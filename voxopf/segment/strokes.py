@@ -1,0 +1,80 @@
+"""Reading painted corrections."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from voxopf.core import boxes, limits
+from voxopf.core.errors import VoxopfError, log
+from voxopf.io import schemes
+from voxopf.io.images import Source, open_volume
+from voxopf.io.labels import LabelMap, codes_in, scheme_of
+from voxopf.io.schemes import BACKGROUND
+from voxopf.segment.maps import LABELS
+from voxopf.segment.segmentation import Segmentation
+
+NOT_BRAIN = 255
+"""The code that erases, unless a scheme says otherwise."""
+_COPY = 0.5
+"""A map that repeats this share of a result's labels is an edited copy of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Strokes:
+    """Painted ``voxels`` (n, 3), each with the code of its class; 0 is "not brain".
+
+    ``classes`` are the result's, and then the new ones.
+    """
+
+    voxels: np.ndarray
+    codes: np.ndarray
+    classes: dict[str, int]
+    files: tuple[Path, ...] = ()
+
+    def over(self, earlier: "Strokes") -> "Strokes":
+        voxels, codes = np.vstack([self.voxels, earlier.voxels]), np.r_[self.codes, earlier.codes]
+        voxels, first = np.unique(voxels, axis=0, return_index=True)
+        return Strokes(voxels, codes[first], self.classes, (*earlier.files, *self.files))
+
+
+def read_strokes(source: Source, scheme: str | None, result: Segmentation) -> Strokes:
+    """A code that no scheme names means what it does in the result, or else a new class."""
+    volume, classes = open_volume(source, title="edits"), dict(result.plan.codes)
+    meaning = {NOT_BRAIN: BACKGROUND} | {code: name for name, code in classes.items()}
+    if (declared := scheme_of(volume, scheme)) is not schemes.KNOWN["fast"] or scheme:
+        meaning |= declared.meaning
+    painted = [code for code in codes_in(volume) if code]
+    if len(painted) > limits.CLASSES or any(not 0 < code <= limits.CODE for code in painted):
+        raise VoxopfError(f"{volume.title}: does not look like a label map; paint codes from 1 up")
+    # Numbers from 1 for the painted codes, and the output code of each.
+    lookup, codes = np.zeros(limits.CODE + 1, np.uint16), np.zeros(len(painted) + 1, np.uint16)
+    for number, code in enumerate(painted, 1):
+        name = meaning.get(code, f"class {code}")
+        if name != BACKGROUND and name not in classes:
+            classes[name] = max(classes.values()) + 1 if code in classes.values() else code
+        lookup[code], codes[number] = number, classes.get(name, 0)
+    edits = LabelMap(volume, declared, (), lookup).on(result.maps.grid)
+    voxels, numbers = _painted(edits, codes, result)
+    return Strokes(voxels, codes[numbers], classes, volume.files)
+
+
+def _painted(
+    edits: LabelMap, codes: np.ndarray, result: Segmentation
+) -> tuple[np.ndarray, np.ndarray]:
+    """The painted voxels and their numbers. In a copy of the labels, those that differ."""
+    tiles, repeated = boxes.tiles(boxes.whole(result.maps.grid.shape), 120), 0
+    used = [tile for tile in tiles if edits.mapping is not None or edits.volume.raw(tile).any()]
+    for tile in used:
+        numbers = edits.classes(tile)
+        at = np.nonzero(numbers)
+        repeated += int(np.sum(codes[numbers[at]] == result.maps.read(LABELS, tile)[at]))
+    if is_copy := repeated > _COPY * result.totals.everywhere[:, 1:].sum():
+        log.info("%s: is a copy of the labels, so only its changes count", edits.volume.title)
+    voxels, found = [np.zeros((0, 3), int)], [np.zeros(0, np.uint16)]
+    for tile in tiles if is_copy else used:
+        numbers = edits.classes(tile)
+        chosen = codes[numbers] != result.maps.read(LABELS, tile) if is_copy else numbers > 0
+        voxels.append(np.argwhere(chosen) + boxes.corner(tile))
+        found.append(numbers[chosen])
+    return np.concatenate(voxels), np.concatenate(found)

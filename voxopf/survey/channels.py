@@ -1,0 +1,70 @@
+"""The survey of a further contrast, on the first one's grid."""
+
+import numpy as np
+
+from voxopf.anatomy.classes import CORTICES, VENTRICLES, WHITE
+from voxopf.core.errors import VoxopfError, log, warn
+from voxopf.core.parallel import Runner
+from voxopf.io.resampling import resampled
+from voxopf.survey import alignment, by_anatomy
+from voxopf.survey.findings import Contrast, Hints, Survey
+from voxopf.survey.masks import NonZero
+from voxopf.survey.reduction import reduce
+
+_WELL_ALIGNED = 0.55
+"""The least correlation ratio. Two contrasts of one head give .7 or more, and two heads .4."""
+_PURE = 0.2
+"""A cell is of one tissue if it lies within this share of the way to the nearest other."""
+_NOISE_KEPT = 0.85
+"""On average, by cubic resampling."""
+_FEWEST_CELLS = 30
+
+
+def measure_channel(first: Survey, own: Survey, hints: Hints, runner: Runner) -> Contrast:
+    """``own`` is the survey of the channel alone, on its own grid."""
+    runner.report("Aligning")
+    title, (move, agreement) = own.scan.title, alignment.align(first, own)
+    if agreement < _WELL_ALIGNED:
+        warn(
+            f"{title}: aligns poorly with {first.scan.title} (correlation ratio {agreement:.2f}); "
+            "check that it shows the same head"
+        )
+    centre = first.scan.grid.affine @ [*np.divide(first.scan.grid.shape, 2), 1]
+    log.info(
+        "%s: aligned, %.1f mm from where its header puts it",
+        title,
+        np.linalg.norm(move @ centre - centre),
+    )
+    volume, grid = resampled(own.first.volume, move, first.first.volume), first.brain.grid
+    image, coverage = reduce(volume, NonZero(), grid, runner)
+    tissues = [cells & (coverage > 0.9) & (image > 0) for cells in _pure_cells(first)]
+    if min(map(np.count_nonzero, tissues)) < _FEWEST_CELLS:
+        raise VoxopfError(
+            f"{title}: shows too little of the brain in {first.scan.title}; leave it out"
+        )
+    bias = by_anatomy.fit_bias(
+        image, {str(n): cells.astype(np.float32) for n, cells in enumerate(tissues)}
+    )
+    bias = bias if hints.has_bias else np.ones_like(image)
+    image /= bias
+    means = by_anatomy.kept_apart(np.array([np.median(image[cells]) for cells in tissues], float))
+    spreads = np.array([by_anatomy.spread(image[cells]) for cells in tissues]) / means.max()
+    noise = _NOISE_KEPT * own.first.noise * own.first.brightest / means.max()
+    noise *= float(np.median(own.first.bias[own.brain.coverage > 0.5]))
+    return Contrast(
+        volume, grid, bias, image, means, noise, bool(np.all(np.diff(means) > 0)), spreads
+    )
+
+
+def _pure_cells(survey: Survey) -> list[np.ndarray]:
+    """Those of CSF, GM and WM, by the first channel's intensity and by anatomy if there is any."""
+    contrast, brain, anatomy = survey.first, survey.brain, survey.anatomy
+    gaps = np.abs(contrast.means - contrast.means[:, None]) + np.diag([np.inf] * 3)
+    cells = [
+        (np.abs(contrast.corrected - mean) < _PURE * gap) & (brain.coverage > 0.9)
+        for mean, gap in zip(contrast.means, gaps.min(axis=1), strict=True)
+    ]
+    if anatomy:
+        for pure, names in zip(cells, (VENTRICLES, CORTICES, WHITE), strict=True):
+            pure &= anatomy.on(brain.grid, anatomy.chance(*names)) > 0.5
+    return cells
