@@ -1,4 +1,6 @@
-"""The tables of docs/accuracy.md: ``python scripts/accuracy.py [SECTION ...]``.
+"""The tables of BrainWeb and IBSR in docs/accuracy.md.
+
+Usage: ``python scripts/accuracy.py [SECTION ...]``.
 
 Dice is printed as CSF / GM / WM. The peers' label maps are kept in the work folder.
 """
@@ -10,16 +12,17 @@ from unittest import mock
 import common
 import nibabel as nib
 import numpy as np
-from common import DATA, HEAD, TRUTH, brain, dice, heading, overlap, row, voxels
+from common import DATA, HEAD, TRUTH, brain, dice, heading, overlap, row, thresholds, voxels
 from scipy import ndimage
 
 import voxopf
-from voxopf.core import boxes
 from voxopf.core.parallel import Runner, cores
-from voxopf.features.recipe import Recipe, local_features
+from voxopf.features.intensity import CleanIntensity
+from voxopf.features.recipe import Recipe
+from voxopf.model.methods import METHODS
 from voxopf.opf.calibration import calibration_error
-from voxopf.options import METHODS
-from voxopf.phantom.imaging import Phantom, Scanner
+from voxopf.options import Scanner
+from voxopf.phantom.imaging import Phantom
 
 TRAINED, TESTED = ("01", "03", "04", "05", "07", "08", "16"), ("06", "09", "18")
 TISSUES = ("CSF", "GM", "WM")
@@ -45,23 +48,15 @@ def peer(tool, image):
     return voxels(kept)
 
 
-def thresholds(result):
-    """Midpoints between the tissue means, after voxopf's own correction and denoising."""
-    survey, recipe = result._segmenter.survey, Recipe()
-    grid, levels = survey.volume.grid, np.array(recipe.levels)
-    block, codes = local_features(survey, recipe, boxes.whole(grid.shape)), np.zeros(grid.shape)
-    midpoints = (levels[1:] + levels[:-1]) / 2
-    codes[block.box][block.inside] = 1 + np.digitize(block.vectors[:, 0], midpoints)
-    return grid.to_stored(codes)
-
-
 def unlabelled():
     def scores(image, truth):
         result = voxopf.segment_volume(image)
-        found = voxels(result.labels), thresholds(result), peer("atropos", image)
-        return np.array([dice(codes, truth) for codes in (*found, peer("dipy", image))])
+        found = voxels(result.labels), thresholds(result), ours(image, priors="off")
+        return np.array(
+            [dice(codes, truth) for codes in (*found, peer("atropos", image), peer("dipy", image))]
+        )
 
-    heading("No labels", "voxopf", "Thresholds", "N4 + Atropos", "N4 + DIPY HMRF")
+    heading("No labels", "voxopf", "Thresholds", "`--priors off`", "N4 + Atropos", "N4 + DIPY HMRF")
     for noise in (3, 7):
         row(f"BrainWeb, {noise} % noise", *scores(brain(noise), true_codes()))
     pairs = map(ibsr, TRAINED + TESTED)
@@ -85,7 +80,7 @@ def on_slabs(noise, **options):
 def steps():
     standard = METHODS["standard"]
     swapping = replace(standard, rule="swap", z1=10_000, z2=100_000)
-    undenoised = replace(swapping, recipe=Recipe(tolerance=0.0, weight=1.0))
+    undenoised = replace(swapping, recipe=Recipe((CleanIntensity(tolerance=0.0, weight=1.0),)))
     heading("Trained on slabs, scored on the others", "3 % noise", "7 % noise")
     for title, method, options in [
         ("The paper's features, no learning", standard, {"method": "paper", "iterations": 0}),
@@ -214,6 +209,21 @@ def simulated():
         row(subject, noise, bias, signals, *(dice(found, truth) for found in labels), rms, excess)
 
 
+def channels():
+    """The T2 is the noise-free T1 with other tissue means, so it shares its partial volumes."""
+    clean, rng = voxopf.segment_volume(brain(0), save_corrected=True), np.random.default_rng(0)
+    t2 = np.interp(voxels(clean.corrected), clean.info["survey"]["tissue_means"], (1, 0.5, 0.35))
+    moved = nib.affines.from_matvec(np.eye(3), (2, 2, 1)) @ clean.labels.affine
+    heading("BrainWeb, 7 % noise", "Dice")
+    row("The T1 alone", dice(ours(brain(7)), true_codes()))
+    for thickness in (1, 4):
+        values = ndimage.uniform_filter1d(t2, thickness, 2)[..., ::thickness]
+        real, imaginary = rng.normal(0, 0.05, (2, *values.shape))
+        values = np.hypot(values + real, imaginary) * (true_codes() > 0)[..., ::thickness]
+        found = ours(brain(7), channel=(values, moved @ np.diag([1, 1, thickness, 1])))
+        row(f"With a T2 in {thickness} mm slices, 5 % noise, 3 mm off", dice(found, true_codes()))
+
+
 def calibration():
     heading("Calibration error, BrainWeb", "Reported, on Z2", "Against the truth")
     even, inside = (np.arange(217) // 20 % 2 == 0)[:, None], true_codes() > 0
@@ -226,4 +236,6 @@ def calibration():
 
 
 if __name__ == "__main__":
-    common.run([unlabelled, seeds, steps, paper, strokes, heads, context, simulated, calibration])
+    common.run(
+        [unlabelled, seeds, steps, paper, strokes, heads, context, simulated, channels, calibration]
+    )

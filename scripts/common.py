@@ -4,10 +4,15 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+
+from voxopf.core import boxes
+from voxopf.features.intensity import LEVELS, to_levels
+from voxopf.segment.predictor import ChunkPredictor
 
 DATA = Path(os.environ.get("VOXOPF_DATA", "data"))
 WORK = Path(os.environ.get("VOXOPF_WORK", "benchmark-work"))
@@ -31,6 +36,32 @@ def overlap(one, other):
 
 def dice(found, truth):
     return np.array([overlap(found == code, truth == code) for code in (1, 2, 3)])
+
+
+class _Midpoints:
+    """Stands in for the forest: a voxel is the tissue whose mean is nearest its clean intensity."""
+
+    def __init__(self, contrast):
+        self._levels = to_levels(contrast.relative_means, contrast, LEVELS)
+        self.nodes = np.zeros((1, 3))
+
+    def predict(self, vectors):
+        return np.abs(vectors[:, :1] - self._levels).argmin(axis=1)
+
+    def evidence(self, vectors):
+        """As in the forest, a tissue trails by the distance to its border."""
+        distances = np.abs(vectors[:, :1] - self._levels)
+        return (distances.min(axis=1, keepdims=True) - distances) / 2
+
+
+def thresholds(result):
+    """The labels with thresholds in place of the forest: the same survey, denoising and priors."""
+    made = result._segmentation
+    predictor = ChunkPredictor(made.predictor.features, made.model, made.plan)
+    predictor.model = replace(made.model, classifier=_Midpoints(made.survey.first))
+    if predictor._priors:
+        predictor._priors._model = predictor.model
+    return predictor.labels(boxes.whole(made.maps.grid.stored_shape))
 
 
 def row(*cells):

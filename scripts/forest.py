@@ -9,11 +9,12 @@ import numba
 import numpy as np
 from common import HEAD, TRUTH, brain, heading, row, timed, voxels
 from scipy.spatial import cKDTree
-from voxopf.segment.model import weigh
 
 import voxopf
 from voxopf.core import boxes
-from voxopf.features.recipe import Recipe, local_features
+from voxopf.features.assembly import FeatureSet
+from voxopf.features.recipe import Recipe
+from voxopf.model.methods import METHODS
 from voxopf.opf.forest import train
 
 
@@ -49,11 +50,11 @@ def search_seconds(forest, samples):
 
 def features(image, recipe, **options):
     """The vectors of a scan's masked voxels, their true codes, and the model made on the way."""
-    segmenter = voxopf.segment_volume(image, truth=TRUTH, **options)._segmenter
-    survey = segmenter.survey
-    block = local_features(survey, recipe, boxes.whole(survey.volume.grid.shape))
+    result = voxopf.segment_volume(image, truth=TRUTH, **options)._segmentation
+    survey = result.survey
+    block = FeatureSet(survey, recipe).block(boxes.whole(survey.scan.grid.shape))
     codes = voxels(TRUTH)[block.box][block.inside].astype(int)
-    return weigh(block.vectors, recipe), np.where(codes == 8, 2, codes), segmenter.parts.classifier
+    return block.local, np.where(codes == 8, 2, codes), result.model.classifier
 
 
 def continuous(n, seed):
@@ -64,7 +65,7 @@ def continuous(n, seed):
 
 def training():
     heading("Training", "Seconds", "Ratio")
-    x, y, _ = features(HEAD, Recipe(corrected=False, weight=1.0), mask="truth", tissues="gm,wm")
+    x, y, _ = features(HEAD, METHODS["paper"].recipe, mask="truth", tissues="gm,wm")
     row(
         f"All {len(y):,} GM and WM voxels, paper's features",
         f"{timed(lambda: train(x, y - 2, 2)):.2f}",

@@ -17,15 +17,16 @@ from common import VOXOPF, WORK, heading, process, row, voxels
 
 import voxopf
 from voxopf.core.parallel import Runner
-from voxopf.options import Settings, Training
+from voxopf.options import Settings
 from voxopf.segment import pipeline
+from voxopf.segment.inputs import Inputs, Resources
 
 
 def head(name, *options):
     """A phantom's scan and truth, made once."""
     folder = WORK / name
     if not list(folder.glob("*.tsv")):
-        process([*VOXOPF, "phantom", "-o", folder, *options])
+        process([*VOXOPF, "phantom", "--anatomy", "human", "-o", folder, *options])
     return next(folder.glob("*_T1w.nii.*")), next(folder.glob("*_dseg.nii.*"))
 
 
@@ -33,6 +34,7 @@ def measured(image, truth, *options):
     """Seconds, peak MB and Dice of the default method, scoring and writing included."""
     shutil.rmtree(out := WORK / "scale", ignore_errors=True)
     command = [*VOXOPF, "segment", image, "--truth", truth, "-o", out, "--threads", 2, *options]
+    command += ["--convention", "anatomy"]
     seconds, peak, _ = process(command)
     scores = json.loads((out / "phantom_T1w_dseg.json").read_text())["dice"]
     return seconds, peak, np.array(list(scores.values()))
@@ -79,9 +81,9 @@ def worker():
             if stage == "Classifying" and done == total // 2:
                 os.kill(victims.pop(), signal.SIGKILL)
 
-        resources = pipeline.Resources(Runner(1, client, kill), scratch=WORK)
-        inputs = pipeline.Inputs(image, truth=truth)
-        result = pipeline.segment(inputs, None, Settings(Training()), resources)
+        resources = Resources(Runner(1, client, kill), scratch=WORK)
+        inputs = Inputs(image, truth=truth)
+        result = voxopf.Result(pipeline.segment(inputs, None, Settings(), resources))
     heading(
         "Two workers, 10 times a head's voxels", "Killed", "Voxels unlike the local run's", "Dice"
     )

@@ -146,7 +146,7 @@ def test_a_bids_label_map_has_bids_order_or_its_data_sets_table(scan, tmp_path):
 
 def test_masks_as_users_have_them(scan):
     brain = scan.truth > 0
-    for mask in (np.where(brain, 0.8, 0.3), scan.values * 0.37):
+    for mask in (np.where(brain, 0.8, 0.3), scan.values * 0.37, scan.values / scan.values.max()):
         assert np.array_equal(voxels(voxopf.segment_volume(scan.head_path, mask=mask).mask), brain)
     with pytest.warns(voxopf.VoxopfWarning, match="28 mm off.*cut through the brain"):
         voxopf.segment_volume(scan.head_path, mask=(brain, scan.affine + 28 * np.eye(4, k=3)))

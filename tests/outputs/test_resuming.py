@@ -26,8 +26,8 @@ def test_an_earlier_releases_results_are_skipped_and_keep_their_rows(released, c
     assert "skipped" in cli("segment", "plain.nii.gz", "-o", "out").err
     cli("segment", scan.path, "-o", "out")
     assert [{key: row[key] for key in before[0]} for row in rows("out/summary.tsv")[1:]] == before
-    del files_before[Path("summary.tsv")]
-    assert files_before.items() <= contents("out").items()
+    maps = {path: content for path, content in files_before.items() if path.suffix == ".gz"}
+    assert maps.items() <= contents("out").items() and "algorithm" in record("out/plain_dseg.json")
 
 
 def test_labels_that_would_now_differ_need_overwrite(released, cli, refused):

@@ -25,3 +25,15 @@ def test_unlikely_volumes_are_warned_of(scan):
 def test_no_unseen_dice_when_every_voxel_was_trained_on(scan):
     result = voxopf.segment_volume(scan.head_path, train=scan.truth, truth=scan.truth)
     assert result.info["dice_unseen"] == {"CSF": None, "GM": None, "WM": None}
+
+
+def test_a_model_tells_a_t2_from_a_flair():
+    t2, flair = (
+        voxopf.make_phantom(anatomy="human", voxel_size=2, contrast=contrast)
+        for contrast in ((1, 0.55, 0.4), (0.2, 1, 0.75))
+    )
+    model = voxopf.train(*t2, label_scheme="fast", z1=500, z2=2000)
+    with pytest.warns(
+        voxopf.VoxopfWarning, match="looks like FLAIR, and the model's scans like T2w"
+    ):
+        voxopf.segment_volume(flair[0], model=model)

@@ -58,6 +58,14 @@ def test_without_anatomy_it_stops_at_edges_and_within_20_mm(scan):
     assert voxels(result.refine(edits).labels)[0, 0, 0] == 2
 
 
+def test_excluded_voxels_and_unwritten_tissues_stay_0(human):
+    edits = stroke_in(human.truth == 3, 3) + stroke_in(human.truth == 1, 1)
+    lesion = ndimage.binary_dilation(edits == 3, iterations=3)
+    result = voxopf.segment_volume(human.path, exclude=lesion, tissues="gm,wm", edits=edits)
+    assert np.array_equal(voxels(result.labels)[lesion], edits[lesion])
+    assert list(result.volumes_ml) == ["GM", "WM"] and not (voxels(result.labels) == 1).any()
+
+
 def test_the_command_and_one_stroke_after_another_agree(human, thalamus, cli):
     one, other = stroke_in(thalamus, 2), stroke_in(voxels(human.result.structures) == 16, 9)
     save("edits.nii", one + other, human.affine)
@@ -80,13 +88,13 @@ def test_the_command_and_one_stroke_after_another_agree(human, thalamus, cli):
     assert list(stepwise.classes) == ["CSF", "GM", "WM", "stem"]
 
 
-def test_an_edited_copy_works_as_edits_and_not_as_training(human, thalamus):
+def test_an_edited_copy_works_as_edits_and_not_as_training(human, thalamus, tmp_path):
     copy = human.labels.copy()
     copy[stroke_in(thalamus, 1) > 0], copy[20:24, 50:54, 70] = 4, 0
     labels = voxels(human.result.refine(copy).labels)
-    painted = copy != human.labels
-    assert np.array_equal(labels[painted], copy[painted]) and (labels[thalamus] == 4).mean() > 0.8
-    assert ndimage.distance_transform_edt(~painted, 2)[labels != human.labels].max() <= 20
+    assert np.array_equal(labels, copy)
+    named_like_bids = save(tmp_path / "sub-01_desc-fixed_dseg.nii.gz", copy, human.affine)
+    assert np.array_equal(voxels(human.result.refine(named_like_bids).labels), copy)
     with pytest.warns(voxopf.VoxopfWarning, match="--edits"):
         voxopf.segment_volume(human.path, train=np.where(copy == 4, 2, copy), z1=500, z2=2000)
     with warnings.catch_warnings(action="error", category=voxopf.VoxopfWarning):

@@ -4,6 +4,7 @@ import numpy as np
 
 from voxopf.anatomy import network, recognition
 from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.classes import CLASSES
 from voxopf.anatomy.network import CELL_MM, SIDE_MULTIPLE
 from voxopf.anatomy.turns import OTHER_TURNS, UPRIGHT, Turn
 from voxopf.core import boxes, morphology
@@ -19,6 +20,9 @@ _MARGIN = 2
 _CROWN_TO_NECK = 96
 """In cells. The network is first shown only this much, as a long neck would double its time."""
 _MOST_CELLS = 176
+_SPILL = {"caudate": 1.0, "hippocampus": 1.5, "amygdala": 1.5, "thalamus": -0.5}
+"""Taken off their logits. On real scans the first three spill into their surroundings, by a
+quarter, and the thalamus stops short of its faint outer border."""
 _FIELD_OF_VIEW_MM = (40, 90, 700)
 """The least along any axis, and the least and most along the longest, for a human brain."""
 _PROBE = 32
@@ -91,6 +95,8 @@ def _head_at_2_mm(image: np.ndarray, grid: CoarseGrid) -> tuple[np.ndarray, Coar
 def _look(head: np.ndarray, grid: CoarseGrid, turn: Turn, runner: Runner) -> Anatomy | None:
     """Run the network, and keep the largest piece that it finds: specks appear in the neck."""
     logits = turn.undo(network.logits(turn.apply(network.scaled(head)), runner))
+    for name, amount in _SPILL.items():
+        logits[CLASSES.index(name)] -= amount
     inside = logits[1:-1].max(axis=0) > logits[0]
     if not inside.any():
         return None

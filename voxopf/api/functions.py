@@ -12,6 +12,7 @@ from voxopf.api.arguments import Image
 from voxopf.api.model import Model
 from voxopf.api.result import Result
 from voxopf.core import boxes
+from voxopf.core.errors import UsageError
 from voxopf.io.images import PathLike, Source
 from voxopf.io.labels import LabelMap, check_comparable, open_labels
 from voxopf.io.volume import Grid
@@ -223,9 +224,10 @@ def train(
     how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
     rows = paired(*map(arguments.listed, (images, labels, mask)))
     with arguments.resources(CHUNK, threads, None, scratch) as resources:
-        every = [
-            one for own in arguments.listed(cast(Image, channel)) for one in arguments.listed(own)
-        ]
+        given = [arguments.listed(own) for own in arguments.listed(cast(Image, channel))]
+        if len({len(own) for own in given}) > 1:
+            raise UsageError("give each image the same number of channels")
+        every = [one for own in given for one in own]
         subjects = [
             arguments.inputs(resources, image, None, one, drawn, channel=list(further))
             for (image, drawn, one), further in zip(rows, shared_out(every, len(rows)), strict=True)

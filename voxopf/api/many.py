@@ -22,6 +22,7 @@ def segment_many(
     manifest: PathLike | None = None,
     model: Model | PathLike | None = None,
     mask: PathLike = MASK,
+    series: int | str | None = None,
     priors: str = Settings.priors,
     convention: str = Settings.convention,
     tissues: str | Sequence[str] | None = None,
@@ -36,6 +37,10 @@ def segment_many(
     overwrite: bool = False,
     method: str = Training.method,
     classifier: str = Training.classifier,
+    kernel: str = Training.kernel,
+    z1: int | None = Training.z1,
+    z2: int | None = Training.z2,
+    iterations: int = Training.iterations,
     seed: int = Training.seed,
     chunk: int = CHUNK,
     threads: int | None = None,
@@ -45,7 +50,7 @@ def segment_many(
     """Segment scans, or folders of scans, into ``folder``, as ``voxopf segment`` does.
 
     Finished scans are skipped, and one that fails gives a warning and a row that says why. The
-    options are those of :func:`segment_volume`.
+    options are those of :func:`segment_volume`; a scan's own files go in the ``manifest``.
 
     Returns
     -------
@@ -53,7 +58,9 @@ def segment_many(
     ``pandas.DataFrame`` takes them.
     """
     settings = Settings(
-        training=Training(method, classifier, seed=seed),
+        training=Training(
+            method, classifier, kernel, z1=z1, z2=z2, iterations=iterations, seed=seed
+        ),
         tissues=parse_tissues(tissues),
         truth_scheme=truth_scheme,
         probabilities=probabilities,
@@ -73,7 +80,9 @@ def segment_many(
         raise UsageError("give a scan, a folder of scans, or a manifest")
     folder, table = Path(folder).expanduser(), Path(manifest).expanduser() if manifest else None
     common = Inputs(Path(), mask if mask in MASKS else Path(mask).expanduser())
-    entries = finding.find_scans(images, table, common, folder)
+    entries = finding.find_scans(
+        images, table, common, folder, None if series is None else str(series)
+    )
     job, others = Job(settings, arguments.fitted(model)), (table,) if table else ()
     with arguments.resources(chunk, threads, scheduler, scratch or folder) as resources:
         batch = Batch(entries, folder, job, resources, others, overwrite, fail_alone=True)

@@ -3,6 +3,7 @@
 import copy
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,7 +13,7 @@ import nibabel as nib
 
 from voxopf.api.arguments import Image, placed
 from voxopf.api.model import Model
-from voxopf.cohort import finding, summary
+from voxopf.cohort import naming, summary
 from voxopf.core.errors import UsageError
 from voxopf.core.parallel import Runner
 from voxopf.io import freesurfer, schemes
@@ -167,10 +168,12 @@ class Result:
         """Write the files that ``voxopf segment`` writes; return the label map's path."""
         result, folder = self._segmentation, Path(folder).expanduser()
         if (files := result.survey.scan.channels[0].files) and not name:
-            paths = finding.name_scans([(Inputs(files[0]), "")], folder)[0].paths
+            paths = naming.name_scans([(Inputs(files[0]), "")], folder)[0].paths
         else:
             paths = OutputPaths(folder, name or "image")
-        identity = identify_result(result, self.dice)
+        identity = identify_result(result, self._record)
+        if converted := result.survey.scan.channels[0].converted:
+            identity = replace(identity, source=str((folder / converted.name).resolve()))
         writing.write(result, self._record, paths, identity, result.files, overwrite, Runner())
         for volume in result.survey.scan.channels:
             if volume.converted:

@@ -97,6 +97,8 @@ def fast(
     if given := [flag for flag, value in tuning.items() if value]:
         console.say(f"{', '.join(given)}: no effect, since voxopf does not use FAST's algorithm")
     base, suffix = out or images[-1], suffix_of(os.environ.get("FSLOUTPUTTYPE") or "NIFTI_GZ")
+    if base.name in ("", ".."):
+        raise UsageError(f"-o {base} is a folder; add how the files' names start")
     files = FastFiles(base.with_name(names.stem(base)), suffix, segments, bias, restored)
     settings = Settings(pve=not no_pve, probabilities=probabilities)
     with o.resources(None, base.parent) as resources:

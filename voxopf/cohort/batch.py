@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from voxopf.cohort import summary
-from voxopf.cohort.finding import BatchEntry
+from voxopf.cohort.naming import BatchEntry, with_moved_scans
 from voxopf.core.errors import Cancelled, Occupied, UsageError, VoxopfError, one_line
 from voxopf.core.parallel import Runner
 from voxopf.io.scratch import refuse_to_replace, sweep, write_text
@@ -17,7 +17,7 @@ from voxopf.outputs import writing
 from voxopf.outputs.earlier import EarlierResult
 from voxopf.outputs.identity import Job
 from voxopf.outputs.layout import SUMMARY
-from voxopf.outputs.record import make_record, read_record
+from voxopf.outputs.record import make_record
 from voxopf.segment import pipeline
 from voxopf.segment.inputs import Resources, check_together
 from voxopf.segment.record import Record
@@ -43,7 +43,7 @@ class Batch:
         runner, nested = self.resources.runner, self.entries[0].paths.bids
         self._check()
         entries = (
-            _with_moved_scans(self.entries, self.folder, self.job) if not nested else self.entries
+            with_moved_scans(self.entries, self.folder, self.job) if not nested else self.entries
         )
         for folder in {self.folder, *(entry.paths.folder for entry in self.entries)}:
             sweep(folder)
@@ -142,9 +142,11 @@ class Batch:
                     result, record, paths, identity, self._inputs, self.overwrite, runner
                 )
         writing.forget_failure(paths)
-        record = earlier.record
-        if Path(record["source"] or "").resolve() != entry.inputs.path.resolve():
-            record = record | Record(input=str(entry.inputs.path), source=identity.source)
+        # The result stands. Note that it is this algorithm's too, and where its scan is now.
+        record = earlier.record | Record(algorithm=identity.algorithm, source=identity.source)
+        if Path(earlier.record["source"] or "").resolve() != entry.inputs.path.resolve():
+            record["input"] = str(entry.inputs.path)
+        if record != earlier.record:
             write_text(paths.record, format_json(record))
         return record | Record(status="skipped")
 
@@ -152,24 +154,3 @@ class Batch:
 def _is_out_of_space(error: BaseException) -> bool:
     codes = (getattr(link, "errno", None) for link in (error, error.__cause__))
     return any(code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) for code in codes)
-
-
-def _with_moved_scans(entries: Sequence[BatchEntry], folder: Path, job: Job) -> list[BatchEntry]:
-    """A scan that has moved takes the name of its earlier result, which would else go stale."""
-    orphans = {
-        paths: record
-        for paths, record in summary.read_records(folder, nested=False).items()
-        if record.get("source") and not Path(record["source"] or "").exists()
-    }
-    taken, moved = {entry.paths for entry in entries}, list(entries)
-    for number, entry in enumerate(entries if orphans.keys() - taken else ()):
-        identity, own = job.identify(entry.inputs), read_record(entry.paths.record)
-        keys = {identity.scan_digest, identity.fingerprint, identity.former}
-        if entry.named or keys & {own.get("scan_digest"), own.get("fingerprint")}:
-            continue
-        for paths, record in orphans.items():
-            if paths not in taken and keys & {record.get("scan_digest"), record["fingerprint"]}:
-                moved[number] = replace(entry, paths=paths)
-                taken.add(paths)
-                break
-    return moved

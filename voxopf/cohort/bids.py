@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from voxopf.cohort.finding import BatchEntry
+from voxopf.cohort.naming import BatchEntry
 from voxopf.core.errors import UsageError, VoxopfError, warn
 from voxopf.io import names
 from voxopf.outputs.layout import OutputPaths

@@ -1,18 +1,18 @@
-"""Finding a batch's scans, and giving each a name of its own."""
+"""Finding a batch's scans: in files, folders, DICOM exports and manifests."""
 
 import glob
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from voxopf.cohort.naming import BatchEntry, name_scans
 from voxopf.core.errors import UsageError, VoxopfError, log
 from voxopf.io import dicom, names
 from voxopf.io.images import Source
 from voxopf.io.tables import digest, is_missing, read_table
 from voxopf.options import MASKS
 from voxopf.outputs.layout import OutputPaths, is_named_like_a_map
-from voxopf.outputs.record import read_record
 from voxopf.outputs.writing import forget_failure
 from voxopf.segment.inputs import Inputs
 
@@ -20,17 +20,8 @@ _PATHS = ("image", "truth", "mask", "exclude", "edits")
 _CHANNEL = re.compile(r"channel\d?")
 
 
-@dataclass(frozen=True, eq=False)
-class BatchEntry:
-    """``named`` says that the user chose the name.
-
-    ``problem`` is why a DICOM folder could not be converted.
-    """
-
-    inputs: Inputs
-    paths: OutputPaths
-    named: bool = False
-    problem: VoxopfError | None = None
+def _holds_labels(path: Path) -> bool:
+    return is_named_like_a_map(names.stem(path)) or names.suffix(path).startswith(".seg")
 
 
 def expand(path: Path) -> list[Path]:
@@ -44,8 +35,8 @@ def expand(path: Path) -> list[Path]:
         for file in sorted(path.iterdir())
         if names.suffix(file) and not names.suffix(file).startswith(".img") and file.name[0] != "."
     ]
-    scans = [file for file in found if not is_named_like_a_map(names.stem(file))]
-    if others := [file.name for file in found if is_named_like_a_map(names.stem(file))]:
+    scans = [file for file in found if not _holds_labels(file)]
+    if others := [file.name for file in found if _holds_labels(file)]:
         log.info("%s: passing over what is named like an output, such as %s", path, others[0])
     if found and not scans:
         raise VoxopfError(f"{path}: all its images are named like outputs; give them one by one")
@@ -98,9 +89,9 @@ def find_scans(
 ) -> list[BatchEntry]:
     """The scans in these files, folders and manifest. ``common`` has what goes with them all."""
     scans = [(replace(common, image=scan), "") for path in images for scan in expand(path)]
+    scans += read_manifest(manifest, common) if manifest else []
     if common.edits and len(scans) != 1:
         raise UsageError("--edits belong to one scan; for many, give a --manifest a column edits")
-    scans += read_manifest(manifest, common) if manifest else []
     images_only, failures = [], []
     for inputs, name in scans:
         paths = OutputPaths(folder, name or f"dicom-{digest(str(inputs.path.resolve()))[:8]}")
@@ -133,54 +124,3 @@ def _converted(inputs: Inputs, series: str | None, if_failed: OutputPaths) -> In
     return replace(
         inputs, image=image(inputs.image, series), channels=tuple(map(image, inputs.channels))
     )
-
-
-def _candidates(image: Path) -> list[str]:
-    """The plain name, then the same behind ever more of its folders, then one that is unique."""
-    parts = [*image.absolute().parent.parts[1:], names.stem(image)]
-    ladder = ["_".join(parts[-n:]) for n in range(1, min(len(parts), 4) + 1)]
-    return [*ladder, f"{parts[-1]}_{digest(str(image.resolve()))[:8]}"]
-
-
-def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[BatchEntry]:
-    """Scans that would share a name, in this batch or an earlier one, get their folders' too."""
-    distinct: dict[tuple[Path, str], Inputs] = {}
-    for inputs, name in entries:
-        first = distinct.setdefault((inputs.path.resolve(), name), inputs)
-        if (first.mask, first.truth, first.exclude) != (inputs.mask, inputs.truth, inputs.exclude):
-            raise UsageError(
-                f"{inputs.path}: is listed twice, with other masks or truths; give each a name"
-            )
-    entries = [(inputs, name) for (_, name), inputs in distinct.items()]
-    given = [name.casefold() for _, name in entries if name]
-    for name in given:
-        if given.count(name) > 1:
-            raise UsageError(f"two scans are given the name '{name}'; make each its own")
-    ladders = [[name] if name else _candidates(inputs.path) for inputs, name in entries]
-    wanted: dict[str, int] = {}
-    for name in (name.casefold() for ladder in ladders for name in ladder):
-        wanted[name] = wanted.get(name, 0) + 1
-    chosen = []
-    for (inputs, given_name), ladder in zip(entries, ladders, strict=True):
-        source = str(inputs.path.resolve())
-        owners = {
-            name: read_record(OutputPaths(folder, name).record).get("source") for name in ladder
-        }
-        own = [
-            name
-            for name in ladder
-            if owners[name] and Path(owners[name] or "").resolve() == Path(source)
-        ]
-        free = [
-            name
-            for name in ladder
-            if wanted[name.casefold()] == 1
-            and (not owners[name] or not Path(owners[name] or "").exists())
-        ]
-        name = (own or free or ladder[-1:])[0]
-        if name != ladder[0]:
-            log.info(
-                "%s: another scan has its name, so its results are called %s", inputs.path, name
-            )
-        chosen.append(BatchEntry(inputs, OutputPaths(folder, name), bool(given_name)))
-    return chosen

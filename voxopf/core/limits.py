@@ -4,8 +4,8 @@ EDGE = 16_384
 VOXELS = 2**37
 WHOLE_FILE_VOXELS = 2**30
 """For formats that can only be read whole, such as MINC."""
-CORRECTED_VOXELS = 2**27
-"""In the box about strokes that lie near each other."""
+CONNECTED_VOXELS = 2**27
+"""For work that follows connections: the masks for fMRI, and the box about nearby strokes."""
 CLASSES = 1_000
 CODE = 65_535
 SAMPLES = 20_000_000

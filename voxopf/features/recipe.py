@@ -42,9 +42,7 @@ class Recipe:
         return any(isinstance(feature, StructureChances) for feature in self.fields)
 
     def with_channels_of(self, survey: Survey) -> "Recipe":
-        """This recipe for one channel, with a feature for each further one."""
-        if len(survey.contrasts) == 1:
-            return self
+        """This recipe for one channel, with the names of all and a feature for each further one."""
         first, numbers = self.local[0], range(1, len(survey.contrasts))
         further = (
             replace(first, channel=n)

@@ -65,7 +65,10 @@ def _choose(folder: Path, series: str | None, converted: dict[str, Path]) -> Pat
     in_order = sorted(converted, key=lambda name: (int(re.findall(r"^\d*", name)[0] or 0), name))
     listed = ", ".join(f"{name} ({_described(converted[name])})" for name in in_order)
     cause = f"has no series {series}" if series else f"holds {len(converted)} series"
-    raise VoxopfError(f"{folder}: {cause}; choose with --series: {listed}")
+    raise VoxopfError(
+        f"{folder}: {cause}; choose with --series: {listed}. "
+        "A --channel needs a folder of one series"
+    )
 
 
 def _described(converted: Path) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from voxopf.io.schemes import BACKGROUND, TISSUES, Scheme
 from voxopf.io.volume import Grid, Volume
 
 _SLACK = 0.1
+_SMALL_VALUES, _CERTAIN = 4, 0.3
+"""Among masks of such small values, one of probabilities has this share of them at its top."""
 _MOST_SHIFT_MM = 3.0
 _MOST_READ = 2**24
 _GENERAL_TABLE = 100
@@ -171,14 +173,26 @@ def open_mask(
     source: Source, *, scratch: Path | None = None, may_be_empty: bool = False
 ) -> LabelMap:
     """Every voxel that is not 0 is inside; of a mask of probabilities, those over a half."""
-    volume, most, least = open_volume(source, title="mask", scratch=scratch), 0.0, 0.0
-    for tile in boxes.tiles(boxes.whole(volume.grid.shape), 128):
-        values = volume.raw(tile)
-        values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
-        most, least = max(most, values.max(initial=0)), min(least, values.min(initial=0))
-    if max(most, -least) <= 0.5 and not may_be_empty:
+    volume = open_volume(source, title="mask", scratch=scratch)
+
+    def sizes() -> Iterator[np.ndarray]:
+        for tile in boxes.tiles(boxes.whole(volume.grid.shape), 128):
+            yield np.abs(np.nan_to_num(volume.read(tile), posinf=0, neginf=0))
+
+    most = max(float(values.max()) for values in sizes())
+    if not most and not may_be_empty:
         raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")
+    if 0 < most <= _SMALL_VALUES:
+        counts = [[np.count_nonzero(v > share * most) for share in (0.98, 0.5)] for v in sizes()]
+        at_the_top, upper_half = np.sum(counts, axis=0)
+        if at_the_top < _CERTAIN * upper_half or most <= 0.5:  # A scan, scaled to about 1.
+            log.info("%s: its voxels that are not 0 are the mask", volume.title)
+            volume = replace(volume, adjust=_not_zero)
     return LabelMap(volume, schemes.custom("mask", [("1", "mask")]), ("mask",), None)
+
+
+def _not_zero(values: np.ndarray) -> np.ndarray:
+    return (np.isfinite(values) & (values != 0)).view(np.uint8)
 
 
 def renumbering(own: tuple[str, ...], common: tuple[str, ...]) -> np.ndarray:

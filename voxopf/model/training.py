@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from voxopf.core.errors import UsageError, VoxopfError, log
+from voxopf.core.errors import UsageError, VoxopfError, log, warn
 from voxopf.core.parallel import Runner
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.intensity import LEVELS, from_levels
@@ -80,6 +80,9 @@ def from_labels(
                 f"{survey.scan.title}: a human brain is recognised in only one of this and the "
                 "first scan; give --priors off, or --priors on"
             )
+        if features.recipe.channels != recipe.channels:
+            own, first = (", ".join(r.channels) for r in (features.recipe, recipe))
+            warn(f"{survey.scan.title}: looks like {own}, and the first scan like {first}")
         if features.recipe != recipe:  # The first scan decides the channels' weights.
             features = FeatureSet(survey, recipe)
         titles.append(title := labels.volume.title)

@@ -94,14 +94,15 @@ class SegmentWidget(qt.QWidget):
         self.progress.setFormat(stage)
 
     def _run(self, work: Callable[[], object], then: Callable[..., None]) -> None:
-        def guarded() -> object:
+        def guarded() -> list[object]:
+            """In a list, as the worker would raise an error that is returned bare."""
             try:
-                return work()
+                return [work()]
             except Exception as error:  # Shown below, as one line.
-                return error
+                return [error]
 
-        def ended(outcome: object) -> None:
-            self.busy = False
+        def ended(returned: list[object]) -> None:
+            self.busy, (outcome,) = False, returned
             if isinstance(outcome, Cancelled):
                 notifications.show_info("voxopf: cancelled")
             elif isinstance(outcome, Exception):

@@ -85,6 +85,8 @@ def describe(out: Path, source: Path, model: FittedModel | None) -> None:
     for name, text in texts.items():
         if not (out / name).exists():  # The user may have added authors or a licence.
             write_text(out / name, text)
+    if "DatasetLinks" not in (existing := json.loads(path.read_text("utf-8-sig"))):
+        write_text(path, format_json(description | existing))
     ignore = out / ".bidsignore"
     listed = ignore.read_text("utf-8").splitlines() if ignore.exists() else []
     if missing := [pattern for pattern in NOT_BIDS if pattern not in listed]:

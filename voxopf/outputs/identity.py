@@ -17,6 +17,7 @@ from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS
 from voxopf.options import Settings
 from voxopf.segment.inputs import Inputs
+from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
 
 _REVISION = 1
@@ -94,11 +95,15 @@ class Job:
         )
 
 
-def identify_result(result: Segmentation, scores: object) -> Identity:
+def identify_result(result: Segmentation, record: Record) -> Identity:
     """For a result in hand, which is known by what it holds."""
     survey, settings = result.survey, result.plan.settings
     scan = [survey.census.checksum, survey.scan.grid.affine.tolist(), result.mask_kind]
-    held = [_changed(asdict(settings), asdict(Settings())), result.volumes_ml, scores]
+    changed = _changed(asdict(settings), asdict(Settings()))
+    held = [changed, result.volumes_ml, record.get("dice")]
     sources = survey.scan.channels[0].files
     source = str(sources[0].resolve()) if sources else None
-    return Identity(digest([*scan, *held]), Job(settings, result.model).algorithm, source)
+    new = asdict(Settings()).keys() - {*_SETTINGS_OF_0_1} - changed.keys()
+    then = {key: value for key, value in record["settings"].items() if key not in new}
+    former = digest([*scan[:2], then, *held[1:]])
+    return Identity(digest([*scan, *held]), Job(settings, result.model).algorithm, source, former)

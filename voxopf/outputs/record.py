@@ -58,6 +58,8 @@ def make_record(result: Segmentation, earlier: Record | None = None) -> Record:
         record |= _scores(result)
     record["notes"] = [_TRAINED_ON] if "dice_unseen" in record else []
     record["notes"] += ["The mask was taken from the truth."] if record["mask"] == "truth" else []
+    if survey.excluded:
+        record["notes"] += [f"The voxels of {survey.excluded.volume.title} were excluded."]
     if edits := record.get("edits"):
         record["notes"] += [f"Painted corrections changed {edits['changed_ml']:.2f} mL."]
     with recorded_warnings() as warnings:
@@ -92,7 +94,7 @@ def _survey(survey: Survey) -> SurveyRecord:
     return {
         "tissue_means": contrast.means.tolist(),
         "noise": contrast.noise,
-        "offset": getattr(contrast.volume.adjust, "offset", 0.0),
+        "offset": survey.offset,
         "bias_range": np.percentile(contrast.bias[survey.brain.coverage > 0], [1, 99]).tolist(),
         "not_finite_voxels": survey.census.not_finite,
     }

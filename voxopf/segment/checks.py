@@ -1,8 +1,10 @@
 """Warnings for input that can be segmented, but probably not as the user means."""
 
+import math
+
 import numpy as np
 
-from voxopf.core import boxes
+from voxopf.core import boxes, limits
 from voxopf.core.errors import VoxopfError, warn
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.recipe import Recipe
@@ -24,10 +26,12 @@ _BRIGHTEST_CSF = 0.5
 def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None:
     """With no labels on the scan, all rests on its three tissue means."""
     title, names = survey.scan.title, tuple(contrast.name for contrast in survey.contrasts)
-    if model and names[1:] != model.recipe.channels[1:]:
+    # Only anatomy tells one contrast from another. Else the first is called T1w, whatever it is.
+    start = 0 if model and survey.anatomy and model.recipe.channels[0] != "T1w" else 1
+    if model and names[start:] != model.recipe.channels[start:]:
         warn(
-            f"{title}: its channels look like {', '.join(names)}, and the model's like "
-            f"{', '.join(model.recipe.channels)}; check their order"
+            f"{title}: looks like {', '.join(names)}, and the model's scans like "
+            f"{', '.join(model.recipe.channels)}; check the scans and their order"
         )
     is_known = survey.first.spreads is not None or survey.first.name != "T1w"
     if is_known and (not model or survey.first.looks_t1 in model.looks_t1):
@@ -45,6 +49,11 @@ def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None
             f"{title}: nothing in the mask is as dark as CSF, so grey matter may be taken for it; "
             "give a mask of the whole brain, or labels and --train"
         )
+
+
+def size(scan: Scan, settings: Settings) -> None:
+    if settings.masks and math.prod(scan.grid.shape) > limits.CONNECTED_VOXELS:
+        raise VoxopfError(f"{scan.title}: --masks takes at most {limits.CONNECTED_VOXELS:,} voxels")
 
 
 def channels(scan: Scan, recipe: Recipe) -> None:

@@ -42,13 +42,8 @@ def correct(
         result = result.original
     settings = replace(result.plan.settings, bids_order=False)
     if settings.tissues:
-        settings = replace(
-            settings,
-            tissues=(
-                *settings.tissues,
-                *(n for n, c in strokes.classes.items() if c in strokes.codes and c),
-            ),
-        )
+        new = (name for name in strokes.classes if name not in result.plan.codes)
+        settings = replace(settings, tissues=(*settings.tissues, *new))
     plan, grid = (
         replace(result.plan, model_codes=strokes.classes, settings=settings),
         result.maps.grid,
@@ -70,6 +65,8 @@ def correct(
                 strokes.classes,
                 after,
             )
+            if settings.tissues:
+                chunk[LABELS] *= np.isin(chunk[LABELS], list(plan.written.values()))
         for key, values in chunk.items():
             stores[key][stored] = grid.to_stored(values)
         chunk.pop(STRUCTURES, None)
@@ -113,24 +110,27 @@ def _regions(voxels: np.ndarray, reach: np.ndarray, shape: tuple[int, ...]) -> l
 def _changes(result: Segmentation, strokes: Strokes) -> tuple[np.ndarray, np.ndarray]:
     """The voxels whose label changes, and their new codes."""
     grid, name_of = result.maps.grid, {code: name for name, code in strokes.classes.items()}
-    voxels, codes = [np.zeros((0, 3), int)], [np.zeros(0, np.uint16)]
+    voxels, codes = [strokes.voxels[~strokes.spreading]], [strokes.codes[~strokes.spreading]]
     reach = np.ceil(spreading.REACH_MM / grid.zooms).astype(int)
-    for box in _regions(strokes.voxels, reach, grid.shape):
-        if math.prod(boxes.size(box)) > limits.CORRECTED_VOXELS:
+    for box in _regions(strokes.voxels[strokes.spreading], reach, grid.shape):
+        if math.prod(boxes.size(box)) > limits.CONNECTED_VOXELS:
             raise VoxopfError(
                 f"the edits span {boxes.size(box)} voxels, too many to correct at once"
             )
         rows = np.flatnonzero(boxes.holds(box, strokes.voxels))
+        spreads = strokes.spreading[rows]
         names = [name_of.get(code, BACKGROUND) for code in strokes.codes[rows]]
         roots = spreading.spread(
-            result.survey, result.predictor.namer, box, strokes.voxels[rows], names
+            result.survey, result.predictor.namer, box, strokes.voxels[rows], names, spreads
         )
         won = np.argwhere(roots >= 0)
         at, inside = tuple(won.T), result.maps.read(maps.MASK, box) > 0
         winners = rows[roots[at]]
         # Only a stroke outside the mask adds to the mask.
         may = inside[at] | ~inside[tuple((strokes.voxels[winners] - boxes.corner(box)).T)]
-        changed = may & (strokes.codes[winners] != result.maps.read(LABELS, box)[at])
+        erases = (strokes.codes[winners] == 0) & inside[at]
+        differs = strokes.codes[winners] != result.maps.read(LABELS, box)[at]
+        changed = may & (differs | erases) & strokes.spreading[winners]
         voxels.append(won[changed] + boxes.corner(box))
         codes.append(strokes.codes[winners][changed])
     return np.concatenate(voxels), np.concatenate(codes)

@@ -52,6 +52,7 @@ class PreparedScan:
             with self._stage("read"):
                 sources = (inputs.image, *inputs.channels)
                 self.scan = Scan(tuple(open_volume(s, scratch=resources.scratch) for s in sources))
+                checks.size(self.scan, settings)
                 if recipe:
                     checks.channels(self.scan, recipe)
                 self._files = [file for volume in self.scan.channels for file in volume.files]

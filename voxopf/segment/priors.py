@@ -4,6 +4,8 @@ The forest finds how far each tissue's best path trails the winner's. A tissue t
 gets a head start, which is the larger the less intensity tells the two apart.
 """
 
+import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,8 +49,12 @@ CONVENTIONS = {
 _NOT_BRAIN, _NOT_BRAIN_IN_GIVEN_MASK = 0.9, 0.99
 """A voxel this likely to be CSF or outside is CSF, which keeps dura and vessels out of GM and WM.
 It takes more where the user's mask or stripping says that the voxel is brain."""
+_FAR_BEHIND = -1e20
+_REACHES = (0.02, 0.08, 0.3, np.inf)
+_NEVER = 2.0
+"""A probability that no voxel has."""
 _RULED_OUT, _STRAY_SLACK = 0.02, 0.5
-"""That takes this much less, where the forest's tissue is less likely than the first number."""
+"""If anatomy rules out the forest's tissue, the probability needed for that drops by the slack."""
 _HARDLY_APART = 8.0
 """In squared spreads. Between tissues nearer than this, intensity is trusted less still."""
 OVERRULE = 1e30
@@ -97,26 +103,42 @@ class Priors:
         Only the voxels where some class has a head start need another search.
         """
         starts = {name: self._starts(priors, winners, name) for name in {convention, "anatomy"}}
-        rows = np.flatnonzero(
-            sum(starts.values(), np.zeros(1, "f4")) @ np.ones(len(self._tissue_of), "f4")
-        )
         classes = {name: winners.copy() for name in starts}
-        if len(rows):
-            evidence = self._model.classifier.evidence(vectors[rows]).clip(-1e20)
-            for name, own in starts.items():
-                helped = own[rows].any(axis=1)
-                classes[name][rows[helped]] = (evidence + own[rows]).argmax(axis=1)[helped]
+        # By column, since NumPy is slow to reduce along so short an axis.
+        columns = [column for own in starts.values() for column in own.T]
+        most = functools.reduce(np.maximum, (c * (c < OVERRULE) for c in columns))
+        rows = np.flatnonzero(functools.reduce(np.maximum, columns))
+        evidence = self._evidence(vectors[rows], winners[rows], most[rows])
+        for name, own in starts.items():
+            helped = (own := own[rows]).any(axis=1)
+            classes[name][rows[helped]] = (evidence + own).argmax(axis=1)[helped]
         tissues = self._tissue_of[classes["anatomy"]]
         if len(others := np.flatnonzero(tissues == OTHER)):  # Anatomy alone then names them.
             grey, white = priors[:2, others].sum(axis=0), priors[2:, others].sum(axis=0)
             tissues[others] = np.argmax([1 - grey - white, grey, white], axis=0)
         return starts[convention], classes[convention], tissues
 
+    def _evidence(self, vectors: np.ndarray, winners: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """A class that trails by more than a voxel's largest start needs no search."""
+        classifier = self._model.classifier
+        evidence = np.full((len(vectors), len(self._tissue_of)), _FAR_BEHIND)
+        evidence[np.arange(len(vectors)), winners] = 0
+        for low, reach in itertools.pairwise((0, *_REACHES)):
+            if len(rows := np.flatnonzero((starts > low) & (starts <= reach))):
+                some = vectors[rows]
+                found = (
+                    -classifier.index.margins(some, reach)
+                    if isinstance(classifier, Forest)
+                    else classifier.evidence(some)
+                )
+                evidence[rows] = found.clip(_FAR_BEHIND)
+        return evidence
+
     def _starts(self, priors: np.ndarray, winners: np.ndarray, convention: str) -> np.ndarray:
         """What to take off each class's path cost (n, classes), given the forest's winners."""
         rule, say = CONVENTIONS[convention], self._model.priors
         weight = rule.weight if rule.by_structure or say == "weigh" else 0.0
-        veto = self._not_brain if rule.by_structure or say != "none" else 2.0
+        veto = self._not_brain if rule.by_structure or say != "none" else _NEVER
         starts = np.zeros((len(winners), 4), np.float32)
         tissues = self._tissue_of[winners]
         _head_starts(
@@ -152,7 +174,7 @@ def _head_starts(
         fluid = np.float32(1) - grey - white
         if winner == OTHER:
             continue
-        ruled_out = not_brain < 1 and (fluid, grey, white)[winner] < _RULED_OUT
+        ruled_out = not_brain < _NEVER and (fluid, grey, white)[winner] < _RULED_OUT
         if fluid > not_brain - _STRAY_SLACK * ruled_out:
             out[n, CSF] = OVERRULE * (winner != CSF)
             continue

@@ -18,10 +18,12 @@ from voxopf.io.schemes import TISSUES
 from voxopf.survey.findings import Survey
 
 REACH_MM = 20.0
-_HANDICAP_IN_STRUCTURE, _HANDICAP_ELSEWHERE = 40.0, 16.0
+_HANDICAP_IN_STRUCTURE, _HANDICAP_ELSEWHERE = 40.0, 12.0
 """In mm of path through voxels just like the root."""
 _TOLERANCE, _TOLERANCE_IN_STRUCTURE = 0.15, 0.7
 """The unlikeness that doubles a step's cost, as a share of the gap from GM to WM."""
+_FURTHEST_AIM = 0.35
+"""In the same unit. It keeps a stroke from crossing another tissue on the way to its own."""
 _BARRIER = 30.0
 """What a mm costs outside the root's structure."""
 _BLUR_MM = 0.6
@@ -30,11 +32,17 @@ _COMPACT = (*NUCLEI, "hippocampus", "amygdala", "brainstem", "ventral_diencephal
 
 
 def spread(
-    survey: Survey, namer: StructureNamer | None, box: Box, seeds: np.ndarray, classes: list[str]
+    survey: Survey,
+    namer: StructureNamer | None,
+    box: Box,
+    seeds: np.ndarray,
+    classes: list[str],
+    spreads: np.ndarray,
 ) -> np.ndarray:
     """For each voxel of ``box``, the row of the seed that wins it, or -1.
 
-    ``seeds`` (n, 3) are in the box, and ``classes`` has the class that each is painted with.
+    ``seeds`` (n, 3) are in the box, and ``classes`` has the class that each is painted with. Those
+    that are not among ``spreads`` only hold their own voxel.
     """
     contrast, zooms = survey.first, survey.scan.grid.zooms
     values, means = (
@@ -50,10 +58,16 @@ def spread(
     at = tuple((seeds - boxes.corner(box)).T)
     # What lies between a root and its painted tissue's mean is more of that tissue than the root.
     aims = np.array([means[TISSUES.index(n)] / gap if n in TISSUES else np.nan for n in classes])
-    aims = np.where(np.isnan(aims), image[at], aims).astype(np.float32)
+    aims = np.where(np.isnan(aims), image[at], aims)
+    aims = aims.clip(image[at] - _FURTHEST_AIM, image[at] + _FURTHEST_AIM).astype(np.float32)
+    passable = values != 0
+    passable[at] = False
+    if survey.excluded:
+        passable &= survey.excluded.classes(box) == 0
+    rows = np.flatnonzero(spreads)
     roots = np.full(values.shape, -1, np.int32)
-    grow_forest(image, structures, values != 0, np.column_stack(at), aims, zooms, roots)
-    return roots
+    grow_forest(image, structures, passable, np.column_stack(at)[rows], aims[rows], zooms, roots)
+    return np.append(rows, -1)[roots]
 
 
 @kernel

@@ -24,25 +24,29 @@ _COPY = 0.5
 class Strokes:
     """Painted ``voxels`` (n, 3), each with the code of its class; 0 is "not brain".
 
-    ``classes`` are the result's, and then the new ones.
+    ``classes`` are the result's, and then the new ones. Strokes are ``spreading``; the changes in
+    an edited copy of the labels are not, since there every other voxel is painted too.
     """
 
     voxels: np.ndarray
     codes: np.ndarray
+    spreading: np.ndarray
     classes: dict[str, int]
     files: tuple[Path, ...] = ()
 
     def over(self, earlier: "Strokes") -> "Strokes":
         voxels, codes = np.vstack([self.voxels, earlier.voxels]), np.r_[self.codes, earlier.codes]
         voxels, first = np.unique(voxels, axis=0, return_index=True)
-        return Strokes(voxels, codes[first], self.classes, (*earlier.files, *self.files))
+        spreading = np.r_[self.spreading, earlier.spreading][first]
+        return Strokes(voxels, codes[first], spreading, self.classes, (*earlier.files, *self.files))
 
 
 def read_strokes(source: Source, scheme: str | None, result: Segmentation) -> Strokes:
     """A code that no scheme names means what it does in the result, or else a new class."""
     volume, classes = open_volume(source, title="edits"), dict(result.plan.codes)
     meaning = {NOT_BRAIN: BACKGROUND} | {code: name for name, code in classes.items()}
-    if (declared := scheme_of(volume, scheme)) is not schemes.KNOWN["fast"] or scheme:
+    declared = scheme_of(volume, scheme)
+    if scheme or declared not in schemes.KNOWN.values():  # A guess from the file's name is no use.
         meaning |= declared.meaning
     painted = [code for code in codes_in(volume) if code]
     if len(painted) > limits.CLASSES or any(not 0 < code <= limits.CODE for code in painted):
@@ -55,14 +59,16 @@ def read_strokes(source: Source, scheme: str | None, result: Segmentation) -> St
             classes[name] = max(classes.values()) + 1 if code in classes.values() else code
         lookup[code], codes[number] = number, classes.get(name, 0)
     edits = LabelMap(volume, declared, (), lookup).on(result.maps.grid)
-    voxels, numbers = _painted(edits, codes, result)
-    return Strokes(voxels, codes[numbers], classes, volume.files)
+    voxels, numbers, is_copy = _painted(edits, codes, result)
+    return Strokes(
+        voxels, codes[numbers], np.full(len(numbers), not is_copy), classes, volume.files
+    )
 
 
 def _painted(
     edits: LabelMap, codes: np.ndarray, result: Segmentation
-) -> tuple[np.ndarray, np.ndarray]:
-    """The painted voxels and their numbers. In a copy of the labels, those that differ."""
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The painted voxels, their numbers, and whether this is a copy: then those that differ."""
     tiles, repeated = boxes.tiles(boxes.whole(result.maps.grid.shape), 120), 0
     used = [tile for tile in tiles if edits.mapping is not None or edits.volume.raw(tile).any()]
     for tile in used:
@@ -70,11 +76,11 @@ def _painted(
         at = np.nonzero(numbers)
         repeated += int(np.sum(codes[numbers[at]] == result.maps.read(LABELS, tile)[at]))
     if is_copy := repeated > _COPY * result.totals.everywhere[:, 1:].sum():
-        log.info("%s: is a copy of the labels, so only its changes count", edits.volume.title)
+        log.info("%s: is a copy of the labels, so it is taken as it is", edits.volume.title)
     voxels, found = [np.zeros((0, 3), int)], [np.zeros(0, np.uint16)]
     for tile in tiles if is_copy else used:
         numbers = edits.classes(tile)
         chosen = codes[numbers] != result.maps.read(LABELS, tile) if is_copy else numbers > 0
         voxels.append(np.argwhere(chosen) + boxes.corner(tile))
         found.append(numbers[chosen])
-    return np.concatenate(voxels), np.concatenate(found)
+    return np.concatenate(voxels), np.concatenate(found), bool(is_copy)

@@ -17,6 +17,8 @@ _SCALP_MM = (4.0, 14.0)
 """Outside the skull's inner surface. A whole head has signal in much of this shell."""
 _MOST_SCALP = 0.12
 """The share of that shell in which a stripped scan may have signal."""
+_INSIDE, _SURELY_INSIDE = 0.4, 0.97
+"""The probabilities of being intracranial between which the rim of the mask lies."""
 _BONE = 0.6
 """Of the darkest tissue's mean. At the rim of the mask, what is darker is bone or air."""
 _FEWEST_ML = 15.0
@@ -69,9 +71,14 @@ def find_brain(
 
 def intracranial_region(anatomy: Anatomy, contrast: Contrast | None = None) -> Outline:
     """Once the ``contrast`` is known, without bone and air."""
-    level = anatomy.intracranial - np.float32(0.5)
-    level[morphology.fill_holes(level > 0) & (level <= 0)] = 0.5
-    return Outline(anatomy.grid, level, _BONE * contrast.means.min() if contrast else 0, rim=0.47)
+    level = anatomy.intracranial - np.float32(_INSIDE)
+    level[morphology.fill_holes(level > 0) & (level <= 0)] = 1
+    return Outline(
+        anatomy.grid,
+        level,
+        _BONE * contrast.means.min() if contrast else 0,
+        rim=_SURELY_INSIDE - _INSIDE,
+    )
 
 
 def covers_the_tissues(brain: Brain, anatomy: Anatomy) -> bool:
@@ -93,7 +100,7 @@ def measure_contrast(
     """``image`` is ``volume`` on the brain's grid, in any contrast."""
     full = (brain.coverage >= 0.9 * brain.coverage.max()) & (image > 0)
     chances = {name: anatomy.on(brain.grid, anatomy.chance(name)) * full for name in BRAIN_TISSUE}
-    bias = fit_bias(image, chances) if hints.has_bias else np.ones_like(image)
+    bias = regress_bias(image, chances) if hints.has_bias else np.ones_like(image)
     image = image / bias
     ventricles = anatomy.on(brain.grid, anatomy.chance(*VENTRICLES)) * (brain.coverage > 0)
     means, spreads = _tissue_means(image, ventricles, chances["cortex"], chances["white_matter"])
@@ -105,7 +112,7 @@ def measure_contrast(
     )
 
 
-def fit_bias(image: np.ndarray, chances: dict[str, np.ndarray]) -> np.ndarray:
+def regress_bias(image: np.ndarray, chances: dict[str, np.ndarray]) -> np.ndarray:
     """Regress log intensity on a polynomial and one level for each structure."""
     tissue = sum(chances.values(), np.zeros_like(image)) > 0.5
     cells = flat_cells(np.log(image.clip(1e-3 * image.max())), tissue)

@@ -42,7 +42,7 @@ def measure_channel(first: Survey, own: Survey, hints: Hints, runner: Runner) ->
         raise VoxopfError(
             f"{title}: shows too little of the brain in {first.scan.title}; leave it out"
         )
-    bias = by_anatomy.fit_bias(
+    bias = by_anatomy.regress_bias(
         image, {str(n): cells.astype(np.float32) for n, cells in enumerate(tissues)}
     )
     bias = bias if hints.has_bias else np.ones_like(image)

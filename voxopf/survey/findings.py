@@ -8,6 +8,7 @@ from voxopf.anatomy.atlas import Anatomy
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.coarse import CoarseGrid
+from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Scan, Volume
 from voxopf.survey.census import Census
 from voxopf.survey.masks import Region
@@ -126,7 +127,8 @@ class Contrast:
 class Survey:
     """``mask`` holds the voxels that get a label. There is one contrast for each channel.
 
-    Whether the scan is ``stripped`` is only looked at with anatomy.
+    Whether the scan is ``stripped`` is only looked at with anatomy. ``offset`` is what was taken
+    off the first channel to put its zero right.
     """
 
     scan: Scan
@@ -138,6 +140,8 @@ class Survey:
     anatomy: Anatomy | None
     sought_anatomy: bool
     stripped: bool
+    excluded: LabelMap | None
+    offset: float
 
     @property
     def first(self) -> Contrast:

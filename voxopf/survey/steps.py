@@ -56,7 +56,7 @@ def survey_scan(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
 
 def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     rules, mask = request.rules, request.mask
-    volume, census = _zeroed(scan.channels[0], rules, runner)
+    volume, census, offset = _zeroed(scan.channels[0], rules, runner)
     head, anatomy = Head(census.grid, *reduce_clipped(volume, NonZero(), census.grid, runner)), None
     asked = rules.version > 1 or request.wanted or request.priors == "on"
     if sought := asked and request.priors != "off":
@@ -75,11 +75,23 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
         region = by_anatomy.intracranial_region(guide, contrast)
     if request.exclude:
         region = Without(region, request.exclude)
-    return Survey(scan, census, brain, region, (contrast,), head, anatomy, sought, stripped)
+    return Survey(
+        scan,
+        census,
+        brain,
+        region,
+        (contrast,),
+        head,
+        anatomy,
+        sought,
+        stripped,
+        request.exclude,
+        offset,
+    )
 
 
-def _zeroed(volume: Volume, rules: SurveyRules, runner: Runner) -> tuple[Volume, Census]:
-    """The volume with no offset and a background of 0, and its census."""
+def _zeroed(volume: Volume, rules: SurveyRules, runner: Runner) -> tuple[Volume, Census, float]:
+    """The volume with no offset and a background of 0, its census, and the offset that it had."""
     census = take_census(volume, rules.cell_mm, runner)
     if count := census.not_finite:
         warn(f"{volume.title}: {count:,} voxels are NaN or infinite, and lie outside the mask")
@@ -91,8 +103,8 @@ def _zeroed(volume: Volume, rules: SurveyRules, runner: Runner) -> tuple[Volume,
         for fill in filter(None, zero.fills):
             log.info("%s: voxels of %.5g are taken for background", volume.title, fill)
         volume = replace(volume, adjust=zero)
-        census = take_census(volume, rules.cell_mm, runner)
-    return volume, census
+        return volume, take_census(volume, rules.cell_mm, runner), zero.offset
+    return volume, census, 0.0
 
 
 def _anatomy(head: Head, priors: str, title: str, runner: Runner) -> Anatomy | None:

@@ -51,12 +51,14 @@ def find_zero(sample: np.ndarray) -> Zero | None:
     low, high = np.quantile(rest, [0.01, 0.99]).tolist()
     span, offset = high - floor, 0.0
     is_air = np.mean(values < floor + 0.1 * span) > 3 * _COMMON
-    if is_flat and not has_zeros:
+    if is_flat and not has_zeros:  # Stripped, with a background that is not 0.
         fills.append(floor)
+        # That is the zero too, unless the tissue lies far above it or starts at 0 by itself.
         if low - floor < _NEAR * span and abs(low) > 2 * _NEGLIGIBLE * span:
             offset = floor
         elif low < -_NEGLIGIBLE * span:
             offset = low - _DARKEST_TISSUE * (high - low)
+    # A whole head whose air does not lie at 0.
     elif is_air and abs(floor) > _NEGLIGIBLE * span and (not has_zeros or low < -0.1 * span):
         offset = floor
     elif np.quantile(values, 0.25) < -0.1 * span:  # Z-scored within a mask.
