@@ -44,7 +44,7 @@ def learn_metric(
     widths: tuple[int, ...],
     shifts: np.ndarray,
     rng: np.random.Generator,
-    steps: int = 8000,
+    steps: int = 20_000,
 ) -> Layers:
     """Fit layers of the given ``widths`` so that a linear rule on their output separates classes.
 

@@ -43,18 +43,19 @@ class Convention:
 
 
 CONVENTIONS = {
-    "appearance": Convention(1.0, 0.05, 1.0, by_structure=False),
+    "appearance": Convention(0.5, 0.05, 1.0, by_structure=False),
     "anatomy": Convention(3.0, 0.02, 1.3, by_structure=True),
 }
-_NOT_BRAIN, _NOT_BRAIN_IN_GIVEN_MASK = 0.9, 0.99
+_NOT_BRAIN, _NOT_BRAIN_IN_GIVEN_MASK = 0.9, 0.9999
 """A voxel this likely to be CSF or outside is CSF, which keeps dura and vessels out of GM and WM.
 It takes more where the user's mask or stripping says that the voxel is brain."""
-_FAR_BEHIND = -1e20
-_REACHES = (0.02, 0.08, 0.3, np.inf)
 _NEVER = 2.0
 """A probability that no voxel has."""
-_RULED_OUT, _STRAY_SLACK = 0.02, 0.5
-"""If anatomy rules out the forest's tissue, the probability needed for that drops by the slack."""
+_RULED_OUT, _MOSTLY_FLUID = 0.02, 0.4
+"""So is one that looks like WM, if WM is this unlikely and CSF this likely: a bright vessel."""
+_FAR_BEHIND = -1e20
+_REACHES = (0.02, 0.08, 0.3, np.inf)
+"""Voxels are searched in groups, each as far as its head starts need."""
 _HARDLY_APART = 8.0
 """In squared spreads. Between tissues nearer than this, intensity is trusted less still."""
 OVERRULE = 1e30
@@ -174,8 +175,8 @@ def _head_starts(
         fluid = np.float32(1) - grey - white
         if winner == OTHER:
             continue
-        ruled_out = not_brain < _NEVER and (fluid, grey, white)[winner] < _RULED_OUT
-        if fluid > not_brain - _STRAY_SLACK * ruled_out:
+        is_vessel = winner == WM and white < _RULED_OUT and fluid > _MOSTLY_FLUID
+        if fluid > not_brain or (is_vessel and not_brain < _NEVER):
             out[n, CSF] = OVERRULE * (winner != CSF)
             continue
         chances = (
