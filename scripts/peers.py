@@ -1,7 +1,7 @@
-"""Segment a stripped scan with another tool: ``python peers.py atropos|dipy T1 OUT``.
+"""Segment with another tool: ``python peers.py atropos|dipy|deepbet+atropos T1 OUT``.
 
 The benchmarks run this file as a process, so the peers may live in an environment of their own
-(``pip install antspyx dipy``). Both get the non-zero voxels as their mask, and N4 first.
+(``pip install antspyx dipy deepbet``). All get the non-zero voxels as their mask, and N4 first.
 """
 
 import sys
@@ -11,12 +11,17 @@ import numpy as np
 
 
 def main(tool: str, source: str, target: str) -> None:
+    if tool.startswith("deepbet"):
+        from deepbet import run_bet
+
+        run_bet([source], [target], no_gpu=True)
+        source = target
     image = ants.image_read(source)
     if image.dimension == 4:
         image = ants.slice_image(image, axis=3, idx=0)
     mask = image.new_image_like((image.numpy() != 0).astype(np.float32))
     corrected = ants.n4_bias_field_correction(image, mask=mask)
-    if tool == "atropos":
+    if tool.endswith("atropos"):
         found = ants.atropos(a=corrected, x=mask, i="kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")
         labels = found["segmentation"]
     else:

@@ -5,6 +5,7 @@ Both sides of a ratio run on the same cores, all that this process may use.
 
 import hashlib
 import json
+import shutil
 import sys
 import tempfile
 
@@ -29,9 +30,7 @@ def medians(*runs, repeats):
 
 
 def whole():
-    def atropos():
-        command = [*PEERS, "atropos", brain(3), WORK / "atropos.nii.gz"]
-        return process(command, ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=str(cores()))
+    threads = {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": str(cores())}
 
     def first():
         with tempfile.TemporaryDirectory() as empty:
@@ -39,17 +38,61 @@ def whole():
         assert "Compiling" in found[2]
         return found
 
-    segment(HEAD)
-    stripped, head = medians(lambda: segment(brain(3)), lambda: segment(HEAD), repeats=7)
-    ants, cold = medians(atropos, first, repeats=3)
+    segment(HEAD, "--structures")
+    stripped, plain, head, single = medians(
+        lambda: segment(brain(3)),
+        lambda: segment(brain(3), "--priors", "off"),
+        lambda: segment(HEAD, "--structures"),
+        lambda: segment(HEAD, "--structures", "--threads", 1),
+        repeats=3,
+    )
+    ants, with_bet, cold = medians(
+        lambda: process([*PEERS, "atropos", brain(3), WORK / "atropos.nii.gz"], **threads),
+        lambda: process([*PEERS, "deepbet+atropos", HEAD, WORK / "atropos.nii.gz"], **threads),
+        first,
+        repeats=1,
+    )
     heading("Whole process", "Seconds", "Peak MB", "Ratio")
     for title, (seconds, peak), ratio in (
         ("N4 + Atropos, stripped brain", ants, ""),
         ("voxopf, stripped brain", stripped, f"{ants[0] / stripped[0]:.1f} times as fast"),
-        ("voxopf, very first run", cold, f"{ants[0] / cold[0]:.1f} times as fast"),
-        ("voxopf, whole head", head, f"{head[0] / stripped[0]:.2f} times the stripped brain's"),
+        ("The same with `--priors off`", plain, f"{ants[0] / plain[0]:.1f} times as fast"),
+        ("voxopf, very first run", cold, f"{cold[0] / stripped[0]:.1f} times a warm one"),
+        ("deepbet + N4 + Atropos, whole head", with_bet, ""),
+        ("voxopf, whole head with structures", head, f"{with_bet[0] / head[0]:.1f} times as fast"),
+        ("The same on one thread", single, f"{single[0] / head[0]:.2f} times as long"),
     ):
         row(title, f"{seconds:.2f}", f"{peak:.0f}", ratio)
+
+
+def batch():
+    (scans := WORK / "twenty").mkdir(exist_ok=True)
+    for number in range(20):
+        shutil.copy(HEAD, scans / f"scan{number}.nii.gz")
+    alone, (together, peak, _) = medians(lambda: segment(HEAD), repeats=3)[0][0], segment(scans)
+    heading("A whole head", "Seconds", "Ratio")
+    row("In a run of its own", f"{alone:.2f}", "")
+    row(
+        f"In a batch of 20, which peaks at {peak:.0f} MB",
+        f"{together / 20:.2f}",
+        f"{together / 20 / alone:.2f}",
+    )
+
+
+def correction():
+    result = voxopf.segment_volume(HEAD, structures=True)
+    edits = np.zeros(result.labels.shape, np.uint8)
+    x, y, z = np.argwhere(common.voxels(result.structures) == 10).mean(axis=0).astype(int)
+    edits[x, y - 4 : y + 5, z] = 2
+    result = voxopf.segment_volume(HEAD)
+    result.refine(edits)
+    full, refined = (
+        timed(lambda: voxopf.segment_volume(HEAD), 3),
+        timed(lambda: result.refine(edits), 5),
+    )
+    heading("A 1 mm head, already imported", "Seconds", "Ratio")
+    row("`segment_volume`", f"{full:.2f}", "")
+    row("`refine`, with a stroke in the thalamus", f"{refined:.2f}", f"{refined / full:.2f}")
 
 
 def timings(image):
@@ -59,7 +102,19 @@ def timings(image):
 
 def threads():
     folder = WORK / "tenfold"
-    process([*VOXOPF, "phantom", "-o", folder, "--voxel-size", 10 ** (-1 / 3), "--overwrite"])
+    process(
+        [
+            *VOXOPF,
+            "phantom",
+            "--anatomy",
+            "human",
+            "-o",
+            folder,
+            "--voxel-size",
+            10 ** (-1 / 3),
+            "--overwrite",
+        ]
+    )
     image, data = folder / "phantom_T1w.nii.gz", bytes(2**24)
 
     def measure(n):
@@ -71,7 +126,7 @@ def threads():
         )
 
     measure(2)
-    one, two = np.median([[measure(n) for n in (1, 2)] for _ in range(9)], axis=0)
+    one, two = np.median([[measure(n) for n in (1, 2)] for _ in range(3)], axis=0)
     heading("A head with ten times the voxels", "One thread (s)", "Two (s)", "Ratio")
     titles = (
         "Whole process",
@@ -87,7 +142,7 @@ def stages():
     heading("Seconds", "Read", "Survey", "Train", "Classify", "Start, write and exit")
     for title, image in (("Stripped brain", brain(3)), ("Whole head", HEAD)):
         runs = []
-        for _ in range(5):
+        for _ in range(3):
             total = segment(image)[0]
             times = list(timings(image).values())
             runs.append([*times, total - sum(times)])
@@ -108,4 +163,6 @@ def imports():
 
 
 if __name__ == "__main__":
-    common.run([whole, stages, threads, imports, training, classifying, libraries])
+    common.run(
+        [whole, batch, correction, stages, threads, imports, training, classifying, libraries]
+    )

@@ -8,13 +8,13 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("name", ["1_first_segmentation", "2_training", "3_large_volume"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("examples/*.ipynb")))
 def test_the_notebook_runs_and_shows_a_result(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     notebook = nbclient.execute(nbformat.read(ROOT / f"examples/{name}.ipynb", 4), cwd=tmp_path)
     shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", ())]
     assert any(
-        "<img" in data.get("text/html", "") and "Dice" in data["text/html"] for data in shown
+        "<img" in data.get("text/html", "") and "Volume (mL)" in data["text/html"] for data in shown
     )
 
 
@@ -24,5 +24,5 @@ def test_the_links_of_the_manual_lead_somewhere():
             target = page.parent / (file or page.name)
             assert target.exists(), (page, file)
             if anchor:
-                heading = "(?im)^#+ " + anchor.replace("-", " ") + "$"
+                heading = "(?im)^#+ " + anchor.replace("-", ",?[ -]") + "$"
                 assert re.search(heading, target.read_text("utf-8")), (page, anchor)

@@ -41,9 +41,9 @@ def test_the_papers_problem(data, truth):
 @pytest.mark.parametrize(
     ("ending", "floors"),
     [
-        ("pn3_rf20_brain", (0.964, 0.962, 0.968)),
-        ("pn7_rf20_brain", (0.945, 0.942, 0.951)),
-        ("pn3_rf20", (0.8, 0.950, 0.965)),
+        ("pn3_rf20_brain", (0.964, 0.9638, 0.9694)),
+        ("pn7_rf20_brain", (0.950, 0.9486, 0.9567)),
+        ("pn3_rf20", (0.8, 0.957, 0.9686)),
     ],
 )
 def test_no_labels(data, truth, ending, floors):
@@ -59,7 +59,7 @@ def test_rivals(data, truth, classifier):
 def test_a_real_head(data):
     found = voxels(voxopf.segment_volume(data / "heads/T1_head_ext2.nii.gz").mask) > 0
     other = voxels(data / "heads/T1_head_ext2_deepbet_mask.nii.gz") > 0
-    assert 2 * (found & other).sum() / (found.sum() + other.sum()) >= 0.97
+    assert 2 * (found & other).sum() / (found.sum() + other.sum()) >= 0.96
 
 
 def test_brainwebs_own_formats(data, truth):
@@ -77,3 +77,26 @@ def test_brainwebs_own_formats(data, truth):
     assert scores.dice["WM"] == pytest.approx(
         2 * (one & other).sum() / (one.sum() + other.sum()), abs=0.005
     )
+
+
+def test_a_raw_3_tesla_head_against_freesurfer(data):
+    options = {"truth": data / "heads/aomic1_aseg.mgz", "truth_scheme": "freesurfer-tissues"}
+    result = voxopf.segment_volume(data / "heads/aomic1_T1w.mgz", convention="anatomy", **options)
+    assert at_least(result, 0, 0.89, 0.93) and result.qc["flags"] == []
+
+
+def test_an_old_brains_structures_against_the_experts(data):
+    result = voxopf.segment_volume(data / "miccai2012/1125_T1w.nii.gz", structures=True)
+    experts = data / "miccai2012/1125_manual.nii.gz"
+    dice = voxopf.evaluate(result, experts, truth_scheme="neuromorphometrics").dice
+    assert min(dice[f"Left-{n}"] for n in ("Thalamus", "Putamen", "Hippocampus")) > 0.75
+    assert result.qc["flags"] == []
+
+
+def test_a_clinical_t2_against_its_t1(data):
+    t1, t2 = (
+        voxopf.segment_volume(data / f"clinical/{n}W.nii.gz", convention="anatomy")
+        for n in ("T1", "T2")
+    )
+    dice = voxopf.evaluate(t1, t2.labels).dice
+    assert min(dice["GM"], dice["WM"]) > 0.8

@@ -43,7 +43,10 @@ def test_version_and_help(cli):
 
 
 def test_the_manual_names_every_flag_and_public_name():
-    commands, api = (DOCS / "commands.md").read_text(), (DOCS / "python.md").read_text()
+    commands, api = (
+        "".join((DOCS / f"{page}.md").read_text("utf-8") for page in pages)
+        for pages in (("commands", "switching"), ("python",))
+    )
     flags = {flag for command in COMMANDS.values() for p in command.params for flag in p.opts[:1]}
     assert [flag for flag in flags if flag.startswith("-") and flag not in commands] == []
     assert [name for name in voxopf.__all__ if getattr(voxopf, name).__name__ not in api] == []

@@ -7,6 +7,8 @@ import pytest
 from helpers import voxels
 
 import voxopf
+from voxopf.model import format2
+from voxopf.model.archive import read_archive
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -34,6 +36,24 @@ def test_format_1_still_gives_its_labels(scan_file, name, tmp_path):
             )
             unlike = np.count_nonzero(labels != scan[name]) / np.count_nonzero(scan[name])
             assert unlike <= (0.01 if name in ("svm", "forest") else 1e-4)
+
+
+@pytest.mark.parametrize("name", ["paper", "standard", "context", "channels"])
+def test_format_2_still_opens_whole(name):
+    """It holds what it held when it was saved, and still labels a head."""
+    path = FIXTURES / f"format2/{name}.npz"
+    model, stored = voxopf.load_model(path), read_archive(path)
+    again = format2.contents(model._fitted)
+    assert again.meta.items() <= stored.meta.items() and len(again.meta) == len(stored.meta) - 3
+    assert all(np.array_equal(array, stored.arrays[key]) for key, array in again.arrays.items())
+    image, truth = voxopf.make_phantom(anatomy="human", voxel_size=2, noise=2)
+    t2 = (
+        voxopf.make_phantom(anatomy="human", voxel_size=2, contrast=(1, 0.5, 0.3))[:1]
+        if name == "channels"
+        else ()
+    )
+    result = voxopf.segment_volume(image, model=model, truth=truth, channel=list(t2))
+    assert min(result.dice["GM"], result.dice["WM"]) > 0.75
 
 
 def test_no_constant_is_left_to_a_default(model_path, tmp_path):

@@ -30,7 +30,10 @@ METHODS = {
     "paper": Method(Recipe((RawIntensity(),)), "swap", 10_000, 100_000),
     "standard": Method(Recipe(), "edit", 30_000, 400_000, phantom=True),
     "context": Method(
-        Recipe((CleanIntensity(weight=1.0),), (Surroundings(scales=(2.0, 4.0), offsets=(2.0, 5.0)), StructureChances())),
+        Recipe(
+            (CleanIntensity(weight=1.0),),
+            (Surroundings(scales=(2.0, 4.0), offsets=(2.0, 5.0)), StructureChances()),
+        ),
         "edit",
         60_000,
         1_000_000,
