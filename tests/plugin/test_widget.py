@@ -52,7 +52,7 @@ def test_segment_paint_undo_and_save(opened, cli, human):
     assert widget.busy and widget.buttons["Cancel"].isEnabled()
     settle()
     before = widget.tissues.data.copy()
-    assert in_line(viewer) and "GM: " in widget.summary.text()
+    assert in_line(viewer) and "GM: " in widget.summary.toPlainText()
     assert (before == human.labels.T[:, ::-1]).mean() > 0.98
     thalamus = (voxels(human.result.structures) == 10).T[:, ::-1]
     centre = np.argwhere(thalamus).mean(axis=0)
@@ -61,7 +61,7 @@ def test_segment_paint_undo_and_save(opened, cli, human):
         widget.strokes.paint(centre, widget.strokes.selected_label)
         settle()
         assert (widget.tissues.data[thalamus] == 4).mean() > 0.6
-        assert "<b>thalamus: " in widget.summary.text()
+        assert "<b>thalamus: " in widget.summary.toPlainText()
         widget.save(Path("saved"), overwrite=True)
         settle()
         widget.buttons["Undo stroke"].click()

@@ -106,7 +106,10 @@ def test_head_starts(rng, by_structure):
             else (cortex + deep, white + deep)
         )
         logs = np.log(np.array([fluid, *both]) + 0.05)
-        if winner < 3 and (fluid > 0.9 or (winner == 2 and fluid > 0.4 and white + mixed < 0.02)):
+        own = (fluid, cortex + nuclei, white + mixed, 1)[winner]
+        if winner < 3 and (
+            fluid > 0.9 or ((by_structure or winner == 2) and fluid > 0.4 and own < 0.02)
+        ):
             row[0] = priors.OVERRULE * (winner > 0)
         elif winner < 3:
             row[:3] = (2 * (logs - logs[winner]) / slopes[winner, :3]).clip(0)

@@ -10,7 +10,7 @@ from napari.layers import Image, Labels
 from napari.qt.threading import create_worker
 from napari.utils import DirectLabelColormap, notifications
 from qtpy import QtWidgets as qt
-from qtpy.QtCore import Qt, QTimer, Signal
+from qtpy.QtCore import QTimer, Signal
 
 from voxopf.core.errors import Cancelled, Occupied, VoxopfError, one_line
 from voxopf.core.parallel import Runner, cores
@@ -48,10 +48,10 @@ class SegmentWidget(qt.QWidget):
         self.convention.addItems(["appearance", "anatomy"])
         self.brush.addItems(self.brushes)
         self.brush.currentTextChanged.connect(self._choose_brush)
-        self.new_class = qt.QLineEdit(placeholderText="Type a name, then Enter")
+        self.new_class = qt.QLineEdit(placeholderText="Name, then Enter")
         self.new_class.returnPressed.connect(lambda: self.add_class(self.new_class.text()))
         self.progress = qt.QProgressBar(visible=False)
-        self.summary = qt.QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+        self.summary = qt.QPlainTextEdit(readOnly=True, minimumHeight=200)
         actions: dict[str, Callable[[], object]] = {
             "Segment": self.segment,
             "Cancel": self._cancel.set,
@@ -195,7 +195,7 @@ class SegmentWidget(qt.QWidget):
         assert self.tissues is not None
         self.tissues.data, self.tissues.colormap = current.labels, _colours(current.result.classes)
         self.tissues.editable = False
-        self.summary.setText(session.describe(current.result))
+        self.summary.setPlainText(session.describe(current.result))
 
     def save(self, folder: Path, overwrite: bool = False) -> None:
         """Another result is only replaced once the user has agreed."""

@@ -11,7 +11,7 @@ CUT_OFF = "cut_off"
 
 _MOST_CUT_CM2 = 35.0
 """A cut of this area takes about 15 mL off a brain."""
-_MOST_GHOSTING, _MOST_RIPPLE = 0.04, 0.12
+_MOST_GHOSTING, _MOST_RIPPLE = 0.04, 0.15
 _LEAST_CNR = 2.25
 _THICK_MM = 2.5
 _BRAIN_ML = (600, 2300)

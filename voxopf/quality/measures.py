@@ -19,13 +19,9 @@ _USUAL_GAP = 0.3
 def tissue_sigmas(survey: Survey) -> np.ndarray:
     """The standard deviations of CSF's, GM's and WM's voxels, against the brightest tissue."""
     contrast, spreads = survey.first, survey.first.spreads
-    if spreads is None:
+    if spreads is None:  # Without anatomy, only the brightest tissue's pure cells can be told.
         values = contrast.corrected[survey.brain.coverage > 0.5][::5] / contrast.brightest
-        errors = np.abs(values[:, None] - contrast.relative_means)
-        nearest = errors.argmin(axis=1)
-        spreads = np.array(
-            [1.4826 * np.median(np.append(errors[nearest == t, t], 0)) for t in range(3)]
-        )
+        spreads = np.full(3, 1.4826 * np.median(np.append(values[values > 1] - 1, 0)))
     # The spreads are of cells, in which much of the noise has averaged out.
     return np.sqrt(spreads**2 + contrast.noise**2 * (1 - 1 / contrast.grid.step.prod()))
 

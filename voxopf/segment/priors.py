@@ -52,7 +52,8 @@ It takes more where the user's mask or stripping says that the voxel is brain.""
 _NEVER = 2.0
 """A probability that no voxel has."""
 _RULED_OUT, _MOSTLY_FLUID = 0.02, 0.4
-"""So is one that looks like WM, if WM is this unlikely and CSF this likely: a bright vessel."""
+"""So is one that looks like WM, if WM is this unlikely and CSF this likely: a bright vessel.
+By structure the same holds for GM, as in the choroid plexus."""
 _FAR_BEHIND = -1e20
 _REACHES = (0.02, 0.08, 0.3, np.inf)
 """Voxels are searched in groups, each as far as its head starts need."""
@@ -175,8 +176,10 @@ def _head_starts(
         fluid = np.float32(1) - grey - white
         if winner == OTHER:
             continue
-        is_vessel = winner == WM and white < _RULED_OUT and fluid > _MOSTLY_FLUID
-        if fluid > not_brain or (is_vessel and not_brain < _NEVER):
+        is_stray = (fluid, grey, white)[winner] < _RULED_OUT and fluid > _MOSTLY_FLUID
+        if fluid > not_brain or (
+            is_stray and (by_structure or winner == WM) and not_brain < _NEVER
+        ):
             out[n, CSF] = OVERRULE * (winner != CSF)
             continue
         chances = (
