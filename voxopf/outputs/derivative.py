@@ -78,7 +78,7 @@ def describe(out: Path, source: Path, model: FittedModel | None) -> None:
     texts = {
         path.name: format_json(description),
         "dseg.tsv": schemes.format_scheme({name: code for name, code in codes.items() if code}),
-        "dseg.json": format_json(_FIELDS[maps.LABELS.kind]),
+        "dseg.json": format_json(_FIELDS[maps.LABELS.kind] | {"SpatialReference": "orig"}),
         "README": "Tissue labels, volumes and quality that voxopf made from the scans of\n"
         "the data set that dataset_description.json names. summary.tsv has a row for each.\n",
     }

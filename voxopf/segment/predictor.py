@@ -124,8 +124,10 @@ class ChunkPredictor:
         return _placed(tissues, block, box, fractions.NO_TISSUE), _placed(values, block, box, 0)
 
     def _border_levels(self) -> np.ndarray:
+        """Only labels can move them: a phantom's borders lie at the midpoints."""
         brain, patches = self.survey.brain, []
-        for box in brain.patches(brain.coverage > 0, _BORDER_PATCHES, _PATCH_EDGE):
+        count = _BORDER_PATCHES if self.model.training_voxels else 0
+        for box in brain.patches(brain.coverage > 0, count, _PATCH_EDGE):
             if block := self.features.block(boxes.clip(box, self.survey.scan.grid.shape)):
                 patches.append(self._tissues(block, self._classify(block)[0], box))
         return fractions.border_levels(patches, self.survey.first.relative_means)
