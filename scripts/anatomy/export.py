@@ -1,56 +1,226 @@
-"""Turn trained weights into what voxopf ships: ``python export.py WEIGHTS.npz FOLDER``.
+"""Turn trained weights into what voxopf ships: ``python export.py WEIGHTS FOLDER``.
 
-The network goes in three parts, so that its finest level can be run slab by slab. The files hold
-the weights as float16 under their own names, so ``train.py --resume`` takes the folder too.
+This writes ``network.UNet`` again, in the form that ONNX Runtime runs fastest:
+
+- Its 2-D convolutions are twice as fast as its 3-D ones, so maps are (x, channels, y, z), and x is
+  the batch.
+- Along x, Winograd's F(4, 3) makes four planes from six mixtures of planes, each convolved once.
+  That halves the multiplications, and changes nothing but the rounding.
+- The network goes in parts, so that its two finest levels can be run in slabs of four planes.
+
+The files hold the weights as float16 under their own names, so ``train.py --resume`` takes them.
 """
 
-import io
+import inspect
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
-import torch
-from network import WIDTHS, UNet
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
-FINE, COARSE = torch.zeros(1, WIDTHS[0], 16, 16, 16), torch.zeros(1, WIDTHS[1], 8, 8, 8)
-INPUTS = {
-    "first": {"scan": FINE[:, :1]},
-    "middle": {"coarse": COARSE},
-    "last": {"skip": FINE, "coarse": COARSE},
+# From Lavin and Gray, Fast algorithms for convolutional neural networks (2016).
+_MIX_PLANES = np.float32(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+)
+_MIX_TAPS = (
+    np.float32([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+)
+_UNMIX = np.float32(
+    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+)
+_BIAS_SHARES = np.float32([[0], [1], [0], [0], [0], [0]])
+"""The second mixture goes into all four planes once."""
+_LANES = 16
+"""The fast convolution takes only multiples of this many channels."""
+
+
+def read_weights(path):
+    """From the trainer's .npz, or a folder of exported parts."""
+    if not Path(path).is_dir():
+        return dict(np.load(path))
+    tensors = (t for file in Path(path).glob("*.onnx") for t in onnx.load(file).graph.initializer)
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors}
+
+
+class Graph:
+    """Collects nodes. A value is its name; lists and numbers become constants."""
+
+    def __init__(self, weights):
+        self.weights, self.nodes, self.used = weights, [], {}
+
+    def op(self, kind, *inputs, **attributes):
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        self.nodes.append(helper.make_node(kind, names, [f"v{len(self.nodes)}"], **attributes))
+        return self.nodes[-1].output[0]
+
+    def constant(self, value):
+        return self.op("Constant", value=numpy_helper.from_array(np.asarray(value)))
+
+    def weight(self, name):
+        """Widened to float32. ONNX Runtime does that, and all that follows from it, on loading."""
+        self.used[name] = numpy_helper.from_array(self.weights[name].astype(np.float16), name)
+        return self.op("Cast", name, to=TensorProto.FLOAT)
+
+    def shape(self, name):
+        return self.weights[f"{name}.weight"].shape
+
+    def reshaped(self, values, planes, channels, like):
+        """To (planes, channels, y, z), where y and z are those of other maps."""
+        plane = self.op("Shape", like, start=2)
+        return self.op("Reshape", values, self.op("Concat", [planes, channels], plane, axis=0))
+
+    def winograd(self, sixes, name, like, mix=_MIX_PLANES):
+        """A 3 x 3 x 3 convolution. Each six planes give four, with channels up to ``_LANES``."""
+        outputs, inputs, *_ = self.shape(name)
+        spare = -outputs % _LANES
+        kernel = self.op("Pad", self.weight(f"{name}.weight"), [0] * 5 + [spare, 0, 0, 0, 0])
+        taps = self.op("Reshape", self.op("Transpose", kernel, perm=[2, 0, 1, 3, 4]), [3, -1])
+        bias = self.op("Reshape", self.op("Pad", self.weight(f"{name}.bias"), [0, spare]), [1, -1])
+        mixed = self.op(
+            "Conv",
+            self.reshaped(self.op("MatMul", mix, sixes), -1, 6 * inputs, like),
+            self.op("Reshape", self.op("MatMul", _MIX_TAPS, taps), [-1, inputs, 3, 3]),
+            self.op("Reshape", self.op("Mul", _BIAS_SHARES, bias), [-1]),
+            pads=[1] * 4,
+            group=6,
+        )
+        fours = self.op("MatMul", _UNMIX, self.op("Reshape", mixed, [0, 6, -1]))
+        return self.reshaped(fours, -1, outputs + spare, like)
+
+    def on_slab(self, slab, name, mix=_MIX_PLANES):
+        return self.winograd(self.op("Reshape", slab, [1, 6, -1]), name, slab, mix)
+
+    def on_whole(self, maps, name):
+        """For maps whose planes are a multiple of four."""
+        planes = self.op("Squeeze", self.op("Shape", maps, end=1))
+        starts = self.op("Reshape", self.op("Range", 0, planes, 4), [-1, 1])
+        padded = self.op("Pad", self.op("Flatten", maps), [1, 0, 1, 0])
+        sixes = self.op("Gather", padded, self.op("Add", starts, np.arange(6)))
+        return self.winograd(sixes, name, maps)
+
+    def plain(self, maps, name):
+        """The same as a 3-D convolution, for the smallest maps. Mixing their many weights would
+        take longer than it saves."""
+        volume = self.op("Unsqueeze", self.op("Transpose", maps, perm=[1, 0, 2, 3]), [0])
+        weights = (self.weight(f"{name}.{kind}") for kind in ("weight", "bias"))
+        volume = self.op("Conv", volume, *weights, pads=[1] * 6)
+        return self.op("Transpose", self.op("Squeeze", volume, [0]), perm=[1, 0, 2, 3])
+
+    def block(self, maps, name, convolve):
+        inner = self.op("Relu", convolve(maps, f"{name}.first"))
+        return self.op("Relu", self.op("Add", maps, convolve(inner, f"{name}.second")))
+
+    def down(self, maps, name):
+        """Two planes count as one with twice the channels."""
+        coarse, fine, *_ = self.shape(name)
+        kernel = self.op("Transpose", self.weight(f"{name}.weight"), perm=[0, 2, 1, 3, 4])
+        return self.op(
+            "Conv",
+            self.op("Reshape", maps, [-1, 2 * fine, 0, 0]),
+            self.op("Reshape", kernel, [coarse, 2 * fine, 2, 2]),
+            self.weight(f"{name}.bias"),
+            strides=[2, 2],
+        )
+
+    def up(self, maps, name, skip):
+        """Each cell becomes eight, and the ``skip`` is added."""
+        coarse, fine, *_ = self.shape(name)
+        kernel = self.op("Transpose", self.weight(f"{name}.weight"), perm=[3, 4, 2, 1, 0])
+        eight = self.op(
+            "Conv",
+            maps,
+            self.op("Reshape", kernel, [8 * fine, coarse, 1, 1]),
+            self.op("Tile", self.weight(f"{name}.bias"), [8]),
+        )
+        spread = self.op("Reshape", self.op("DepthToSpace", eight, blocksize=2), [-1, fine, 0, 0])
+        return self.op("Relu", self.op("Add", spread, skip))
+
+
+def entry(graph, scan, within):
+    """From eight planes of the scan to features at 2 mm and at 4 mm.
+
+    ``within`` is 1 for those of the inner six planes that lie in the image, and 0 for the others.
+    """
+    threes = graph.op("Gather", graph.op("Squeeze", scan, [1]), np.c_[:6] + np.arange(3))
+    kernel = graph.op("Squeeze", graph.weight("stem.weight"), [1])
+    stem = graph.op("Conv", threes, kernel, graph.weight("stem.bias"), pads=[1] * 4)
+    mix = graph.op("Mul", _MIX_PLANES, within)
+    fine = graph.op("Relu", graph.on_slab(graph.op("Relu", stem), "entry", mix))
+    return fine, graph.down(fine, "down.0")
+
+
+def first_half(name):
+    def part(graph, maps):
+        return (graph.op("Relu", graph.on_slab(maps, f"{name}.first")),)
+
+    return part
+
+
+def second_half(name):
+    def part(graph, maps, skip):
+        return (graph.op("Relu", graph.op("Add", graph.on_slab(maps, f"{name}.second"), skip)),)
+
+    return part
+
+
+def deep(graph, maps):
+    """All that happens at 8 mm and coarser, on the whole image."""
+    skips, convolve = [], {1: graph.on_whole, 2: graph.plain, 3: graph.plain}
+    for level in (1, 2, 3):
+        skips.append(maps)
+        maps = graph.block(graph.down(maps, f"down.{level}"), f"encode.{level}", convolve[level])
+    for level in (3, 2, 1):
+        maps = graph.block(maps, f"decode.{level}", convolve[level])
+        maps = graph.up(maps, f"up.{level}", skips.pop())
+    return (maps,)
+
+
+def rise(graph, maps, skip):
+    return (graph.up(maps, "up.0", skip),)
+
+
+def head(graph, maps):
+    """The logits."""
+    features = graph.op("Relu", graph.on_slab(maps, "exit"))
+    spare = -graph.shape("exit")[0] % _LANES
+    kernel = graph.op("Squeeze", graph.weight("head.weight"), [2])
+    kernel = graph.op("Pad", kernel, [0] * 5 + [spare, 0, 0])
+    return (graph.op("Conv", features, kernel, graph.weight("head.bias")),)
+
+
+PARTS = {
+    "entry": entry,
+    "encode_1": first_half("encode.0"),
+    "encode_2": second_half("encode.0"),
+    "deep": deep,
+    "decode_1": first_half("decode.0"),
+    "decode_2": second_half("decode.0"),
+    "rise": rise,
+    "head": head,
 }
 
 
-def exported(net, part):
-    buffer, inputs = io.BytesIO(), INPUTS[part]
-    net.forward = getattr(net, part)
-    torch.onnx.export(
-        net,
-        tuple(inputs.values()),
-        buffer,
-        input_names=list(inputs),
-        dynamic_axes={name: {axis: f"{name}{axis}" for axis in (2, 3, 4)} for name in inputs},
-        opset_version=17,
-        dynamo=False,
+def model(name, weights):
+    """A part's inputs are its function's parameters."""
+    graph, inputs = Graph(weights), [*inspect.signature(PARTS[name]).parameters][1:]
+    outputs = PARTS[name](graph, *inputs)
+    declared = (
+        [helper.make_tensor_value_info(value, TensorProto.FLOAT, None) for value in values]
+        for values in (inputs, outputs)
     )
-    return onnx.load_from_string(buffer.getvalue())
-
-
-def halved(model):
-    """Store the weights as float16, and widen them on loading."""
-    names = {tensor.name for tensor in model.graph.initializer}
-    for node in model.graph.node:
-        node.input[:] = [f"{name}.32" if name in names else name for name in node.input]
-    for tensor in model.graph.initializer:
-        name = tensor.name
-        tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype("f2"), name))
-        cast = helper.make_node("Cast", [name], [f"{name}.32"], to=onnx.TensorProto.FLOAT)
-        model.graph.node.insert(0, cast)
-    onnx.checker.check_model(model)
-    return model
+    made = helper.make_graph(graph.nodes, name, *declared, [*graph.used.values()])
+    return helper.make_model(made, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
 if __name__ == "__main__":
-    weights, folder = sys.argv[1:]
-    for part in INPUTS:
-        onnx.save(halved(exported(UNet().load(weights), part)), Path(folder) / f"{part}.onnx")
+    trained, folder = read_weights(sys.argv[1]), Path(sys.argv[2])
+    for name in PARTS:
+        onnx.save(model(name, trained), folder / f"{name}.onnx")

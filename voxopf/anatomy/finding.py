@@ -1,5 +1,7 @@
 """From a reduced copy of a scan to its anatomy."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from voxopf.anatomy import network, recognition
@@ -8,6 +10,7 @@ from voxopf.anatomy.classes import CLASSES
 from voxopf.anatomy.network import CELL_MM, SIDE_MULTIPLE
 from voxopf.anatomy.turns import OTHER_TURNS, UPRIGHT, Turn
 from voxopf.core import boxes, morphology
+from voxopf.core.boxes import Box
 from voxopf.core.coarse import CoarseGrid, trilinear
 from voxopf.core.parallel import Runner
 
@@ -23,6 +26,8 @@ _MOST_CELLS = 176
 _SPILL = {"caudate": 1.0, "hippocampus": 1.5, "amygdala": 1.5, "thalamus": -0.5}
 """Taken off their logits. On real scans the first three spill into their surroundings, by a
 quarter, and the thalamus stops short of its faint outer border."""
+_RULED_OUT = -9.0
+"""Where every class's logit trails that of the outside by more, none has a chance."""
 _FIELD_OF_VIEW_MM = (40, 90, 700)
 """The least along any axis, and the least and most along the longest, for a human brain."""
 _PROBE = 32
@@ -92,19 +97,45 @@ def _head_at_2_mm(image: np.ndarray, grid: CoarseGrid) -> tuple[np.ndarray, Coar
     return trilinear(np.pad(image, 1), bordered.places(own.centres())), own
 
 
-def _look(head: np.ndarray, grid: CoarseGrid, turn: Turn, runner: Runner) -> Anatomy | None:
-    """Run the network, and keep the largest piece that it finds: specks appear in the neck."""
-    logits = turn.undo(network.logits(turn.apply(network.scaled(head)), runner))
+class _Slab(NamedTuple):
+    """Some planes of the head. The ``chances`` cover only a ``box`` of them, if any."""
+
+    inside: np.ndarray
+    right: np.ndarray
+    box: Box
+    chances: np.ndarray
+
+
+def _condensed(logits: np.ndarray) -> _Slab:
     for name, amount in _SPILL.items():
         logits[CLASSES.index(name)] -= amount
-    inside = logits[1:-1].max(axis=0) > logits[0]
+    lead = logits[1:-1].max(axis=0) - logits[0]
+    possible = lead > _RULED_OUT
+    box = boxes.around(possible) if possible.any() else boxes.whole((0, 0, 0))
+    chances = network.softmax(np.ascontiguousarray(logits[:-1, *box]))
+    return _Slab(lead > 0, logits[-1].copy(), box, chances)
+
+
+def _look(head: np.ndarray, grid: CoarseGrid, turn: Turn, runner: Runner) -> Anatomy | None:
+    """Run the network, and keep the largest piece that it finds: specks appear in the neck."""
+    slabs = network.map_logits(turn.apply(network.scaled(head)), runner, _condensed)
+    inside = np.concatenate([slab.inside for slab in slabs])
     if not inside.any():
         return None
     pieces = morphology.components(inside)
     largest = pieces == np.bincount(pieces[inside]).argmax()
-    box = boxes.clip(boxes.grow(boxes.around(largest), 3), grid.shape)
-    chances = network.softmax(np.ascontiguousarray(logits[(slice(0, -1), *box)]))
-    near = morphology.dilate(largest[box], grid.spacing, 2 * CELL_MM)
-    chances *= near
-    chances[0] += ~near
-    return Anatomy(grid.crop(box), chances, logits[-1][box].copy(), turn != UPRIGHT)
+    box = boxes.clip(boxes.grow(boxes.around(largest), 3), inside.shape)
+    near = morphology.dilate(largest[box], grid.spacing[list(turn.order)], 2 * CELL_MM)
+    chances = np.zeros((len(CLASSES), *near.shape), np.float32)
+    chances[0] = 1
+    for number, slab in enumerate(slabs):
+        place = boxes.shift(
+            slab.box, np.array([number * len(slab.inside), 0, 0]) - boxes.corner(box)
+        )
+        target = boxes.clip(place, near.shape)
+        source = boxes.shift(target, -boxes.corner(place))
+        np.copyto(chances[:, *target], slab.chances[:, *source], where=near[target])
+    right = np.concatenate([slab.right for slab in slabs])[box]
+    upright = boxes.clip(boxes.grow(boxes.around(turn.undo(largest)), 3), grid.shape)
+    chances, right = (np.ascontiguousarray(turn.undo(maps)) for maps in (chances, right))
+    return Anatomy(grid.crop(upright), chances, right, turn != UPRIGHT)

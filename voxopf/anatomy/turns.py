@@ -16,9 +16,9 @@ class Turn(NamedTuple):
         return np.flip(image.transpose(self.order), self.reversed)
 
     def undo(self, maps: np.ndarray) -> np.ndarray:
-        """For a stack of maps: (maps, x, y, z)."""
-        flipped = np.flip(maps, tuple(axis + 1 for axis in self.reversed))
-        return flipped.transpose(0, *(np.argsort(self.order) + 1))
+        """For a map, or a stack of them: (maps, x, y, z)."""
+        flipped = np.flip(maps, tuple(axis - 3 for axis in self.reversed))
+        return np.moveaxis(flipped, (-3, -2, -1), [axis - 3 for axis in self.order])
 
 
 # Mirror images are left out, as nothing in a head tells them apart.

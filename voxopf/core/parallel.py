@@ -1,12 +1,11 @@
-"""Running one function over many items on Dask: local threads, or an active cluster."""
+"""Running one function over many items: on local threads, or on an active Dask cluster."""
 
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from threading import Event, Thread
 from typing import TYPE_CHECKING, TypeVar
 
@@ -109,21 +108,24 @@ class Runner:
         tick()
         if self.client is not None:
             return self._on_cluster(work, items, tick)
-        import dask.local
-        import dask.threaded
-
-        keys = [(stage, i) for i in range(len(items))]
-        graph = {key: (partial(work, item),) for key, item in zip(keys, items, strict=True)}
-        hooks: dict = {"callbacks": [(None, None, None, tick, None)]}
         if self.threads == 1:
-            return list(dask.local.get_sync(graph, keys, **hooks))
-        # A pool of our own is joined on the way out, so no task outlives a failure or Ctrl-C.
-        with ThreadPoolExecutor(self.threads) as pool:
-            try:
-                return list(dask.threaded.get(graph, keys, pool=pool, **hooks))
-            finally:
-                if stop:
-                    stop.set()
+            results = []
+            for item in items:
+                results.append(work(item))
+                tick()
+            return results
+        # The pool is joined on the way out, so no task outlives a failure or Ctrl-C.
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            tasks = [pool.submit(work, item) for item in items]
+            for task in as_completed(tasks):
+                task.result()
+                tick()
+            return [task.result() for task in tasks]
+        finally:
+            if stop:
+                stop.set()
+            pool.shutdown(cancel_futures=True)
 
     def local(self) -> "Runner":
         """For steps too small to be worth sending to a cluster."""
@@ -136,7 +138,7 @@ class Runner:
         import pickle
 
         import dask
-        from distributed import as_completed
+        import distributed
 
         # A task, not scattered data: the scheduler can then make it again if its workers die.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4 GB"}):
@@ -145,7 +147,7 @@ class Runner:
         ended = Event()
         Thread(target=_watch_workers, args=(self.client, ended), daemon=True).start()
         try:
-            for future in as_completed(futures, loop=self.client.loop):
+            for future in distributed.as_completed(futures, loop=self.client.loop):
                 if future.status == "error":
                     future.result()
                 tick()

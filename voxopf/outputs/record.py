@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import asdict
+from importlib import metadata
 from pathlib import Path
 from typing import cast
 
@@ -21,7 +22,7 @@ from voxopf.survey.findings import Survey
 _TRAINED_ON = (
     "This scan was also trained on: Dice covers the training voxels, unseen Dice leaves them out."
 )
-_LIBRARIES = ("numpy", "scipy", "numba", "nibabel", "dask", "onnxruntime")
+_LIBRARIES = ("numpy", "scipy", "numba", "nibabel", "onnxruntime")
 
 
 def make_record(result: Segmentation, earlier: Record | None = None) -> Record:
@@ -37,7 +38,7 @@ def make_record(result: Segmentation, earlier: Record | None = None) -> Record:
         "survey": _survey(survey),
         "learning_curve": list(model.curve),
         "settings": described | asdict(model.training) | {"mask": result.mask_kind},
-        "versions": {"voxopf": __version__}
+        "versions": {"voxopf": __version__, "dask": metadata.version("dask")}
         | {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
     }
     if len(survey.contrasts) > 1:
