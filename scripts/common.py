@@ -48,10 +48,10 @@ class _Midpoints:
     def predict(self, vectors):
         return np.abs(vectors[:, :1] - self._levels).argmin(axis=1)
 
-    def evidence(self, vectors):
+    def predict_helped(self, vectors, starts):
         """As in the forest, a tissue trails by the distance to its border."""
         distances = np.abs(vectors[:, :1] - self._levels)
-        return (distances.min(axis=1, keepdims=True) - distances) / 2
+        return (starts - distances / 2).argmax(axis=1)
 
 
 def thresholds(result):

@@ -95,7 +95,10 @@ def test_head_starts(rng, by_structure):
     parts = rng.dirichlet(np.full(5, 0.3), 300).T.astype("f4")
     winners, slopes = rng.integers(4, size=300), rng.uniform(1, 9, (4, 4)).astype("f4")
     found, expected = np.zeros((2, 300, 4), "f4")
-    priors._head_starts(parts[:4].copy(), winners, slopes, 2.0, 0.05, 1.3, 0.9, by_structure, found)
+    rule = priors.Convention(2.0, 0.05, 1.3, by_structure)
+    rows, starts = priors.head_starts(parts[:4].copy(), winners, slopes, rule, 0.9)
+    found[rows] = starts
+    assert starts.any(axis=1).all()
     for row, winner, (cortex, nuclei, white, mixed, fluid) in zip(
         expected, winners, parts.T, strict=True
     ):

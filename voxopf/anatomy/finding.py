@@ -94,7 +94,10 @@ def _head_at_2_mm(image: np.ndarray, grid: CoarseGrid) -> tuple[np.ndarray, Coar
     bordered = CoarseGrid(
         grid.origin - grid.step, grid.step, tuple(np.add(grid.shape, 2)), grid.spacing
     )
-    return trilinear(np.pad(image, 1), bordered.places(own.centres())), own
+    image, places = np.pad(image, 1), bordered.places(own.centres())
+    if (scale == 1).all():  # The same values, without waiting for Numba.
+        return image[np.ix_(*(np.rint(along).astype(int) for along in places))], own
+    return trilinear(image, places), own
 
 
 class _Slab(NamedTuple):

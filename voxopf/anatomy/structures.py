@@ -48,7 +48,7 @@ class StructureNamer:
     def codes(self, tissues: np.ndarray, box: Box) -> np.ndarray:
         """From the map of a box in which CSF, GM and WM are 0, 1 and 2, and all else is more."""
         anatomy, out = self._anatomy, np.zeros(tissues.shape, np.uint8)
-        places = tuple(anatomy.grid.places([np.arange(s.start, s.stop) for s in box]))
+        places = tuple(anatomy.grid.places_of(box))
         right = anatomy.grid.interpolate(anatomy.right, box)
         tissues = np.ascontiguousarray(tissues, np.uint8)
         _name(tissues, places, self._likeliest, anatomy.chances, right, _CODES, out)

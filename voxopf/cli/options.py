@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -92,9 +92,11 @@ def resources(
     chunk: int = CHUNK,
     scheduler: str | None = None,
 ) -> Iterator["Resources"]:
+    from voxopf.cli import warming
     from voxopf.core.parallel import Runner, connected, cores
     from voxopf.segment.inputs import Resources
 
     with connected(scheduler) as client, console.progress() as progress:
         runner = Runner(cores() if threads is None else threads, client, progress)
-        yield Resources(runner, chunk, scratch)
+        with warming.kernels_meanwhile() if runner.threads > 1 else nullcontext():
+            yield Resources(runner, chunk, scratch)

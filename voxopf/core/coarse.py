@@ -1,5 +1,6 @@
 """A coarse grid over a volume, and smooth fields on it read back at the voxels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,9 +45,22 @@ class CoarseGrid:
         axes = zip(voxels, self.origin, self.step, self.shape, strict=True)
         return [np.clip((at - origin + 0.5) / step - 0.5, 0, n - 1) for at, origin, step, n in axes]
 
+    def places_of(self, box: Box) -> list[np.ndarray]:
+        return self.places([np.arange(s.start, s.stop) for s in box])
+
     def interpolate(self, field: np.ndarray, box: Box) -> np.ndarray:
         """A float32 field on the grid at the voxels of ``box``; constant past its edges."""
-        return trilinear(field, self.places([np.arange(s.start, s.stop) for s in box]))
+        return trilinear(field, self.places_of(box))
+
+    def interpolate_inside(
+        self, fields: Sequence[np.ndarray], box: Box, inside: np.ndarray
+    ) -> np.ndarray:
+        """The same (fields, n) for the true voxels of a mask of ``box``."""
+        wanted, places = np.flatnonzero(inside), self.places_of(box)
+        out = np.empty((len(fields), len(wanted)), np.float32)
+        for field, column in zip(fields, out, strict=True):
+            trilinear(field, places).take(wanted, out=column, mode="clip")
+        return out
 
 
 def trilinear(field: np.ndarray, places: list[np.ndarray]) -> np.ndarray:
@@ -67,18 +81,20 @@ def _trilinear(
     row: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    (xs, ys, zs), (us, vs, ws) = below, parts
+    (xs, ys, zs), (us, vs, ws), one = below, parts, np.uint32(1)
     for i in range(len(xs)):
         x0, x1, u = xs[i], min(xs[i] + 1, field.shape[0] - 1), us[i]
-        for j in range(len(ys)):
+        for j in range(len(ys) if len(zs) else 0):
             y0, y1, v = ys[j], min(ys[j] + 1, field.shape[1] - 1), vs[j]
-            for z in range(field.shape[2]):
-                near = field[x0, y0, z] + v * (field[x0, y1, z] - field[x0, y0, z])
-                far = field[x1, y0, z] + v * (field[x1, y1, z] - field[x1, y0, z])
+            a, b, c, d = field[x0, y0], field[x0, y1], field[x1, y0], field[x1, y1]
+            # Unsigned indices spare the checks for negative ones, so that the loops vectorise.
+            for z in range(np.uint64(zs[0]), np.uint64(min(zs[-1] + 2, len(a)))):
+                near, far = a[z] + v * (b[z] - a[z]), c[z] + v * (d[z] - c[z])
                 row[z] = near + u * (far - near)
-            for k in range(len(zs)):
+            line = out[i, j]
+            for k in range(len(line)):
                 low = row[zs[k]]
-                out[i, j, k] = low + ws[k] * (row[zs[k] + np.uint32(1)] - low)
+                line[k] = low + ws[k] * (row[zs[k] + one] - low)
 
 
 def sample(fields: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from voxopf.core.jit import kernel
 OUTSIDE = np.float32(-1e6)
 """Marks a voxel that no filter may see."""
 
+_LANES = 16
 _OFFSETS = np.array(list(itertools.product(range(3), repeat=3)))
 
 
@@ -53,14 +54,20 @@ def _weighted_mean(
     for x in range(out.shape[0]):
         for y in range(out.shape[1]):
             centre, result = guide[x + 1, y + 1, 1:], out[x, y]
-            seen = 0
             for z in range(len(result)):
                 result[z], total[z], mass[z] = OUTSIDE, zero, zero
-                seen += centre[z] != OUTSIDE
-            if not seen:
-                continue
-            for row in range(9):
-                near, like = values[x + row // 3, y + row % 3], guide[x + row // 3, y + row % 3]
+            first, last = 0, len(result)
+            while first < last and centre[first] == OUTSIDE:
+                first += 1
+            while first < last and centre[last - 1] == OUTSIDE:
+                last -= 1
+            # Whole vectors of voxels are quicker than a few single ones.
+            last = min(last + (first - last) % _LANES, len(result))
+            first = max(first - (first - last) % _LANES, 0)
+            centre, result = centre[first:last], result[first:last]
+            for row in range(9 if first < last else 0):
+                near = values[x + row // 3, y + row % 3, first:]
+                like = guide[x + row // 3, y + row % 3, first:]
                 spatial = (weights[3 * row], weights[3 * row + 1], weights[3 * row + 2])
                 for z in range(len(result)):  # Innermost and branch-free, so that it vectorises.
                     sum_, count = total[z], mass[z]

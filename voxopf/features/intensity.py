@@ -11,6 +11,8 @@ from voxopf.survey.findings import Contrast
 
 LEVELS = (0.0, 0.6, 1.0)
 """What the darkest, middle and brightest tissue's means become."""
+_CACHED_ROWS = 2**15
+"""So many rows stay in the processor's cache from one step to the next."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,9 @@ class CleanIntensity:
         blur = min(least + factor * contrast.noise, most)
         clean = filters.denoise(padded, zooms, contrast.noise, blur, self.tolerance)
         extremes = filters.extremes(clean, wanted, zooms.min() / zooms)
-        return _weighted(to_levels(extremes, contrast, self.levels), self.weight)
+        for rows in np.array_split(extremes, 1 + len(extremes) // _CACHED_ROWS):
+            rows[:] = _weighted(to_levels(rows, contrast, self.levels), self.weight)
+        return extremes
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 import nibabel as nib
 import numpy as np
@@ -114,10 +114,10 @@ class Volume:
         block = self.grid.to_canonical(np.asarray(block))
         return self.adjust(block) if self.adjust else block
 
-    def read(self, box: Box) -> np.ndarray:
-        """The same as a fresh float32 array."""
+    def read(self, box: Box, order: Literal["C", "K"] = "C") -> np.ndarray:
+        """The same as a fresh float32 array. Order K keeps the file's layout, which is quicker."""
         with np.errstate(over="ignore"):
-            return self.raw(box).astype(np.float32, order="C")
+            return self.raw(box).astype(np.float32, order=order)
 
 
 @dataclass(frozen=True, eq=False)

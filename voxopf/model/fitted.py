@@ -7,6 +7,7 @@ import numpy as np
 
 from voxopf.features.recipe import Recipe
 from voxopf.opf import calibration, metric
+from voxopf.opf.cells import FAR_BEHIND
 from voxopf.opf.fitting import Classifier
 from voxopf.opf.learning import Samples
 from voxopf.options import Training
@@ -53,12 +54,11 @@ class FittedModel:
         return temperature, calibration.calibration_error(chances, truth[1::2])
 
     def probabilities(
-        self, vectors: np.ndarray, labels: np.ndarray, starts: np.ndarray | None
+        self, vectors: np.ndarray, labels: np.ndarray, helped: tuple[np.ndarray, np.ndarray] | None
     ) -> np.ndarray:
-        """``starts`` are taken off the path costs: see :mod:`voxopf.segment.priors`."""
+        """``helped`` is some rows and their head starts: see :mod:`voxopf.segment.priors`."""
         temperature = self.calibration[0]
         evidence = self.classifier.evidence(vectors, temperature)
-        if starts is not None and (helped := starts.any(axis=1)).any():
-            whole = self.classifier.evidence(vectors[helped]).clip(-1e20)
-            evidence[helped] = whole + starts[helped]
+        if helped and len(rows := helped[0]):
+            evidence[rows] = self.classifier.evidence(vectors[rows]).clip(-FAR_BEHIND) + helped[1]
         return calibration.probabilities(evidence, temperature, labels)

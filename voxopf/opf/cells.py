@@ -1,59 +1,107 @@
 """Grids over a low-dimensional feature space, whose cells settle a label without a search.
 
 Each class's best cost moves no faster than the sample does. If at a cell's centre every other
-class trails the winner by more than the cell's diagonal, the winner holds the whole cell.
+class trails the winner by more than the cell's diagonal, the winner holds the whole cell. The same
+is true after head starts are taken off the costs.
+
+Cells are judged when a sample first falls in them. Threads share the grids with no lock: two that
+judge one cell write the same verdict.
 """
+
+import itertools
 
 import numpy as np
 
 from voxopf.core.jit import kernel
 from voxopf.opf.search import Index
 
+OVERRULE = 1e30
+"""A head start that no path cost makes up for."""
+FAR_BEHIND = 1e20
+"""Stands in for the margin of a class that was not found."""
+
 _UNSEEN, _MIXED = -1, -2
-_MOST_FEATURES = 4
+_MOST_FEATURES, _MOST_CLASSES = 4, 16
 _FEWEST_SAMPLES = 2000
-_CELLS = (2**13, 2**19)
-"""About how many cells the coarse and the fine grid have."""
+_CELLS, _MARGIN_CELLS = (2**13, 2**19), 2**17
+"""About how many cells the coarse and the fine grid have, and the one that keeps margins."""
+_REACHES = (0.02, 0.08, 0.3, np.inf)
+"""Samples are searched in groups, each as far as its head starts need."""
+
+
+class _Grid:
+    """About ``count`` cubes around the nodes."""
+
+    def __init__(self, nodes: np.ndarray, count: int) -> None:
+        span = np.ptp(nodes, axis=0)
+        extent = span + 0.1 * span.max()
+        self._origin = nodes.min(axis=0) - 0.05 * span.max()
+        self._edge = span.max() * (np.prod(extent / span.max()) / count) ** (1 / len(span))
+        self._shape = np.ceil(extent / self._edge).astype(np.int64)
+        self.diagonal = 1.001 * self._edge * np.sqrt(len(span))
+        self.verdicts = np.full(self._shape.prod(), _UNSEEN, np.int32)
+
+    @staticmethod
+    def suits(nodes: np.ndarray) -> bool:
+        """A cell must be far wider than the rounding of a coordinate."""
+        least = max(1e-6 * np.abs(nodes.min(axis=0)).max(), 1e-100)
+        return nodes.shape[1] <= _MOST_FEATURES and np.ptp(nodes, axis=0).max() > least
+
+    def locate(self, samples: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cell of each of these rows, or -1 outside the grid, and the cells not yet judged."""
+        cells, fresh = np.empty(len(rows), np.int64), np.zeros(len(self.verdicts), np.bool_)
+        layout = (self._origin, 1 / self._edge, self._shape)
+        _locate(samples, rows, *layout, self.verdicts, cells, fresh)
+        return cells, np.flatnonzero(fresh)
+
+    def centres(self, cells: np.ndarray) -> np.ndarray:
+        places = np.column_stack(np.unravel_index(cells, self._shape))
+        return self._origin + self._edge * (places + 0.5)
 
 
 class Cells:
-    """Cells are judged when a sample first falls in them.
-
-    Threads share the grids with no lock: two that judge one cell write the same verdict.
-    """
+    """Each cell keeps its winner, if it has but one."""
 
     def __init__(self, index: Index) -> None:
         self._index = index
-        low, span = index.nodes.min(axis=0), np.ptp(index.nodes, axis=0)
-        self._origin = low - 0.05 * span.max()
-        extent = span + 0.1 * span.max()
-        self._grids = []
-        # A cell must be far wider than the rounding of a coordinate.
-        if len(span) <= _MOST_FEATURES and span.max() > max(1e-6 * np.abs(low).max(), 1e-100):
-            for count in _CELLS:
-                edge = span.max() * (np.prod(extent / span.max()) / count) ** (1 / len(span))
-                shape = np.ceil(extent / edge).astype(np.int64)
-                self._grids.append((edge, shape, np.full(shape.prod(), _UNSEEN, np.int32)))
+        self._grids = [_Grid(index.nodes, n) for n in _CELLS if _Grid.suits(index.nodes)]
 
     def classify(self, samples: np.ndarray) -> np.ndarray:
         labels = np.empty(len(samples), np.int32)
         open_rows = np.arange(len(samples))
-        if len(samples) >= _FEWEST_SAMPLES:
-            for edge, shape, verdicts in self._grids:
-                cells = np.empty(len(open_rows), np.int64)
-                fresh = np.zeros(len(verdicts), np.bool_)
-                _locate(samples, open_rows, self._origin, 1 / edge, shape, verdicts, cells, fresh)
-                self._judge(np.flatnonzero(fresh), edge, shape, verdicts)
-                open_rows = open_rows[: _settle(open_rows, cells, verdicts, labels)]
+        for grid in self._grids if len(samples) >= _FEWEST_SAMPLES else ():
+            cells, fresh = grid.locate(samples, open_rows)
+            rivals = np.isfinite(self._index.margins(grid.centres(fresh), grid.diagonal))
+            grid.verdicts[fresh] = np.where(rivals.sum(axis=1) == 1, rivals.argmax(axis=1), _MIXED)
+            open_rows = open_rows[: _settle(open_rows, cells, grid.verdicts, labels)]
         labels[open_rows] = self._index.labels[self._index.winners(samples[open_rows])]
         return labels
 
-    def _judge(
-        self, cells: np.ndarray, edge: float, shape: np.ndarray, verdicts: np.ndarray
-    ) -> None:
-        centres = self._origin + edge * (np.column_stack(np.unravel_index(cells, shape)) + 0.5)
-        rivals = np.isfinite(self._index.margins(centres, 1.001 * edge * np.sqrt(len(shape))))
-        verdicts[cells] = np.where(rivals.sum(axis=1) == 1, rivals.argmax(axis=1), _MIXED)
+
+class MarginCells:
+    """Each cell keeps how far every class trails at its centre, for samples with head starts."""
+
+    def __init__(self, index: Index) -> None:
+        self._index, self._grid = index, None
+        if _Grid.suits(index.nodes) and index.n_classes <= _MOST_CLASSES:
+            self._grid = _Grid(index.nodes, _MARGIN_CELLS)
+            self._margins = np.empty((len(self._grid.verdicts), index.n_classes))
+
+    def classify(self, samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        labels, rows = np.empty(len(samples), np.int32), np.arange(len(samples))
+        if (grid := self._grid) and len(samples) >= _FEWEST_SAMPLES:
+            cells, fresh = grid.locate(samples, rows)
+            margins = self._index.margins(grid.centres(fresh), np.inf)
+            self._margins[fresh] = margins.clip(max=FAR_BEHIND)
+            grid.verdicts[fresh] = _MIXED  # Only now may other threads read these margins.
+            rows = rows[: _settle_helped(cells, self._margins, starts, grid.diagonal, rows, labels)]
+        # A class that trails by more than a sample's largest start needs no search.
+        largest = np.where(starts[rows] < OVERRULE, starts[rows], 0).max(axis=1)
+        for low, reach in itertools.pairwise((-1, *_REACHES)):
+            if len(some := rows[(largest > low) & (largest <= reach)]):
+                margins = self._index.margins(samples[some], reach).clip(max=FAR_BEHIND)
+                labels[some] = (starts[some] - margins).argmax(axis=1)
+        return labels
 
 
 @kernel
@@ -90,4 +138,27 @@ def _settle(rows: np.ndarray, cells: np.ndarray, verdicts: np.ndarray, labels: n
         labels[rows[k]] = verdict
         rows[left] = rows[k]
         left += verdict < 0
+    return left
+
+
+@kernel
+def _settle_helped(
+    cells: np.ndarray,
+    margins: np.ndarray,
+    starts: np.ndarray,
+    diagonal: float,
+    open_rows: np.ndarray,
+    labels: np.ndarray,
+) -> int:
+    """Label the rows with a clear winner; list the rest in ``open_rows`` and count them."""
+    left = 0
+    for row in range(len(cells)):
+        best = second = -np.inf
+        for label in range(margins.shape[1] if cells[row] >= 0 else 0):
+            lead = starts[row, label] - margins[cells[row], label]
+            second = max(second, min(best, lead))
+            if lead > best:
+                best, labels[row] = lead, label
+        open_rows[left] = row
+        left += not best > second + diagonal
     return left

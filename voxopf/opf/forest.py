@@ -7,7 +7,7 @@ import numpy as np
 
 from voxopf.core.errors import VoxopfError
 from voxopf.core.jit import kernel
-from voxopf.opf.cells import Cells
+from voxopf.opf.cells import Cells, MarginCells
 from voxopf.opf.search import Index
 from voxopf.opf.spanning import spanning_tree
 
@@ -47,6 +47,10 @@ class Forest:
     def _cells(self) -> Cells:
         return Cells(self.index)
 
+    @cached_property
+    def _margin_cells(self) -> MarginCells:
+        return MarginCells(self.index)
+
     @property
     def prototypes(self) -> np.ndarray:
         return np.flatnonzero(self.predecessors < 0)
@@ -54,6 +58,10 @@ class Forest:
     def predict(self, samples: np.ndarray) -> np.ndarray:
         """The class of each row of ``samples``."""
         return self._cells.classify(samples)
+
+    def predict_helped(self, samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """The same, with head ``starts`` (n, classes) taken off the path costs."""
+        return self._margin_cells.classify(samples, starts)
 
     def evidence(self, samples: np.ndarray, temperature: float = np.inf) -> np.ndarray:
         """Each class's best path cost, negated and less the winner's: (n, classes), at most 0.
@@ -81,7 +89,7 @@ def train(samples: np.ndarray, labels: np.ndarray, n_classes: int) -> tuple[Fore
     ends = arcs.ravel()
     by_node = np.argsort(ends, kind="stable")
     first = np.concatenate([[0], np.cumsum(np.bincount(ends, minlength=len(nodes)))])
-    _flood(ends, lengths, by_node, first, costs, predecessors)
+    _flood(ends, lengths, by_node, first, np.empty_like(predecessors), costs, predecessors)
     return Forest(nodes, labels, costs, predecessors, n_classes), node_of
 
 
@@ -107,6 +115,7 @@ def _flood(
     lengths: np.ndarray,
     by_node: np.ndarray,
     first: np.ndarray,
+    stack: np.ndarray,
     costs: np.ndarray,
     predecessors: np.ndarray,
 ) -> None:
@@ -115,7 +124,6 @@ def _flood(
     Arc ``a`` joins ``ends[2a]`` and ``ends[2a + 1]``. Both ends of an arc between classes are
     prototypes, so no path ever crosses one.
     """
-    stack = np.empty(len(costs), np.int64)
     for arc in range(len(lengths)):
         source, target = ends[2 * arc], ends[2 * arc + 1]
         if costs[source] > costs[target]:

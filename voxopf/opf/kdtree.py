@@ -25,6 +25,11 @@ class Tree(NamedTuple):
     high: np.ndarray
 
 
+def search_stack() -> tuple[np.ndarray, np.ndarray]:
+    """Room for the nodes that a search has yet to visit, and for their distances."""
+    return np.empty(128, np.int64), np.empty(128)
+
+
 def build(points: np.ndarray, groups: np.ndarray, n_groups: int, leaf_size: int) -> Tree:
     """Split each group of ``points`` (n, d) at medians until leaves are small enough."""
     order = np.argsort(groups, kind="stable")
@@ -99,12 +104,17 @@ def _grow(
     return count
 
 
-@kernel
-def node_minimum(
-    values: np.ndarray, start: np.ndarray, stop: np.ndarray, child: np.ndarray
-) -> np.ndarray:
+def node_minimum(values: np.ndarray, tree: Tree) -> np.ndarray:
     """The least of ``values``, which are in tree order, under every node."""
-    least = np.empty(len(start))
+    least = np.empty(len(tree.start))
+    _node_minimum(values, tree.start, tree.stop, tree.child, least)
+    return least
+
+
+@kernel
+def _node_minimum(
+    values: np.ndarray, start: np.ndarray, stop: np.ndarray, child: np.ndarray, least: np.ndarray
+) -> None:
     for node in range(len(start) - 1, -1, -1):
         if child[node] >= 0:
             least[node] = min(least[child[node]], least[child[node] + 1])
@@ -112,4 +122,3 @@ def node_minimum(
             least[node] = np.inf
             for i in range(start[node], stop[node]):
                 least[node] = min(least[node], values[i])
-    return least

@@ -14,7 +14,8 @@ def nearest(points: np.ndarray, samples: np.ndarray, k: int) -> np.ndarray:
     # Samples that follow each other then visit the same leaves, which stay in the cache.
     turns = kdtree.build(samples, np.zeros(len(samples), np.int64), 1, 48).order
     rows = np.empty((len(samples), k), np.int64)
-    _nearest(points[tree.order], *tree, np.ascontiguousarray(samples), turns, rows)
+    room = (kdtree.search_stack()[0], np.empty(k))
+    _nearest(points[tree.order], *tree, np.ascontiguousarray(samples), turns, *room, rows)
     return rows
 
 
@@ -37,9 +38,10 @@ def _nearest(
     high: np.ndarray,
     samples: np.ndarray,
     turns: np.ndarray,
+    stack: np.ndarray,
+    lengths: np.ndarray,
     rows: np.ndarray,
 ) -> None:
-    stack, lengths = np.empty(128, np.int64), np.empty(rows.shape[1])
     last = len(lengths) - 1
     for q in turns:
         sample = samples[q]

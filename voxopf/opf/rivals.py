@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from voxopf.core.errors import optional
+from voxopf.opf.cells import FAR_BEHIND
 from voxopf.opf.learning import Samples, accuracy, confusion
 
 if TYPE_CHECKING:
@@ -51,6 +52,10 @@ class Rival:
 
     def predict(self, samples: np.ndarray) -> np.ndarray:
         return self.evidence(samples).argmax(axis=1)
+
+    def predict_helped(self, samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """The same, with head ``starts`` (n, classes) added to the evidence."""
+        return (self.evidence(samples).clip(-FAR_BEHIND) + starts).argmax(axis=1)
 
     def evidence(self, samples: np.ndarray, temperature: float = np.inf) -> np.ndarray:
         if self.kind == "svm":

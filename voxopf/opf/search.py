@@ -1,5 +1,7 @@
 """Classifying by branch and bound: find the node that minimises max(its cost, its distance)."""
 
+import functools
+
 import numpy as np
 
 from voxopf.core.jit import inline, kernel
@@ -21,7 +23,7 @@ class Index:
         leaf = np.searchsorted(np.sort(tree.stop[tree.child < 0]), np.arange(len(nodes)), "right")
         order = tree.order[np.lexsort((squared_costs[tree.order], leaf))]
         costs = squared_costs[order]
-        cheapest = kdtree.node_minimum(costs, tree.start, tree.stop, tree.child)
+        cheapest = kdtree.node_minimum(costs, tree)
         self._arrays = (nodes[order], costs, cheapest, *tree._replace(order=order))
 
     def winners(self, samples: np.ndarray) -> np.ndarray:
@@ -31,7 +33,9 @@ class Index:
     def margins(self, samples: np.ndarray, reach: float) -> np.ndarray:
         """How far each class's best cost trails the winner's; infinite past ``reach``."""
         costs = np.sqrt(self._search(samples, reach)[1])
-        costs -= costs.min(axis=1, keepdims=True)
+        costs -= functools.reduce(np.minimum, costs.T)[
+            :, None
+        ]  # min(axis=1) is slow on short rows.
         costs[costs > reach] = np.inf
         return costs
 
@@ -40,7 +44,9 @@ class Index:
         winners = np.empty(len(samples), np.int64)
         costs = np.empty((len(samples) if reach else 0, self.n_classes))
         # The search overshoots so that rounding never decides which classes are within reach.
-        _branch_and_bound(*self._arrays, samples, reach * 1.001, winners, costs)
+        _branch_and_bound(
+            *self._arrays, samples, reach * 1.001, *kdtree.search_stack(), winners, costs
+        )
         return winners, costs
 
 
@@ -66,12 +72,13 @@ def _branch_and_bound(
     high: np.ndarray,
     samples: np.ndarray,
     reach: float,
+    stack: np.ndarray,
+    bounds: np.ndarray,
     winners: np.ndarray,
     class_costs: np.ndarray,
 ) -> None:
     """No point under a tree node can offer less than max(cheapest there, distance to its box)."""
     n_classes = class_costs.shape[1]
-    stack, bounds = np.empty(128, np.int64), np.empty(128)
     leader = 0
     for q in range(len(samples)):
         best = (np.inf, np.inf, 0)

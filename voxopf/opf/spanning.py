@@ -67,14 +67,14 @@ def _boruvka(points: np.ndarray, arcs: np.ndarray, lengths: np.ndarray) -> None:
     points = points[tree.order]
     component = np.arange(n)
     neighbour, floor = np.full(n, -1), np.zeros(n)
-    found = 0
+    found, stack = 0, kdtree.search_stack()
     while found < n - 1:
         ids = component.astype(np.float64)
-        lowest = kdtree.node_minimum(ids, tree.start, tree.stop, tree.child)
-        highest = -kdtree.node_minimum(-ids, tree.start, tree.stop, tree.child)
+        lowest = kdtree.node_minimum(ids, tree)
+        highest = -kdtree.node_minimum(-ids, tree)
         owner = np.where(lowest == highest, lowest, -1).astype(np.int64)
         best, ends = np.full(n, np.inf), np.zeros((n, 2), np.int64)
-        _shortest_exits(points, *tree, owner, component, neighbour, floor, best, ends)
+        _shortest_exits(points, *tree, owner, component, neighbour, floor, *stack, best, ends)
         found = _join(component, best, ends, arcs, lengths, found)
     arcs[:] = tree.order[arcs]
 
@@ -101,6 +101,8 @@ def _shortest_exits(
     component: np.ndarray,
     neighbour: np.ndarray,
     floor: np.ndarray,
+    stack: np.ndarray,
+    bounds: np.ndarray,
     best: np.ndarray,
     ends: np.ndarray,
 ) -> None:
@@ -118,7 +120,6 @@ def _shortest_exits(
         ):
             best[c], ends[c, 0], ends[c, 1] = floor[i], i, j
 
-    stack, bounds = np.empty(128, np.int64), np.empty(128)
     for i in range(len(points)):
         c = component[i]
         if neighbour[i] >= 0 or floor[i] > best[c]:

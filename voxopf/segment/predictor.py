@@ -1,5 +1,7 @@
 """The work on one chunk: its labels, and the other maps that were asked for."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from voxopf.anatomy.structures import StructureNamer
@@ -18,8 +20,14 @@ _ROWS = 2**17
 """Voxels classified at a time: few enough that their features stay in the processor's cache."""
 _BORDER_PATCHES, _PATCH_EDGE = 24, 20
 
-Columns = dict[MapKey, np.ndarray]
-"""The value of each map at each voxel of a block's mask."""
+
+class _Classified(NamedTuple):
+    """For each voxel of a block's mask: its class as the model numbers them, its tissue as experts
+    would label it (if there is anatomy), and its value in each map."""
+
+    classes: np.ndarray
+    expert_tissues: np.ndarray
+    columns: dict[MapKey, np.ndarray]
 
 
 class ChunkPredictor:
@@ -56,10 +64,10 @@ class ChunkPredictor:
         block = self.features.block(boxes.clip(outer, self.survey.scan.grid.shape))
         if block is None:
             return maps
-        classes, columns = self._classify(block)
+        classes, expert_tissues, columns = self._classify(block)
         inner = boxes.shift(box, -boxes.corner(outer))
         if self.namer:
-            tissues = _placed(columns.pop(STRUCTURES), block, outer, fractions.NO_TISSUE)
+            tissues = _placed(expert_tissues, block, outer, fractions.NO_TISSUE)
             structures = self.namer.codes(tissues, outer)
             maps[STRUCTURES] = structures[inner]
             if with_masks:
@@ -83,31 +91,30 @@ class ChunkPredictor:
             return np.zeros(boxes.size(stored), self.plan.types[LABELS])
         return grid.to_stored(labels)
 
-    def _classify(self, block: Block) -> tuple[np.ndarray, Columns]:
-        """Each voxel's class, as the model numbers them, and the columns.
-
-        In the column of structures, that is so far each voxel's tissue as experts would label it.
-        """
+    def _classify(self, block: Block) -> _Classified:
         model, n, convention = self.model, len(block.local), self.plan.settings.convention
-        classes = np.empty(n, np.int32)
+        classes, expert_tissues = np.empty(n, np.int32), np.empty(n, np.uint8)
         columns = {key: np.empty(n, np.float32) for key in self.plan.probabilities}
         if self._priors:
-            priors, columns[STRUCTURES] = self._priors.of(block), np.empty(n, np.uint8)
+            priors = self._priors.of(block)
         for first in range(0, n, _ROWS):
-            rows, starts = slice(first, first + _ROWS), None
+            rows, helped = slice(first, first + _ROWS), None
             vectors = model.embed(self.features.vectors(block, rows))
             classes[rows] = winners = model.classifier.predict(vectors)
             if self._priors:
                 here = np.ascontiguousarray(priors[:, rows])
-                starts, classes[rows], tissues = self._priors.weigh(
-                    here, vectors, winners, convention
-                )
-                columns[STRUCTURES][rows] = tissues
+                weighed = {
+                    name: self._priors.weigh(here, vectors, winners, name)
+                    for name in {convention, "anatomy"}
+                }
+                classes[rows], helped = weighed[convention].classes, weighed[convention][1:]
+                expert_tissues[rows] = self._priors.tissues(here, weighed["anatomy"].classes)
             if self.plan.probabilities:
-                chances = model.probabilities(vectors, classes[rows], starts)
+                chances = model.probabilities(vectors, classes[rows], helped)
                 for key, column in zip(self.plan.probabilities, chances.T, strict=True):
                     columns[key][rows] = column
-        return classes, columns | {LABELS: self._codes[classes], MASK: np.ones(n, np.uint8)}
+        columns |= {LABELS: self._codes.take(classes), MASK: np.ones(n, np.uint8)}
+        return _Classified(classes, expert_tissues, columns)
 
     def _tissues(
         self, block: Block, classes: np.ndarray, box: Box
@@ -129,7 +136,7 @@ class ChunkPredictor:
         count = _BORDER_PATCHES if self.model.training_voxels else 0
         for box in brain.patches(brain.coverage > 0, count, _PATCH_EDGE):
             if block := self.features.block(boxes.clip(box, self.survey.scan.grid.shape)):
-                patches.append(self._tissues(block, self._classify(block)[0], box))
+                patches.append(self._tissues(block, self._classify(block).classes, box))
         return fractions.border_levels(patches, self.survey.first.relative_means)
 
 

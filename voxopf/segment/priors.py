@@ -4,9 +4,8 @@ The forest finds how far each tissue's best path trails the winner's. A tissue t
 gets a head start, which is the larger the less intensity tells the two apart.
 """
 
-import functools
-import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from voxopf.features.assembly import Block
 from voxopf.features.intensity import LEVELS, to_levels
 from voxopf.io.schemes import TISSUES
 from voxopf.model.fitted import FittedModel
+from voxopf.opf.cells import OVERRULE
 from voxopf.opf.forest import Forest
 from voxopf.survey.findings import Contrast, Survey
 
@@ -54,13 +54,8 @@ _NEVER = 2.0
 _RULED_OUT, _MOSTLY_FLUID = 0.02, 0.4
 """So is one that looks like WM, if WM is this unlikely and CSF this likely: a bright vessel.
 By structure the same holds for GM, as in the choroid plexus."""
-_FAR_BEHIND = -1e20
-_REACHES = (0.02, 0.08, 0.3, np.inf)
-"""Voxels are searched in groups, each as far as its head starts need."""
 _HARDLY_APART = 8.0
 """In squared spreads. Between tissues nearer than this, intensity is trusted less still."""
-OVERRULE = 1e30
-"""A head start that no path cost makes up for."""
 _LEFT_TO_INTENSITY = 0.05
 """By structure, the share of its say between GM and WM that intensity keeps in a deep one."""
 
@@ -75,6 +70,14 @@ def log_odds_per_cost(contrast: Contrast) -> np.ndarray:
     return separation / (np.abs(levels - levels[:, None]) + np.eye(3)) + np.eye(3)
 
 
+class Weighed(NamedTuple):
+    """Every voxel's class, and the ``rows`` that have head ``starts`` (rows, classes)."""
+
+    classes: np.ndarray
+    rows: np.ndarray
+    starts: np.ndarray
+
+
 class Priors:
     """One head's priors, for one model. Classes other than the tissues are left alone."""
 
@@ -83,7 +86,7 @@ class Priors:
         self._grid, self._model = survey.anatomy.grid, model
         self._fields = [survey.anatomy.chance(*c) for c in (CORTICES, NUCLEI, WHITE, MIXED_WHITE)]
         self._tissue_of = np.array(
-            [TISSUES.index(n) if n in TISSUES else OTHER for n in model.codes]
+            [TISSUES.index(n) if n in TISSUES else OTHER for n in model.codes], np.uint8
         )
         self._not_brain = _NOT_BRAIN if survey.brain.kind == "extract" else _NOT_BRAIN_IN_GIVEN_MASK
         self._slopes = np.ones((4, 4), np.float32)
@@ -95,66 +98,45 @@ class Priors:
 
     def of(self, block: Block) -> np.ndarray:
         """(4, n) for the voxels of a block: cortices, nuclei, plain and mixed white matter."""
-        return np.array([self._grid.interpolate(f, block.box)[block.inside] for f in self._fields])
+        return self._grid.interpolate_inside(self._fields, block.box, block.inside)
 
     def weigh(
         self, priors: np.ndarray, vectors: np.ndarray, winners: np.ndarray, convention: str
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The head starts and classes by ``convention``, and the tissues by anatomy.
+    ) -> Weighed:
+        """Only the voxels where some class has a head start over the forest's winner are redone."""
+        rule, say = CONVENTIONS[convention], self._model.priors
+        if not rule.by_structure and say != "weigh":
+            rule = replace(rule, weight=0.0)
+        veto = self._not_brain if rule.by_structure or say != "none" else _NEVER
+        rows, starts = head_starts(priors, self._tissue_of.take(winners), self._slopes, rule, veto)
+        starts = starts.take(self._tissue_of, axis=1)
+        classes = winners.astype(np.int32)
+        if len(rows):
+            classes[rows] = self._model.classifier.predict_helped(
+                vectors.take(rows, axis=0), starts
+            )
+        return Weighed(classes, rows, starts)
 
-        Only the voxels where some class has a head start need another search.
-        """
-        starts = {name: self._starts(priors, winners, name) for name in {convention, "anatomy"}}
-        classes = {name: winners.copy() for name in starts}
-        # By column, since NumPy is slow to reduce along so short an axis.
-        columns = [column for own in starts.values() for column in own.T]
-        most = functools.reduce(np.maximum, (c * (c < OVERRULE) for c in columns))
-        rows = np.flatnonzero(functools.reduce(np.maximum, columns))
-        evidence = self._evidence(vectors[rows], winners[rows], most[rows])
-        for name, own in starts.items():
-            helped = (own := own[rows]).any(axis=1)
-            classes[name][rows[helped]] = (evidence + own).argmax(axis=1)[helped]
-        tissues = self._tissue_of[classes["anatomy"]]
-        if len(others := np.flatnonzero(tissues == OTHER)):  # Anatomy alone then names them.
+    def tissues(self, priors: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """The tissues of some classes. Where a class is none, anatomy alone decides."""
+        tissues = self._tissue_of.take(classes)
+        if len(others := np.flatnonzero(tissues == OTHER)):
             grey, white = priors[:2, others].sum(axis=0), priors[2:, others].sum(axis=0)
             tissues[others] = np.argmax([1 - grey - white, grey, white], axis=0)
-        return starts[convention], classes[convention], tissues
+        return tissues
 
-    def _evidence(self, vectors: np.ndarray, winners: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """A class that trails by more than a voxel's largest start needs no search."""
-        classifier = self._model.classifier
-        evidence = np.full((len(vectors), len(self._tissue_of)), _FAR_BEHIND)
-        evidence[np.arange(len(vectors)), winners] = 0
-        for low, reach in itertools.pairwise((0, *_REACHES)):
-            if len(rows := np.flatnonzero((starts > low) & (starts <= reach))):
-                some = vectors[rows]
-                found = (
-                    -classifier.index.margins(some, reach)
-                    if isinstance(classifier, Forest)
-                    else classifier.evidence(some)
-                )
-                evidence[rows] = found.clip(_FAR_BEHIND)
-        return evidence
 
-    def _starts(self, priors: np.ndarray, winners: np.ndarray, convention: str) -> np.ndarray:
-        """What to take off each class's path cost (n, classes), given the forest's winners."""
-        rule, say = CONVENTIONS[convention], self._model.priors
-        weight = rule.weight if rule.by_structure or say == "weigh" else 0.0
-        veto = self._not_brain if rule.by_structure or say != "none" else _NEVER
-        starts = np.zeros((len(winners), 4), np.float32)
-        tissues = self._tissue_of[winners]
-        _head_starts(
-            priors,
-            tissues,
-            self._slopes,
-            weight,
-            rule.floor,
-            rule.grey,
-            veto,
-            rule.by_structure,
-            starts,
-        )
-        return starts[:, self._tissue_of]
+def head_starts(
+    priors: np.ndarray, winners: np.ndarray, slopes: np.ndarray, rule: Convention, not_brain: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The voxels that have any, and what to take off each tissue's path cost there (n, 4).
+
+    Only a tissue that is likelier than the forest's winner gets one.
+    """
+    rows, starts = np.empty(len(winners), np.int64), np.empty((len(winners), 4), np.float32)
+    terms = (rule.weight, rule.floor, rule.grey, not_brain, rule.by_structure)
+    count = _head_starts(priors, winners, slopes, *terms, rows, starts)
+    return rows[:count], starts[:count]
 
 
 @kernel
@@ -167,20 +149,24 @@ def _head_starts(
     favour: float,
     not_brain: float,
     by_structure: bool,
+    rows: np.ndarray,
     out: np.ndarray,
-) -> None:
-    """Only a tissue that is likelier than the winner gets one."""
+) -> int:
+    count = 0
     for n in range(len(winners)):
         winner, nuclei, mixed = winners[n], priors[1, n], priors[3, n]
         grey, white = priors[0, n] + nuclei, priors[2, n] + mixed
         fluid = np.float32(1) - grey - white
         if winner == OTHER:
             continue
+        rows[count] = n
+        out[count, CSF] = out[count, GM] = out[count, WM] = out[count, OTHER] = 0
         is_stray = (fluid, grey, white)[winner] < _RULED_OUT and fluid > _MOSTLY_FLUID
         if fluid > not_brain or (
             is_stray and (by_structure or winner == WM) and not_brain < _NEVER
         ):
-            out[n, CSF] = OVERRULE * (winner != CSF)
+            out[count, CSF] = OVERRULE
+            count += winner != CSF
             continue
         chances = (
             (fluid, np.float32(favour) * grey, white)
@@ -195,4 +181,6 @@ def _head_starts(
                     start /= (
                         _LEFT_TO_INTENSITY + (1 - _LEFT_TO_INTENSITY) * (1 - nuclei - mixed) ** 2
                     )
-                out[n, tissue] = start
+                out[count, tissue] = start
+        count += out[count, CSF] + out[count, GM] + out[count, WM] > 0
+    return count

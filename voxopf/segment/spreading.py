@@ -13,7 +13,7 @@ from voxopf.anatomy.classes import NUCLEI
 from voxopf.anatomy.structures import StructureNamer, codes_of
 from voxopf.core import boxes, morphology
 from voxopf.core.boxes import Box
-from voxopf.core.jit import kernel
+from voxopf.core.jit import allocating_kernel
 from voxopf.io.schemes import TISSUES
 from voxopf.survey.findings import Survey
 
@@ -70,7 +70,7 @@ def spread(
     return np.append(rows, -1)[roots]
 
 
-@kernel
+@allocating_kernel
 def grow_forest(
     image: np.ndarray,
     structures: np.ndarray,

@@ -121,11 +121,11 @@ def regress_bias(image: np.ndarray, chances: dict[str, np.ndarray]) -> np.ndarra
     polynomial, present = Polynomial(image.shape, cells), np.unique(structures)
     design = np.vstack([polynomial.terms[1:], structures == present[:, None]])
     penalty = np.r_[np.where(DEGREES > 2, _STIFFNESS * DEGREES**2, 0)[1:], 0 * present] + 1e-6
-    weights = np.full(len(cells), 100.0)
+    weights, weighted = np.full(len(cells), 100.0), np.empty_like(design)
     for _ in range(_ROUNDS):
-        weighted = design * weights
+        np.multiply(design, roots := np.sqrt(weights), out=weighted)
         solution = np.linalg.solve(
-            weighted @ design.T + np.diag(len(cells) * penalty), weighted @ logs
+            weighted @ weighted.T + np.diag(len(cells) * penalty), weighted @ (roots * logs)
         )
         squares = np.square(logs - solution @ design)
         sizes = np.bincount(structures, weights).clip(1e-9)

@@ -8,7 +8,6 @@ from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.coarse import CoarseGrid
 from voxopf.core.errors import VoxopfError
-from voxopf.core.jit import kernel
 from voxopf.core.parallel import Runner
 from voxopf.io.volume import Volume
 from voxopf.survey.census import TILE
@@ -19,24 +18,24 @@ def _reduce_tile(
     volume: Volume, region: Region, grid: CoarseGrid, cells: Box
 ) -> tuple[np.ndarray, np.ndarray]:
     box = boxes.clip(grid.voxels(cells), volume.grid.shape)
-    values = volume.read(box)
-    totals, counts = np.zeros(boxes.size(cells)), np.zeros(boxes.size(cells), np.float32)
-    _block_sums(values, region.inside(box, values), grid.step, totals, counts)
+    values = volume.read(box, order="K")
+    inside = region.inside(box, values)
+    np.copyto(values, 0, where=~inside)
+    totals = _block_sums(values, grid.step, np.float64)
+    counts = _block_sums(inside, grid.step, np.float32)
     return (totals / np.maximum(counts, 1)).astype(np.float32), counts / float(grid.step.prod())
 
 
-@kernel
-def _block_sums(
-    values: np.ndarray, inside: np.ndarray, step: np.ndarray, totals: np.ndarray, counts: np.ndarray
-) -> None:
-    cell = (np.arange(values.shape[2]) // step[2]).astype(np.uint32)
-    for x in range(values.shape[0]):
-        for y in range(values.shape[1]):
-            i, j = x // step[0], y // step[1]
-            for z in range(values.shape[2]):
-                if inside[x, y, z]:
-                    totals[i, j, cell[z]] += values[x, y, z]
-                    counts[i, j, cell[z]] += 1
+def _block_sums(values: np.ndarray, step: np.ndarray, dtype: type) -> np.ndarray:
+    """The last block along an axis may be short. In NumPy, so that Numba can load later."""
+    for axis in np.argsort(np.abs(values.strides))[::-1]:  # Whole planes first, which is fastest.
+        planes = np.moveaxis(values, axis, 0)
+        sums: np.ndarray = planes[:: step[axis]].astype(dtype)
+        for offset in range(1, step[axis]):
+            later = planes[offset :: step[axis]]
+            sums[: len(later)] += later
+        values = np.moveaxis(sums, 0, axis)
+    return values
 
 
 def reduce(
