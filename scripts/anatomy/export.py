@@ -6,13 +6,14 @@ This writes ``network.UNet`` again, in the form that ONNX Runtime runs fastest:
   the batch.
 - Along x, Winograd's F(4, 3) makes four planes from six mixtures of planes, each convolved once.
   That halves the multiplications, and changes nothing but the rounding.
-- The network goes in parts, so that its two finest levels can be run in slabs of four planes.
+- The network goes in parts, so that its three finest levels can be run in slabs of four planes.
 
 The files hold the weights as float16 under their own names, so ``train.py --resume`` takes them.
 """
 
 import inspect
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -77,8 +78,8 @@ class Graph:
         plane = self.op("Shape", like, start=2)
         return self.op("Reshape", values, self.op("Concat", [planes, channels], plane, axis=0))
 
-    def winograd(self, sixes, name, like, mix=_MIX_PLANES):
-        """A 3 x 3 x 3 convolution. Each six planes give four, with channels up to ``_LANES``."""
+    def convolved(self, slab, name, mix=_MIX_PLANES):
+        """3 x 3 x 3. Six planes give four, whose channels are filled up to ``_LANES``."""
         outputs, inputs, *_ = self.shape(name)
         spare = -outputs % _LANES
         kernel = self.op("Pad", self.weight(f"{name}.weight"), [0] * 5 + [spare, 0, 0, 0, 0])
@@ -86,37 +87,27 @@ class Graph:
         bias = self.op("Reshape", self.op("Pad", self.weight(f"{name}.bias"), [0, spare]), [1, -1])
         mixed = self.op(
             "Conv",
-            self.reshaped(self.op("MatMul", mix, sixes), -1, 6 * inputs, like),
+            self.reshaped(self.op("MatMul", mix, self.op("Flatten", slab)), 1, 6 * inputs, slab),
             self.op("Reshape", self.op("MatMul", _MIX_TAPS, taps), [-1, inputs, 3, 3]),
             self.op("Reshape", self.op("Mul", _BIAS_SHARES, bias), [-1]),
             pads=[1] * 4,
             group=6,
         )
-        fours = self.op("MatMul", _UNMIX, self.op("Reshape", mixed, [0, 6, -1]))
-        return self.reshaped(fours, -1, outputs + spare, like)
+        fours = self.op("MatMul", _UNMIX, self.op("Reshape", mixed, [6, -1]))
+        return self.reshaped(fours, 4, outputs + spare, slab)
 
-    def on_slab(self, slab, name, mix=_MIX_PLANES):
-        return self.winograd(self.op("Reshape", slab, [1, 6, -1]), name, slab, mix)
+    def block(self, maps, name):
+        """Two 3-D convolutions on whole maps. For the smallest levels, where mixing the many
+        weights would take longer than it saves."""
 
-    def on_whole(self, maps, name):
-        """For maps whose planes are a multiple of four."""
-        planes = self.op("Squeeze", self.op("Shape", maps, end=1))
-        starts = self.op("Reshape", self.op("Range", 0, planes, 4), [-1, 1])
-        padded = self.op("Pad", self.op("Flatten", maps), [1, 0, 1, 0])
-        sixes = self.op("Gather", padded, self.op("Add", starts, np.arange(6)))
-        return self.winograd(sixes, name, maps)
+        def convolved(volume, half):
+            weights = (self.weight(f"{name}.{half}.{kind}") for kind in ("weight", "bias"))
+            return self.op("Conv", volume, *weights, pads=[1] * 6)
 
-    def plain(self, maps, name):
-        """The same as a 3-D convolution, for the smallest maps. Mixing their many weights would
-        take longer than it saves."""
         volume = self.op("Unsqueeze", self.op("Transpose", maps, perm=[1, 0, 2, 3]), [0])
-        weights = (self.weight(f"{name}.{kind}") for kind in ("weight", "bias"))
-        volume = self.op("Conv", volume, *weights, pads=[1] * 6)
+        change = convolved(self.op("Relu", convolved(volume, "first")), "second")
+        volume = self.op("Relu", self.op("Add", volume, change))
         return self.op("Transpose", self.op("Squeeze", volume, [0]), perm=[1, 0, 2, 3])
-
-    def block(self, maps, name, convolve):
-        inner = self.op("Relu", convolve(maps, f"{name}.first"))
-        return self.op("Relu", self.op("Add", maps, convolve(inner, f"{name}.second")))
 
     def down(self, maps, name):
         """Two planes count as one with twice the channels."""
@@ -153,64 +144,51 @@ def entry(graph, scan, within):
     kernel = graph.op("Squeeze", graph.weight("stem.weight"), [1])
     stem = graph.op("Conv", threes, kernel, graph.weight("stem.bias"), pads=[1] * 4)
     mix = graph.op("Mul", _MIX_PLANES, within)
-    fine = graph.op("Relu", graph.on_slab(graph.op("Relu", stem), "entry", mix))
-    return fine, graph.down(fine, "down.0")
+    fine = graph.op("Relu", graph.convolved(graph.op("Relu", stem), "entry", mix))
+    return [fine, graph.down(fine, "down.0")]
 
 
-def first_half(name):
-    def part(graph, maps):
-        return (graph.op("Relu", graph.on_slab(maps, f"{name}.first")),)
-
-    return part
+def first_half(graph, maps, *, name):
+    return [graph.op("Relu", graph.convolved(maps, f"{name}.first"))]
 
 
-def second_half(name):
-    def part(graph, maps, skip):
-        return (graph.op("Relu", graph.op("Add", graph.on_slab(maps, f"{name}.second"), skip)),)
-
-    return part
-
-
-def deep(graph, maps):
-    """All that happens at 8 mm and coarser, on the whole image."""
-    skips, convolve = [], {1: graph.on_whole, 2: graph.plain, 3: graph.plain}
-    for level in (1, 2, 3):
-        skips.append(maps)
-        maps = graph.block(graph.down(maps, f"down.{level}"), f"encode.{level}", convolve[level])
-    for level in (3, 2, 1):
-        maps = graph.block(maps, f"decode.{level}", convolve[level])
-        maps = graph.up(maps, f"up.{level}", skips.pop())
-    return (maps,)
+def second_half(graph, maps, skip, *, name, down=None):
+    """Ends a residual block. On the way ``down``, also gives the next level's maps."""
+    maps = graph.op("Relu", graph.op("Add", graph.convolved(maps, f"{name}.second"), skip))
+    return [maps, graph.down(maps, down)] if down else [maps]
 
 
-def rise(graph, maps, skip):
-    return (graph.up(maps, "up.0", skip),)
+def bottom(graph, maps):
+    """All that happens at 16 mm and coarser, on the whole image."""
+    skip = graph.block(maps, "encode.2")
+    lowest = graph.block(graph.block(graph.down(skip, "down.3"), "encode.3"), "decode.3")
+    return [graph.block(graph.up(lowest, "up.3", skip), "decode.2")]
+
+
+def rise(graph, maps, skip, *, name):
+    return [graph.up(maps, name, skip)]
 
 
 def head(graph, maps):
     """The logits."""
-    features = graph.op("Relu", graph.on_slab(maps, "exit"))
+    features = graph.op("Relu", graph.convolved(maps, "exit"))
     spare = -graph.shape("exit")[0] % _LANES
     kernel = graph.op("Squeeze", graph.weight("head.weight"), [2])
     kernel = graph.op("Pad", kernel, [0] * 5 + [spare, 0, 0])
-    return (graph.op("Conv", features, kernel, graph.weight("head.bias")),)
+    return [graph.op("Conv", features, kernel, graph.weight("head.bias"))]
 
 
-PARTS = {
-    "entry": entry,
-    "encode_1": first_half("encode.0"),
-    "encode_2": second_half("encode.0"),
-    "deep": deep,
-    "decode_1": first_half("decode.0"),
-    "decode_2": second_half("decode.0"),
-    "rise": rise,
-    "head": head,
-}
+PARTS = {"entry": entry, "bottom": bottom, "head": head}
+for n in (0, 1):
+    for way, down in (("encode", f"down.{n + 1}"), ("decode", None)):
+        PARTS[f"{way}{n}a"] = partial(first_half, name=f"{way}.{n}")
+        PARTS[f"{way}{n}b"] = partial(second_half, name=f"{way}.{n}", down=down)
+PARTS |= {f"rise{n}": partial(rise, name=f"up.{n}") for n in (0, 1, 2)}
 
 
 def model(name, weights):
-    """A part's inputs are its function's parameters."""
-    graph, inputs = Graph(weights), [*inspect.signature(PARTS[name]).parameters][1:]
+    """A part's inputs are its function's positional parameters."""
+    graph, inputs = Graph(weights), inspect.getfullargspec(PARTS[name]).args[1:]
     outputs = PARTS[name](graph, *inputs)
     declared = (
         [helper.make_tensor_value_info(value, TensorProto.FLOAT, None) for value in values]

@@ -161,7 +161,8 @@ def segment_lazy(
             resources, image, affine, mask, train, None, exclude, channel, series
         )
         fitted = arguments.fitted(model)
-        predictor = pipeline.prepare(inputs, fitted, settings, resources).predictor(fitted)
+        prepared = pipeline.prepare(inputs, fitted, settings, replace(resources, lazy=True))
+        predictor = prepared.predictor(fitted)
     dtype, shape = predictor.plan.types[LABELS], predictor.survey.scan.grid.stored_shape
     return dask.array.map_blocks(
         _lazy_chunk,

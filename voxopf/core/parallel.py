@@ -127,6 +127,21 @@ class Runner:
                 stop.set()
             pool.shutdown(cancel_futures=True)
 
+    @contextmanager
+    def meanwhile(self, steps: Sequence[Callable[[], object]]) -> Iterator[None]:
+        """Use the spare threads for as many of ``steps`` as begin before the block ends.
+
+        They only prepare what the work would otherwise do later, and that is where their errors
+        are met.
+        """
+        pool = ThreadPoolExecutor(max(self.threads - 1, 1))
+        try:
+            for step in steps if self.threads > 1 else ():
+                pool.submit(step)
+            yield
+        finally:
+            pool.shutdown(cancel_futures=True)
+
     def local(self) -> "Runner":
         """For steps too small to be worth sending to a cluster."""
         return replace(self, client=None)

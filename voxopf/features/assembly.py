@@ -39,15 +39,19 @@ class FeatureSet:
         self.survey, self.recipe = survey, recipe
         self.halo = max(feature.halo for feature in recipe.features)
         self._samplers = [feature.sampler(survey) for feature in recipe.fields]
-        self._kept: dict[str, Block | None] | None = {} if keep else None
+        self._keep = keep
+        self._made: dict[str, Block | None] = {}
+
+    def make_ahead(self, box: Box) -> None:
+        """Hold the block of ``box`` until it is asked for."""
+        self._made[str(box)] = self.block(box)
 
     def block(self, box: Box) -> Block | None:
         """The local features of the mask's voxels in ``box``; None if there are none."""
-        if self._kept is None:
-            return self._block(box)
-        if (key := str(box)) not in self._kept:
-            self._kept[key] = self._block(box)
-        return self._kept[key]
+        block = self._made.pop(key) if (key := str(box)) in self._made else self._block(box)
+        if self._keep:
+            self._made[key] = block
+        return block
 
     def vectors(self, block: Block, rows: np.ndarray | slice) -> np.ndarray:
         """The whole vectors of some rows of a block."""

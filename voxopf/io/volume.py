@@ -88,7 +88,7 @@ class Volume:
 
     ``files`` are those it came from, and ``keep`` holds the scratch folders that it may lie in.
     ``adjust`` is applied to whatever is read. ``class_names`` are those that the file declares.
-    ``converted`` is the NIfTI file that was made of a DICOM series.
+    ``converted`` is the NIfTI file that was made of a DICOM series. ``packed`` voxels lie in Zarr.
     """
 
     data: Voxels
@@ -99,19 +99,24 @@ class Volume:
     adjust: Callable[[np.ndarray], np.ndarray] | None = None
     converted: Path | None = None
     class_names: dict[int, str] | None = None
+    packed: bool = False
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "keep": None}
 
-    def raw(self, box: Box) -> np.ndarray:
-        """The values in a canonical box, in whatever type the file has."""
+    def stored(self, box: Box) -> np.ndarray:
+        """The values in a box of the file's own axes, before any adjustment."""
         try:
-            block = self.data[self.grid.stored_box(box)]
+            block = self.data[box]
             if hasattr(block, "compute"):
                 block = compute_in_task(block)  # type: ignore[arg-type]
         except (OSError, RuntimeError, ValueError) as error:
             raise VoxopfError(f"{self.title}: cannot be read ({one_line(error)})") from error
-        block = self.grid.to_canonical(np.asarray(block))
+        return np.asarray(block)
+
+    def raw(self, box: Box) -> np.ndarray:
+        """The values in a canonical box, in whatever type the file has."""
+        block = self.grid.to_canonical(self.stored(self.grid.stored_box(box)))
         return self.adjust(block) if self.adjust else block
 
     def read(self, box: Box, order: Literal["C", "K"] = "C") -> np.ndarray:

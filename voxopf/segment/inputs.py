@@ -68,11 +68,15 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Resources:
-    """How a job is run. None of it changes a result."""
+    """How a job is run. None of it changes a result.
+
+    ``lazy`` says that the chunks are classified later, perhaps on other machines.
+    """
 
     runner: Runner = field(default_factory=Runner)
     chunk: int = CHUNK
     scratch: Path | None = None
+    lazy: bool = False
 
     def __post_init__(self) -> None:
         check("chunk", self.chunk)

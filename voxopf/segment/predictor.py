@@ -12,9 +12,11 @@ from voxopf.features.intensity import LEVELS, from_levels
 from voxopf.features.recipe import Recipe
 from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.model.fitted import FittedModel
+from voxopf.options import Settings
 from voxopf.segment import fractions, nuisance
 from voxopf.segment.maps import BIAS, CORRECTED, DEEP_WM, LABELS, MASK, STRUCTURES, MapKey, MapPlan
 from voxopf.segment.priors import Priors
+from voxopf.survey.findings import Survey
 
 _ROWS = 2**17
 """Voxels classified at a time: few enough that their features stay in the processor's cache."""
@@ -28,6 +30,13 @@ class _Classified(NamedTuple):
     classes: np.ndarray
     expert_tissues: np.ndarray
     columns: dict[MapKey, np.ndarray]
+
+
+def chunk_halo(settings: Settings, survey: Survey) -> np.ndarray | int:
+    """The voxels to classify around a chunk: fractions and masks depend on neighbours' labels."""
+    if settings.masks and survey.anatomy:
+        return nuisance.halo(survey.scan.grid.zooms)
+    return int(settings.pve)
 
 
 class ChunkPredictor:
@@ -56,11 +65,7 @@ class ChunkPredictor:
             maps[BIAS] = contrast.grid.interpolate(contrast.bias, box)
             values = np.nan_to_num(self.survey.scan.channels[0].read(box), posinf=0, neginf=0)
             maps[CORRECTED] = values / maps[BIAS]
-        # A voxel's fractions and masks depend on its neighbours' labels.
-        zooms, with_masks = self.survey.scan.grid.zooms, DEEP_WM in self.plan.types
-        outer = boxes.grow(
-            box, nuisance.halo(zooms) if with_masks else int(bool(self.plan.fractions))
-        )
+        outer = boxes.grow(box, chunk_halo(self.plan.settings, self.survey))
         block = self.features.block(boxes.clip(outer, self.survey.scan.grid.shape))
         if block is None:
             return maps
@@ -70,7 +75,7 @@ class ChunkPredictor:
             tissues = _placed(expert_tissues, block, outer, fractions.NO_TISSUE)
             structures = self.namer.codes(tissues, outer)
             maps[STRUCTURES] = structures[inner]
-            if with_masks:
+            if DEEP_WM in self.plan.types:
                 masks = nuisance.masks(structures, outer, self.survey)
                 maps |= {key: mask[inner].view(np.uint8) for key, mask in masks.items()}
         for key, values in columns.items():

@@ -2,16 +2,18 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
-from voxopf.core import limits
+from voxopf.core import boxes, limits
 from voxopf.core.errors import VoxopfError, recorded_warnings
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.recipe import Recipe
 from voxopf.io.images import Source, open_volume
 from voxopf.io.labels import LabelMap, check_comparable, open_labels, open_mask
-from voxopf.io.volume import Scan
+from voxopf.io.unpacking import unpacked
+from voxopf.io.volume import Scan, Volume
 from voxopf.model import training
 from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS
@@ -20,8 +22,8 @@ from voxopf.segment import checks
 from voxopf.segment.correction import correct
 from voxopf.segment.inputs import Inputs, Resources
 from voxopf.segment.maps import MapPlan
-from voxopf.segment.predictor import ChunkPredictor
-from voxopf.segment.segmentation import Segmentation, run_chunks
+from voxopf.segment.predictor import ChunkPredictor, chunk_halo
+from voxopf.segment.segmentation import Segmentation, chunks_of, run_chunks
 from voxopf.survey.masks import Labelled
 from voxopf.survey.steps import SurveyRequest, survey_scan
 
@@ -50,8 +52,7 @@ class PreparedScan:
         self._recipe = recipe or METHODS[settings.training.method].recipe
         with recorded_warnings() as self._warnings:
             with self._stage("read"):
-                sources = (inputs.image, *inputs.channels)
-                self.scan = Scan(tuple(open_volume(s, scratch=resources.scratch) for s in sources))
+                self.scan = Scan(tuple(map(self._open, (inputs.image, *inputs.channels))))
                 checks.size(self.scan, settings)
                 if recipe:
                     checks.channels(self.scan, recipe)
@@ -72,7 +73,8 @@ class PreparedScan:
             self._recipe = METHODS[settings.training.method].plain_recipe or self._recipe
         if not recipe:
             self._recipe = self._recipe.with_channels_of(self.survey)
-        self._keep = keep_features and math.prod(self.scan.grid.shape) <= limits.IN_MEMORY_VOXELS
+        self._fits_in_memory = math.prod(self.scan.grid.shape) <= limits.IN_MEMORY_VOXELS
+        self._keep = keep_features and self._fits_in_memory
 
     def open_labels(
         self, source: Source | None, scheme: str | None, title: str = "labels"
@@ -103,7 +105,9 @@ class PreparedScan:
                 model = training.from_labels(
                     [(self.features(), labels)], 1, how, self.resources.runner
                 )
-            model = model or training.from_phantom(self.features(), how)
+            elif not model:
+                with self.resources.runner.meanwhile(self._look_ahead(self.features())):
+                    model = training.from_phantom(self.features(), how)
             plan = MapPlan(model.codes, self.settings, self.survey.anatomy is not None)
             if self.truth:
                 check_comparable(model.codes, self.truth)
@@ -140,6 +144,23 @@ class PreparedScan:
         start = time.perf_counter()
         yield
         self._timings[name] = round(time.perf_counter() - start, 3)
+
+    def _open(self, source: Source) -> Volume:
+        runner, scratch = self.resources.runner, self.resources.scratch
+        volume = open_volume(source, scratch=scratch)
+        # A cluster's workers read Zarr where it lies: a copy would all pass through this machine.
+        return volume if runner.client or self.resources.lazy else unpacked(volume, runner, scratch)
+
+    def _look_ahead(self, features: FeatureSet) -> list[Callable[[], object]]:
+        """Work for a spare thread while a phantom is trained on: the first chunks' features."""
+        if not self._fits_in_memory or self.resources.runner.client or self.resources.lazy:
+            return []
+        grid, halo = self.scan.grid, chunk_halo(self.settings, self.survey)
+        chunks = map(grid.canonical_box, chunks_of(grid, self.resources))
+        return [
+            partial(features.make_ahead, boxes.clip(boxes.grow(chunk, halo), grid.shape))
+            for chunk in chunks
+        ]
 
     def _request(self) -> SurveyRequest:
         settings, exclude = self.settings, self.inputs.exclude

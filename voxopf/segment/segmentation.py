@@ -65,6 +65,11 @@ class Segmentation:
         return self.survey.census.checksum in self.model.training_voxels
 
 
+def chunks_of(grid: Grid, resources: Resources) -> list[Box]:
+    """In the file's own axes."""
+    return boxes.tiles(boxes.whole(grid.stored_shape), int(resources.chunk))
+
+
 def run_chunks(
     predictor: ChunkPredictor, truth: LabelMap | None, resources: Resources
 ) -> tuple[Maps, Totals]:
@@ -73,7 +78,7 @@ def run_chunks(
     counter = Counter(plan, truth, training_voxels(predictor.model, predictor.survey))
     # A cluster's workers can write to a folder, but not to this process's memory.
     in_reach = stores if folder or resources.runner.client is None else {}
-    chunks = boxes.tiles(boxes.whole(grid.stored_shape), chunk)
+    chunks = chunks_of(grid, resources)
     work = partial(_run_chunk, predictor, counter, in_reach)
     done = resources.runner.map("Classifying", work, chunks)
     for box, (_, unwritten) in zip(chunks, done, strict=True):
