@@ -115,7 +115,7 @@ def _condensed(logits: np.ndarray) -> _Slab:
     lead = logits[1:-1].max(axis=0) - logits[0]
     possible = lead > _RULED_OUT
     box = boxes.around(possible) if possible.any() else boxes.whole((0, 0, 0))
-    chances = network.softmax(np.ascontiguousarray(logits[:-1, *box]))
+    chances = network.softmax(logits[:-1, *box])
     return _Slab(lead > 0, logits[-1].copy(), box, chances)
 
 
@@ -131,13 +131,15 @@ def _look(head: np.ndarray, grid: CoarseGrid, turn: Turn, runner: Runner) -> Ana
     near = morphology.dilate(largest[box], grid.spacing[list(turn.order)], 2 * CELL_MM)
     chances = np.zeros((len(CLASSES), *near.shape), np.float32)
     chances[0] = 1
-    for number, slab in enumerate(slabs):
-        place = boxes.shift(
-            slab.box, np.array([number * len(slab.inside), 0, 0]) - boxes.corner(box)
-        )
+
+    def paste(number: int) -> None:
+        slab = slabs[number]
+        place = boxes.shift(slab.box, [number * len(slab.inside), 0, 0] - boxes.corner(box))
         target = boxes.clip(place, near.shape)
         source = boxes.shift(target, -boxes.corner(place))
         np.copyto(chances[:, *target], slab.chances[:, *source], where=near[target])
+
+    runner.local().map(network.STAGE, paste, range(len(slabs)))
     right = np.concatenate([slab.right for slab in slabs])[box]
     upright = boxes.clip(boxes.grow(boxes.around(turn.undo(largest)), 3), grid.shape)
     chances, right = (np.ascontiguousarray(turn.undo(maps)) for maps in (chances, right))

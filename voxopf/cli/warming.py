@@ -5,6 +5,7 @@ ones that a run needs last: within one process, Numba compiles only one at a tim
 """
 
 import gc
+import importlib
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -55,7 +56,6 @@ def _anatomy() -> None:
     priors.head_starts(chances, tissues, chances, priors.CONVENTIONS["anatomy"], 1.0)
     anatomy = Anatomy(_GRID, np.stack([_CUBE] * len(CLASSES)), _CUBE)
     StructureNamer(anatomy).codes(_CUBE, boxes.whole(_CUBE.shape))
-    morphology.blur(_CUBE, _SPACING, 1.0)
 
 
 def _cells() -> None:
@@ -80,6 +80,7 @@ def kernels_meanwhile() -> Iterator[None]:
                 for step in (*EARLY, *LATE):
                     if not ended.is_set():
                         step()
+            importlib.import_module("rich.table")  # For the volumes, at the very end.
         except compiling.NotCached:
             with suppress(OSError):  # The run then compiles them all itself.
                 command = [sys.executable, "-P", "-m", __name__]

@@ -106,18 +106,10 @@ def blur(
         taps = (taps / taps.sum()).astype(np.float32)
         padded = np.ascontiguousarray(np.pad(values, [(reach, reach), (0, 0), (0, 0)], mode))
         out = np.zeros(values.shape, np.float32)
-        _mix(padded.reshape(len(padded), -1), taps, out.reshape(len(out), -1))
+        for offset, tap in enumerate(taps):
+            out += tap * padded[offset : offset + len(out)]
         values = out.transpose(1, 2, 0)
     return np.ascontiguousarray(values)
-
-
-@kernel
-def _mix(planes: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
-    for n in range(len(out)):
-        for k in range(len(taps)):
-            source, target, tap = planes[n + k], out[n], taps[k]
-            for i in range(len(target)):
-                target[i] += tap * source[i]
 
 
 def smooth(

@@ -1,7 +1,11 @@
 """The bias field: a polynomial in log intensity, fitted together with a three-tissue mixture."""
 
+from functools import partial
+from operator import call
+
 import numpy as np
 
+from voxopf.core.parallel import Runner
 from voxopf.survey.polynomial import DEGREE, DEGREES, Polynomial
 
 _SAMPLES = 24_000
@@ -43,13 +47,18 @@ def fit_bias(image: np.ndarray, brain: np.ndarray, degree: int = 4) -> np.ndarra
     return _fit(image, brain & (image > 0), degree, 0)[0]
 
 
-def fit_any_bias(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
+def fit_any_bias(image: np.ndarray, brain: np.ndarray, runner: Runner) -> np.ndarray:
     """The same, unless the field is too strong for it, as with head coils and at 7 T.
 
     Then degrees 1 and 2 go free. That is not the rule, as a free fit also bends to anatomy.
     """
     brain = brain & (image > 0)
-    cautious, its_fit = _fit(image, brain, DEGREE, 0)
+    fits = (partial(_fit, image, brain, DEGREE, 0), partial(_fit_freely, image, brain))
+    (cautious, its_fit), (free, free_fit) = runner.local().map("Fitting the bias", call, fits)
+    return free if free_fit > its_fit + _CLEARLY_BETTER else cautious
+
+
+def _fit_freely(image: np.ndarray, brain: np.ndarray) -> tuple[np.ndarray, float]:
     cells = flat_cells(image, brain, share=1.0)
     polynomial, logs = Polynomial(image.shape, cells), np.log(image.ravel()[cells], dtype=float)
     terms, weights = polynomial.terms[DEGREES <= 2], np.ones(len(cells))
@@ -59,9 +68,8 @@ def fit_any_bias(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
         residual = logs - trend @ terms
         weights = np.where(residual > 0, 1, 0.1) / np.maximum(np.abs(residual), 0.03)
     rough = polynomial.gain(trend)
-    rest, free_fit = _fit(image / rough, brain, DEGREE, 2)
-    is_better = free_fit > its_fit + _CLEARLY_BETTER
-    return rough * rest if is_better else cautious
+    rest, likelihood = _fit(image / rough, brain, DEGREE, 2)
+    return rough * rest, likelihood
 
 
 def _fit(image: np.ndarray, brain: np.ndarray, degree: int, free: int) -> tuple[np.ndarray, float]:

@@ -1,10 +1,13 @@
 """The survey without anatomy: the brain and its contrast, from intensity alone."""
 
+from functools import partial
+
 import numpy as np
 
 from voxopf.core import morphology
 from voxopf.core.coarse import CoarseGrid
 from voxopf.core.errors import VoxopfError, log, warn
+from voxopf.core.parallel import Runner
 from voxopf.io.volume import Volume
 from voxopf.survey import extraction, tissues
 from voxopf.survey.bias import fit_any_bias, fit_bias
@@ -68,11 +71,16 @@ def _extracted(head: np.ndarray, core: np.ndarray, grid: CoarseGrid, title: str)
 
 
 def measure_contrast(
-    volume: Volume, image: np.ndarray, brain: Brain, rules: SurveyRules, hints: Hints
+    volume: Volume,
+    image: np.ndarray,
+    brain: Brain,
+    rules: SurveyRules,
+    hints: Hints,
+    runner: Runner,
 ) -> Contrast:
     """``image`` is ``volume`` on the brain's grid. Unless hinted, the darkest tissue is CSF."""
     full = (brain.coverage >= 0.9 * brain.coverage[image > 0].max()) & (image > 0)
-    fit = fit_any_bias if rules.version > 1 else fit_bias
+    fit = partial(fit_any_bias, runner=runner) if rules.version > 1 else fit_bias
     bias = fit(image, full) if hints.has_bias else np.ones_like(image)
     image = image / bias
     depth = morphology.depth(brain.coverage > 0.5, brain.grid.spacing, _DEEPEST_MM)

@@ -67,7 +67,7 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     if guide and by_anatomy.covers_the_tissues(brain, guide):
         contrast = by_anatomy.measure_contrast(volume, image, brain, guide, rules, request.hints)
     else:
-        contrast = by_intensity.measure_contrast(volume, image, brain, rules, request.hints)
+        contrast = by_intensity.measure_contrast(volume, image, brain, rules, request.hints, runner)
     region = brain.region
     if isinstance(mask, Labelled) or mask == "none":
         region = mask if isinstance(mask, Labelled) else Everything()
