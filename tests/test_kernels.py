@@ -66,8 +66,18 @@ def test_interpolation(rng):
     assert np.allclose(coarse.sample(field[..., None], points)[:, 0], expected, atol=1e-6)
 
 
-def test_reduction(rng):
-    values = rng.integers(0, 4, (9, 7, 140)).astype(float)
+def test_interpolation_inside_a_mask(rng):
+    grid = coarse.CoarseGrid(rng.random(3), rng.uniform(1, 3, 3), (4, 3, 5), np.ones(3))
+    fields, inside = rng.random((2, 4, 3, 5), np.float32), rng.random((7, 8, 9)) < 0.4
+    places = grid.locate(np.argwhere(inside) + np.array([2, 0, 3])).T
+    expected = [ndimage.map_coordinates(f, places, order=1, mode="nearest") for f in fields]
+    found = grid.interpolate_inside(fields, np.s_[2:9, 0:8, 3:12], inside)
+    assert np.allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_reduction(rng, order):
+    values = rng.integers(0, 4, (9, 7, 140)).astype(float, order)
     step = rng.integers(1, 4, 3)
     cells = coarse.CoarseGrid(
         np.ones(3, int), step, tuple(-((1 - np.array(values.shape)) // step)), step

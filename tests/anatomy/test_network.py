@@ -1,6 +1,8 @@
 """The shipped network and the naming kernel, against plain references."""
 
 import itertools
+import runpy
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -55,6 +57,14 @@ def test_the_network_matches_a_plain_one(human):
     assert sum(path.stat().st_size for path in network.WEIGHTS.values()) < 10e6
 
 
+def test_the_shipped_parts_are_those_that_the_script_exports():
+    export = runpy.run_path(Path(__file__).parents[2] / "scripts/anatomy/export.py")
+    weights = export["read_weights"](network.WEIGHTS["head"].parent)
+    assert {name: export["model"](name, weights).graph for name in export["PARTS"]} == {
+        name: onnx.load(path).graph for name, path in network.WEIGHTS.items()
+    }
+
+
 def test_threads_change_nothing(human):
     image = network.scaled(human.values)[16:64, 20:84, 40:88]
     assert all(
@@ -66,7 +76,9 @@ def test_threads_change_nothing(human):
 def test_every_turn_can_be_undone(rng):
     image = rng.random((2, 3, 4))
     assert len({turn.apply(image).tobytes() for turn in turns.OTHER_TURNS}) == 23
-    assert all(np.array_equal(t.undo(t.apply(image)[None])[0], image) for t in turns.OTHER_TURNS)
+    for turn in turns.OTHER_TURNS:
+        assert np.array_equal(turn.undo(turn.apply(image)), image)
+        assert np.array_equal(turn.undo(turn.apply(image)[None]), image[None])
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import reference
 
+from voxopf.opf.cells import OVERRULE
 from voxopf.opf.forest import train
 from voxopf.opf.spanning import spanning_tree
 
@@ -69,6 +70,26 @@ def test_cells_give_the_searchs_labels(kind, d):
     for _ in range(2):  # The second pass meets cells that are judged already.
         queries = 1.2 * draw(rng, kind, 20_000, d)
         assert np.array_equal(forest.predict(queries), forest.labels[forest.index.winners(queries)])
+
+
+@pytest.mark.parametrize("n_classes", [3, 4, 20])
+@pytest.mark.parametrize("d", [1, 3, 6])
+def test_head_starts_come_off_the_path_costs(d, n_classes):
+    """The fourth class and later ones have no sample, so only a veto can choose them."""
+    rng = np.random.default_rng(d)
+    samples = rng.normal(size=(300, d))
+    forest, _ = train(samples, np.digitize(samples.sum(axis=1), [-0.5, 0.5]), n_classes)
+    for _ in range(2):  # The second pass meets cells that are judged already.
+        queries = 1.2 * rng.normal(size=(4000, d))
+        starts = rng.exponential(size=(4000, n_classes)) ** 3 * (rng.random((4000, 1)) < 0.8)
+        starts = np.where(rng.random(starts.shape) < 0.5, 0, starts / 10).astype(np.float32)
+        starts[::50, -1] = OVERRULE
+        lengths = np.square(queries[:, None] - forest.nodes).sum(axis=2)
+        paths = np.sqrt(np.maximum(lengths, forest.squared_costs))
+        best = [paths[:, forest.labels == c].min(1, initial=1e20) for c in range(n_classes)]
+        helped = np.transpose(best) - starts
+        chosen = helped[np.arange(4000), forest.predict_helped(queries, starts)]
+        assert np.allclose(chosen, helped.min(axis=1), rtol=0, atol=1e-9)
 
 
 def test_a_tie_cannot_hand_a_subtree_to_the_wrong_class():

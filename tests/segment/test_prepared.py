@@ -28,6 +28,17 @@ def test_new_labels_cost_neither_a_survey_nor_features(scan, monkeypatch):
     assert np.array_equal(voxels(voxopf.Result(again).labels), expected)
 
 
+@pytest.mark.parametrize("extras", [{}, {"pve": True}, {"masks": True}])
+def test_features_that_are_made_ahead_are_used(human, monkeypatch, extras):
+    resources = Resources(Runner(2), chunk=64)
+    prepared = PreparedScan(Inputs(human.path), Settings(**extras), resources)
+    for step in prepared._look_ahead(prepared.features()):
+        step()
+    monkeypatch.delattr(FeatureSet, "_block")
+    assert np.array_equal(voxels(voxopf.Result(prepared.segment()).labels), human.labels)
+    assert not prepared.features()._made
+
+
 @pytest.mark.parametrize("moment", ["Surveying", "Training", "Classifying"])
 def test_it_can_be_cancelled(scan, moment):
     cancel, stages = threading.Event(), []

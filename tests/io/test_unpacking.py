@@ -1,0 +1,55 @@
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import zarr
+
+from voxopf.core import boxes, limits
+from voxopf.core.errors import VoxopfError
+from voxopf.core.parallel import Runner
+from voxopf.io.images import open_volume
+from voxopf.io.unpacking import unpacked
+
+SHAPE = (21, 13, 10)
+
+
+@pytest.fixture(params=[("zyx", "<i2"), ("xyz", ">u2"), ("yzx", "<f4")])
+def packed(request, rng, tmp_path):
+    """A scaled Zarr image, and its values."""
+    (order, dtype), values = request.param, rng.integers(100, size=SHAPE)
+    group = zarr.open_group(tmp_path / "a.zarr", mode="w", zarr_format=2)
+    stored = values.transpose(["xyz".index(name) for name in order]).astype(dtype)
+    group.create_array("0", data=stored, chunks=(4, 5, 6))
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1] * 3}]}
+    group.attrs["multiscales"] = [{"axes": [*order], "datasets": [level]}]
+    volume = open_volume(tmp_path / "a.zarr")
+    return replace(volume, data=replace(volume.data, slope=0.5, inter=3.0)), values / 2 + 3
+
+
+@pytest.fixture
+def large(monkeypatch):
+    monkeypatch.setattr(limits, "IN_MEMORY_VOXELS", 100)
+
+
+@pytest.mark.parametrize("most_in_memory", [100, 10**6])
+def test_the_copy_holds_the_same_values(packed, tmp_path, monkeypatch, most_in_memory):
+    monkeypatch.setattr(limits, "IN_MEMORY_VOXELS", most_in_memory)
+    copy = unpacked(packed[0], Runner(3), tmp_path / "scratch")
+    shutil.rmtree(tmp_path / "a.zarr")
+    assert np.array_equal(copy.raw(boxes.whole(SHAPE)), packed[1])
+    del copy
+    assert not list(tmp_path.glob("scratch/*"))
+
+
+def test_with_no_room_it_is_read_where_it_lies(packed, large, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10_000))
+    assert unpacked(packed[0], Runner(), tmp_path / "scratch") is packed[0]
+    assert not list(tmp_path.glob("scratch/*"))
+
+
+def test_a_damaged_chunk_gets_one_line(packed, large, tmp_path):
+    (tmp_path / "a.zarr/0/1.1.1").write_bytes(b"not a chunk" * 5)
+    with pytest.raises(VoxopfError, match=r"a\.zarr: cannot be read"):
+        unpacked(packed[0], Runner(2), tmp_path)
