@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import zarr
+from numcodecs import Blosc, GZip, Zlib
 
 from voxopf.core import boxes, limits
 from voxopf.core.errors import VoxopfError
@@ -15,13 +16,13 @@ from voxopf.io.unpacking import unpacked
 SHAPE = (21, 13, 10)
 
 
-@pytest.fixture(params=[("zyx", "<i2"), ("xyz", ">u2"), ("yzx", "<f4")])
+@pytest.fixture(params=[("zyx", "<i2", Blosc()), ("xyz", ">u2", Zlib()), ("yzx", "<f4", GZip())])
 def packed(request, rng, tmp_path):
     """A scaled Zarr image, and its values."""
-    (order, dtype), values = request.param, rng.integers(100, size=SHAPE)
+    (order, dtype, compressor), values = request.param, rng.integers(100, size=SHAPE)
     group = zarr.open_group(tmp_path / "a.zarr", mode="w", zarr_format=2)
     stored = values.transpose(["xyz".index(name) for name in order]).astype(dtype)
-    group.create_array("0", data=stored, chunks=(4, 5, 6))
+    group.create_array("0", data=stored, chunks=(4, 5, 6), compressors=compressor)
     level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1] * 3}]}
     group.attrs["multiscales"] = [{"axes": [*order], "datasets": [level]}]
     volume = open_volume(tmp_path / "a.zarr")
@@ -49,7 +50,9 @@ def test_with_no_room_it_is_read_where_it_lies(packed, large, tmp_path, monkeypa
     assert not list(tmp_path.glob("scratch/*"))
 
 
-def test_a_damaged_chunk_gets_one_line(packed, large, tmp_path):
-    (tmp_path / "a.zarr/0/1.1.1").write_bytes(b"not a chunk" * 5)
+@pytest.mark.parametrize("damage", [lambda _: b"no chunk" * 5, lambda b: b[:-20], lambda _: b""])
+def test_a_damaged_chunk_gets_one_line(packed, large, tmp_path, damage):
+    chunk = tmp_path / "a.zarr/0/1.1.1"
+    chunk.write_bytes(damage(chunk.read_bytes()))
     with pytest.raises(VoxopfError, match=r"a\.zarr: cannot be read"):
         unpacked(packed[0], Runner(2), tmp_path)

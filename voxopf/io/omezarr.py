@@ -1,6 +1,7 @@
 """OME-Zarr. What is written is NIfTI-Zarr: OME-Zarr 0.4 with the NIfTI header beside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,23 @@ from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError
 from voxopf.io import ngff, nifti
 from voxopf.io.volume import Grid, plain_grid
+from voxopf.io.zarr_chunks import ChunkFiles, plain_chunks
 
 _BLOSC = Blosc("lz4", 5, Blosc.SHUFFLE)
 
 
 @dataclass(frozen=True)
 class ZarrArray:
-    """A Zarr array seen as (x, y, z), which are its ``axes``. Its other axes have length 1."""
+    """A Zarr array seen as (x, y, z), which are its ``axes``. Its other axes have length 1.
+
+    ``path`` is the folder of the image that it is a level of.
+    """
 
     array: zarr.Array
+    path: Path
     axes: tuple[int, ...] = (2, 1, 0)
     slope: float = 1.0
     inter: float = 0.0
-    path: Path | None = None
     ndim = 3
 
     @property
@@ -41,10 +46,19 @@ class ZarrArray:
     def dtype(self) -> np.dtype:
         return np.dtype(self.array.dtype)
 
+    @cached_property
+    def _files(self) -> ChunkFiles | None:
+        return plain_chunks(self.array, self.path)
+
     def __getitem__(self, index: object) -> np.ndarray:
         slicers = nib.fileslice.canonical_slicers(index, self.shape)
-        spatial = dict(zip(self.axes, slicers, strict=True))
-        block = np.asarray(self.array[tuple(spatial.get(a, 0) for a in range(self.array.ndim))])
+        spatial, every = dict(zip(self.axes, slicers, strict=True)), range(self.array.ndim)
+        if self._files and all(isinstance(s, slice) and s.step is None for s in slicers):
+            spans = (range(n)[spatial.get(a, slice(1))] for a, n in enumerate(self.array.shape))
+            block = self._files.read(tuple(slice(s.start, s.start + len(s)) for s in spans))
+            block = block.squeeze(tuple({*every} - {*self.axes}))
+        else:
+            block = np.asarray(self.array[tuple(spatial.get(axis, 0) for axis in every)])
         kept = [axis for axis in self.axes if isinstance(spatial[axis], slice)]
         block = np.transpose(block, np.argsort(np.argsort(kept)))
         return nifti.scaled(block, self.slope, self.inter)
@@ -54,7 +68,7 @@ class ZarrArray:
 
         Not through Zarr, which does every caller's work in one thread of its own.
         """
-        assert self.path and not (boxes.corner(box) % self.chunks).any()
+        assert not (boxes.corner(box) % self.chunks).any()
         for tile in boxes.tiles(box, self.chunks):
             chunk = np.zeros(self.chunks, self.dtype, order="F")
             chunk[boxes.whole(boxes.size(tile))] = block[boxes.shift(tile, -boxes.corner(box))]
@@ -83,14 +97,14 @@ def read_zarr(path: Path) -> tuple[ZarrArray, Grid]:
     ):
         raise VoxopfError(f"{path}: has axes {order} of shape {array.shape}; give one 3D volume")
     axes = tuple(order.index(name) for name in "xyz")
-    data = ZarrArray(array, axes)
+    data = ZarrArray(array, path.absolute(), axes)
     if "nifti" in group:
         block = np.asarray(group["nifti"][...]).tobytes()
         kind = nib.Nifti2Header if nib.Nifti2Header.may_contain_header(block) else nib.Nifti1Header
         header = kind(block[: kind.sizeof_hdr])
         slope, inter = header.get_slope_inter()
         grid = nifti.nifti_grid(header, data.shape, header.get_best_affine(), str(path))
-        return ZarrArray(array, axes, slope or 1.0, inter or 0.0), grid
+        return replace(data, slope=slope or 1.0, inter=inter or 0.0), grid
     affine = ngff.affine(scales, axes, lambda name: group[name][...], str(path))
     return data, plain_grid(data.shape, affine)
 
@@ -123,4 +137,4 @@ def create_zarr(path: Path, grid: Grid, dtype: np.dtype, chunk: int) -> ZarrArra
         compressors=_BLOSC,
         chunk_key_encoding={"name": "v2", "separator": "/"},
     )
-    return ZarrArray(array, path=path)
+    return ZarrArray(array, path)

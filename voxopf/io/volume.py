@@ -1,5 +1,6 @@
 """A volume as the pipeline sees it: boxes of voxels, in canonical (RAS) axis order."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -110,7 +111,7 @@ class Volume:
             block = self.data[box]
             if hasattr(block, "compute"):
                 block = compute_in_task(block)  # type: ignore[arg-type]
-        except (OSError, RuntimeError, ValueError) as error:
+        except (OSError, EOFError, RuntimeError, ValueError, zlib.error) as error:
             raise VoxopfError(f"{self.title}: cannot be read ({one_line(error)})") from error
         return np.asarray(block)
 

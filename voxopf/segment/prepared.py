@@ -1,5 +1,6 @@
 """A scan that has been read and surveyed, ready for any number of models."""
 
+import importlib
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -152,8 +153,11 @@ class PreparedScan:
         return volume if runner.client or self.resources.lazy else unpacked(volume, runner, scratch)
 
     def _look_ahead(self, features: FeatureSet) -> list[Callable[[], object]]:
-        """Work for a spare thread while a phantom is trained on: the first chunks' features."""
-        if not self._fits_in_memory or self.resources.runner.client or self.resources.lazy:
+        """Work for a spare thread while a phantom is trained on: the first chunks' features or,
+        for a large scan, the slow import that its maps need."""
+        if not self._fits_in_memory:
+            return [partial(importlib.import_module, "voxopf.io.omezarr")]
+        if self.resources.runner.client or self.resources.lazy:
             return []
         grid, halo = self.scan.grid, chunk_halo(self.settings, self.survey)
         chunks = map(grid.canonical_box, chunks_of(grid, self.resources))
