@@ -19,7 +19,8 @@ import voxopf
 from voxopf.core.parallel import Runner
 from voxopf.options import Settings
 from voxopf.segment import pipeline
-from voxopf.segment.inputs import Inputs, Resources
+from voxopf.segment.inputs import Inputs
+from voxopf.segment.resources import Resources
 
 
 def head(name, *options):

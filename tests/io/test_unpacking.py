@@ -50,7 +50,7 @@ def test_with_no_room_it_is_read_where_it_lies(packed, large, tmp_path, monkeypa
     assert not list(tmp_path.glob("scratch/*"))
 
 
-@pytest.mark.parametrize("damage", [lambda _: b"no chunk" * 5, lambda b: b[:-20], lambda _: b""])
+@pytest.mark.parametrize("damage", [lambda _: b"no chunk" * 5, lambda b: b[:-3], lambda _: b""])
 def test_a_damaged_chunk_gets_one_line(packed, large, tmp_path, damage):
     chunk = tmp_path / "a.zarr/0/1.1.1"
     chunk.write_bytes(damage(chunk.read_bytes()))

@@ -22,6 +22,14 @@ def test_unlikely_volumes_are_warned_of(scan):
         voxopf.segment_volume(scan.values / 10, scan.affine, model=model)
 
 
+@pytest.mark.parametrize("priors", ["auto", "off"])
+def test_a_mask_with_no_csf_is_warned_of(human, priors):
+    with pytest.warns(voxopf.VoxopfWarning, match="next to no CSF"):
+        voxopf.segment_volume(human.path, mask=(human.truth > 1).view("u1"), priors=priors)
+    whole = voxopf.segment_volume(human.path, mask=(human.truth > 0).view("u1"), priors=priors)
+    assert whole.info["warnings"] == human.result.info["warnings"] == []
+
+
 def test_no_unseen_dice_when_every_voxel_was_trained_on(scan):
     result = voxopf.segment_volume(scan.head_path, train=scan.truth, truth=scan.truth)
     assert result.info["dice_unseen"] == {"CSF": None, "GM": None, "WM": None}

@@ -15,7 +15,8 @@ import voxopf
 from voxopf.core.parallel import Runner
 from voxopf.options import Settings, Training
 from voxopf.segment import pipeline
-from voxopf.segment.inputs import Inputs, Resources
+from voxopf.segment.inputs import Inputs
+from voxopf.segment.resources import Resources
 
 
 @pytest.fixture(scope="module")

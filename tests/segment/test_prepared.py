@@ -9,8 +9,9 @@ from voxopf.core.errors import Cancelled
 from voxopf.core.parallel import Runner
 from voxopf.features.assembly import FeatureSet
 from voxopf.options import Settings
-from voxopf.segment.inputs import Inputs, Resources
+from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
+from voxopf.segment.resources import Resources
 
 
 def test_new_labels_cost_neither_a_survey_nor_features(scan, monkeypatch):

@@ -1,7 +1,6 @@
 """From the public functions' loose arguments to the library's typed ones."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
@@ -10,23 +9,14 @@ from numpy.typing import ArrayLike
 
 from voxopf.api.model import Model, load_model
 from voxopf.core.errors import UsageError
-from voxopf.core.parallel import Runner, connected, cores
 from voxopf.io.images import PathLike, Source, open_series, open_volume
 from voxopf.io.volume import Grid, Voxels
 from voxopf.model.fitted import FittedModel
-from voxopf.segment.inputs import Inputs, Resources
+from voxopf.segment.inputs import Inputs
+from voxopf.segment.resources import Resources
 
 Image = Source | Voxels
 """A path, a nibabel image, a pair of an array and its affine, or a bare array."""
-
-
-@contextmanager
-def resources(
-    chunk: int, threads: int | None, scheduler: str | None, scratch: PathLike | None
-) -> Iterator[Resources]:
-    with connected(scheduler) as client:
-        runner = Runner(cores() if threads is None else threads, client)
-        yield Resources(runner, chunk, None if scratch is None else Path(scratch))
 
 
 def _is_bare(image: object) -> bool:

@@ -1,8 +1,5 @@
 """Standing in for FSL's ``fast``. This is not public in Python: see ``voxopf fast``."""
 
-import os
-import shlex
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,15 +9,14 @@ import numpy as np
 from voxopf.core.errors import VoxopfError
 from voxopf.io import names
 from voxopf.io.images import open_volume
-from voxopf.io.scratch import whole_file
 from voxopf.options import Settings
 from voxopf.outputs import fast
 from voxopf.quality import control
-from voxopf.segment.inputs import Inputs, Resources
+from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
+from voxopf.segment.resources import Resources
 from voxopf.survey.findings import Hints
 
-_SIGNATURE = b"# Written by 'voxopf fast --install'."
 _EXTENSIONS = (".nii.gz", ".nii", ".hdr", ".hdr.gz")
 
 
@@ -60,15 +56,3 @@ def run(
     result = PreparedScan(inputs, settings, at).segment()
     control.assess(result)
     return fast.write(result, files, order)
-
-
-def install(folder: Path) -> Path:
-    """Write an executable named ``fast`` that runs this very installation."""
-    target = folder / "fast"
-    if os.path.lexists(target) and not (target.is_file() and _SIGNATURE in target.read_bytes()):
-        raise VoxopfError(f"{target}: exists, and is not voxopf's; choose another folder")
-    command = os.fsencode(f'exec {shlex.quote(sys.executable)} -P -m voxopf fast "$@"')
-    with whole_file(target) as staged:
-        staged.write_bytes(b"\n".join([b"#!/bin/sh", _SIGNATURE, command, b""]))
-        staged.chmod(0o755)
-    return target

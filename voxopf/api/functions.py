@@ -22,6 +22,7 @@ from voxopf.quality.scores import Scores
 from voxopf.segment import pipeline
 from voxopf.segment.inputs import paired, shared_out
 from voxopf.segment.maps import LABELS
+from voxopf.segment.resources import open_resources
 
 if TYPE_CHECKING:
     import dask.array
@@ -113,7 +114,7 @@ def segment_volume(
         structures=structures,
         masks=masks,
     )
-    with arguments.resources(chunk, threads, scheduler, scratch) as resources:
+    with open_resources(threads, scratch, chunk, scheduler) as resources:
         inputs = arguments.inputs(
             resources, image, affine, mask, train, truth, exclude, channel, series, edits
         )
@@ -156,7 +157,7 @@ def segment_lazy(
 
     how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
     settings = Settings(how, parse_tissues(tissues), priors=priors, convention=convention)
-    with arguments.resources(chunk, threads, None, scratch) as resources:
+    with open_resources(threads, scratch, chunk) as resources:
         inputs = arguments.inputs(
             resources, image, affine, mask, train, None, exclude, channel, series
         )
@@ -224,7 +225,7 @@ def train(
     """
     how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
     rows = paired(*map(arguments.listed, (images, labels, mask)))
-    with arguments.resources(CHUNK, threads, None, scratch) as resources:
+    with open_resources(threads, scratch) as resources:
         given = [arguments.listed(own) for own in arguments.listed(cast(Image, channel))]
         if len({len(own) for own in given}) > 1:
             raise UsageError("give each image the same number of channels")

@@ -13,6 +13,7 @@ from voxopf.io.images import PathLike
 from voxopf.options import CHUNK, MASK, MASKS, Settings, Training, parse_tissues
 from voxopf.outputs.identity import Job
 from voxopf.segment.inputs import Inputs
+from voxopf.segment.resources import open_resources
 
 
 def segment_many(
@@ -84,7 +85,7 @@ def segment_many(
         images, table, common, folder, None if series is None else str(series)
     )
     job, others = Job(settings, arguments.fitted(model)), (table,) if table else ()
-    with arguments.resources(chunk, threads, scheduler, scratch or folder) as resources:
+    with open_resources(threads, scratch or folder, chunk, scheduler) as resources:
         batch = Batch(entries, folder, job, resources, others, overwrite, fail_alone=True)
         records = batch.run(lambda _: None)
     rows = {row["name"]: row for row in summary.rebuild(folder).values()}

@@ -67,12 +67,13 @@ def fast(
     voxopf fast --install ~/voxopf-bin
     """
     from voxopf.api import fast as stand_in
+    from voxopf.cli import fast_script
     from voxopf.io import names
     from voxopf.outputs.fast import FastFiles, suffix_of
     from voxopf.survey.findings import Hints
 
     if install:
-        console.say(f"Written: {stand_in.install(install)}. Put its folder first in PATH.")
+        console.say(f"Written: {fast_script.install(install)}. Put its folder first in PATH.")
         return
     if classes != 3:
         raise UsageError(f"-n {classes} cannot be honoured: voxopf labels CSF, GM and WM")

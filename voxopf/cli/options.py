@@ -14,7 +14,7 @@ from voxopf.core.errors import UsageError
 from voxopf.options import CHUNK, MASKS
 
 if TYPE_CHECKING:
-    from voxopf.segment.inputs import Resources
+    from voxopf.segment.resources import Resources
 
 
 def _option(panel: str, metavar: str | None, text: str, *names: str) -> OptionInfo:
@@ -92,11 +92,13 @@ def resources(
     chunk: int = CHUNK,
     scheduler: str | None = None,
 ) -> Iterator["Resources"]:
+    """With a progress bar, and the kernels on their way."""
     from voxopf.cli import warming
-    from voxopf.core.parallel import Runner, connected, cores
-    from voxopf.segment.inputs import Resources
+    from voxopf.segment.resources import open_resources
 
-    with connected(scheduler) as client, console.progress() as progress:
-        runner = Runner(cores() if threads is None else threads, client, progress)
-        with warming.kernels_meanwhile() if runner.threads > 1 else nullcontext():
-            yield Resources(runner, chunk, scratch)
+    with (
+        console.progress() as progress,
+        open_resources(threads, scratch, chunk, scheduler, progress) as opened,
+        warming.kernels_meanwhile() if opened.runner.threads > 1 else nullcontext(),
+    ):
+        yield opened

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from voxopf.cohort import summary
 from voxopf.cohort.naming import BatchEntry, with_moved_scans
-from voxopf.core.errors import Cancelled, Occupied, UsageError, VoxopfError, one_line
+from voxopf.core.errors import Cancelled, Occupied, VoxopfError, one_line
 from voxopf.core.parallel import Runner
 from voxopf.io.scratch import refuse_to_replace, sweep, write_text
 from voxopf.io.tables import format_json
@@ -19,8 +19,9 @@ from voxopf.outputs.identity import Job
 from voxopf.outputs.layout import SUMMARY
 from voxopf.outputs.record import make_record
 from voxopf.segment import pipeline
-from voxopf.segment.inputs import Resources, check_together
+from voxopf.segment.inputs import check_together
 from voxopf.segment.record import Record
+from voxopf.segment.resources import Resources
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,18 +81,6 @@ class Batch:
         return list(dict.fromkeys([*self.others, *files]))
 
     def _check(self) -> None:
-        if len(self.entries) > 1 and self.entries[0].inputs.train is not None:
-            raise UsageError(
-                "--train labels belong to one scan; for many, use 'voxopf train' and --model"
-            )
-        further = [entry.inputs.channels for entry in self.entries if entry.inputs.channels]
-        if (
-            len({entry.inputs.image for entry in self.entries}) > 1
-            and len(further) > 1
-            and len({*further}) == 1
-            and not self.entries[0].paths.bids
-        ):
-            raise UsageError("a --channel belongs to one scan; for many, use a --manifest")
         for entry in self.entries:
             check_together(entry.inputs, self.job.model is not None, self.job.settings)
         refuse_to_replace([self.folder / SUMMARY], self._inputs)

@@ -1,23 +1,19 @@
 """Finding a batch's scans: in files, folders, DICOM exports and manifests."""
 
 import glob
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from voxopf.cohort.manifest import read_manifest
 from voxopf.cohort.naming import BatchEntry, name_scans
 from voxopf.core.errors import UsageError, VoxopfError, log
 from voxopf.io import dicom, names
 from voxopf.io.images import Source
-from voxopf.io.tables import digest, is_missing, read_table
-from voxopf.options import MASKS
+from voxopf.io.tables import digest
 from voxopf.outputs.layout import OutputPaths, is_named_like_a_map
 from voxopf.outputs.writing import forget_failure
 from voxopf.segment.inputs import Inputs
-
-_PATHS = ("image", "truth", "mask", "exclude", "edits")
-_CHANNEL = re.compile(r"channel\d?")
 
 
 def _holds_labels(path: Path) -> bool:
@@ -49,37 +45,6 @@ def expand(path: Path) -> list[Path]:
     return scans
 
 
-def read_manifest(path: Path, common: Inputs) -> list[tuple[Inputs, str]]:
-    """Each row's inputs and name. Paths are relative to the manifest."""
-    entries = []
-    rows = read_table(path, ("image",))
-    channel_columns = sorted(filter(_CHANNEL.fullmatch, rows[0] if rows else ()))
-    if unused := [
-        c for c in (rows[0] if rows else ()) if c and c not in (*_PATHS, "name", *channel_columns)
-    ]:
-        log.info("%s: has columns that voxopf does not use: %s", path, ", ".join(unused))
-    for row in rows:
-        row = {column: cell for column, cell in row.items() if column and not is_missing(cell)}
-        if "image" not in row:
-            raise VoxopfError(f"{path}: a row has no image ({', '.join(row.values())}); fill it in")
-        given: dict = {
-            column: cell
-            if column == "mask" and cell in MASKS
-            else path.parent / Path(cell).expanduser()
-            for column, cell in row.items()
-            if column in _PATHS
-        }
-        channels = tuple(
-            path.parent / Path(row[c]).expanduser() for c in channel_columns if c in row
-        )
-        entries.append(
-            (replace(common, channels=channels or common.channels, **given), row.get("name", ""))
-        )
-    if not entries:
-        raise VoxopfError(f"{path}: lists no scan; add a row for each")
-    return entries
-
-
 def find_scans(
     images: Sequence[Path],
     manifest: Path | None,
@@ -90,8 +55,7 @@ def find_scans(
     """The scans in these files, folders and manifest. ``common`` has what goes with them all."""
     scans = [(replace(common, image=scan), "") for path in images for scan in expand(path)]
     scans += read_manifest(manifest, common) if manifest else []
-    if common.edits and len(scans) != 1:
-        raise UsageError("--edits belong to one scan; for many, give a --manifest a column edits")
+    _check_shared(common, [inputs for inputs, _ in scans])
     images_only, failures = [], []
     for inputs, name in scans:
         paths = OutputPaths(folder, name or f"dicom-{digest(str(inputs.path.resolve()))[:8]}")
@@ -108,6 +72,21 @@ def find_scans(
     if shared and len(entries) > 1:
         log.info("%s: used for every scan; a --manifest can give each its own", ", ".join(shared))
     return entries
+
+
+def _check_shared(common: Inputs, scans: list[Inputs]) -> None:
+    """Refuse, for several scans, what can belong to only one."""
+    if len({inputs.path.resolve() for inputs in scans}) < 2:
+        return
+    if common.edits:
+        raise UsageError("--edits belong to one scan; for many, give a --manifest a column edits")
+    if common.train:
+        raise UsageError(
+            "--train labels belong to one scan; for many, use 'voxopf train' and --model"
+        )
+    further = [inputs.channels for inputs in scans if inputs.channels]
+    if len(further) > 1 and len({*further}) == 1:
+        raise UsageError("a --channel belongs to one scan; for many, use a --manifest")
 
 
 def _converted(inputs: Inputs, series: str | None, if_failed: OutputPaths) -> Inputs:

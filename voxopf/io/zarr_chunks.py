@@ -39,11 +39,18 @@ class ChunkFiles:
             except FileNotFoundError:  # It holds only the fill value.
                 continue
             for compressor in reversed(self.compressors):
-                content = compressor.decode(content)
+                content = _decompressed(content, compressor)
             chunk = np.frombuffer(content, self.dtype).reshape(edges)
             part = boxes.clip(boxes.shift(tile, -start), values.shape)
             values[part] = chunk[boxes.shift(part, start - boxes.corner(tile))]
         return values
+
+
+def _decompressed(content: bytes, compressor: numcodecs.abc.Codec) -> bytes:
+    # Blosc trusts the length in its header, and makes up what is missing.
+    if compressor.codec_id == "blosc" and len(content) < int.from_bytes(content[12:16], "little"):
+        raise EOFError("a chunk is cut short")
+    return compressor.decode(content)
 
 
 def plain_chunks(array: zarr.Array, group_folder: Path) -> ChunkFiles | None:

@@ -12,8 +12,9 @@ from voxopf.io.nifti import write_nifti
 from voxopf.io.scratch import whole_file, write_text
 from voxopf.napari.layers import ShownScan
 from voxopf.options import Settings
-from voxopf.segment.inputs import Inputs, Resources
+from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
+from voxopf.segment.resources import Resources
 from voxopf.segment.strokes import NOT_BRAIN
 
 BRUSHES = {**schemes.FAST, "not brain": NOT_BRAIN}

@@ -20,7 +20,8 @@ from voxopf.opf.fitting import Classifier, fit_forest
 from voxopf.opf.learning import Samples
 from voxopf.options import Settings, Training
 from voxopf.segment import pipeline
-from voxopf.segment.inputs import Inputs, Resources
+from voxopf.segment.inputs import Inputs
+from voxopf.segment.resources import Resources
 
 RULES = {"opf": None, "opf-swap": "swap", "opf-edit": "edit"}
 CLASSIFIERS = (*RULES, "svm", "forest")

@@ -16,6 +16,7 @@ from voxopf.model.fitted import FittedModel
 from voxopf.options import Settings, Training
 from voxopf.segment.maps import LABELS, MapPlan
 from voxopf.segment.predictor import ChunkPredictor
+from voxopf.survey.by_anatomy import covers_the_ventricles
 from voxopf.survey.extraction import LARGEST_BRAIN_ML
 from voxopf.survey.findings import Survey
 
@@ -33,6 +34,11 @@ def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None
             f"{title}: looks like {', '.join(names)}, and the model's scans like "
             f"{', '.join(model.recipe.channels)}; check the scans and their order"
         )
+    if _lacks_csf(survey):
+        warn(
+            f"{title}: the mask holds next to no CSF, so grey matter may be taken for it; "
+            "give a mask of the whole brain, or labels and --train"
+        )
     is_known = survey.first.spreads is not None or survey.first.name != "T1w"
     if is_known and (not model or survey.first.looks_t1 in model.looks_t1):
         return  # Anatomy or the caller has said which tissue is which.
@@ -44,11 +50,13 @@ def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None
             f"{title}: {cause or 'does not look T1-weighted'}, so tissues may be swapped; "
             "draw labels on it and give --train"
         )
-    elif survey.first.looks_t1 and survey.first.relative_means[0] > _BRIGHTEST_CSF:
-        warn(
-            f"{title}: nothing in the mask is as dark as CSF, so grey matter may be taken for it; "
-            "give a mask of the whole brain, or labels and --train"
-        )
+
+
+def _lacks_csf(survey: Survey) -> bool:
+    first = survey.first
+    if survey.anatomy and first.spreads is not None:
+        return not covers_the_ventricles(survey.brain, survey.anatomy)
+    return first.looks_t1 and first.relative_means[0] > _BRIGHTEST_CSF
 
 
 def size(scan: Scan, settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""What a job is given: a scan with what goes with it, and the means to run on."""
+"""What a job is given: a scan, with what goes with it."""
 
 import glob
 from collections.abc import Sequence
@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from voxopf.core.errors import UsageError
-from voxopf.core.parallel import Runner
 from voxopf.io import names
 from voxopf.io.images import Source
 from voxopf.io.sidecars import table_for
-from voxopf.options import CHUNK, MASK, MASKS, Settings, Training, check
+from voxopf.options import MASK, MASKS, Settings, Training
 from voxopf.survey.findings import Hints
 
 Given = TypeVar("Given")
@@ -64,23 +63,6 @@ class Inputs:
 
     def every_file(self) -> list[Path]:
         return [file for files in self.files().values() for file in files]
-
-
-@dataclass(frozen=True)
-class Resources:
-    """How a job is run. None of it changes a result.
-
-    ``lazy`` says that the chunks are classified later, perhaps on other machines.
-    """
-
-    runner: Runner = field(default_factory=Runner)
-    chunk: int = CHUNK
-    scratch: Path | None = None
-    lazy: bool = False
-
-    def __post_init__(self) -> None:
-        check("chunk", self.chunk)
-        check("threads", self.runner.threads)
 
 
 def paired(

@@ -8,8 +8,9 @@ from voxopf.io.labels import LabelMap
 from voxopf.model import training
 from voxopf.model.fitted import FittedModel
 from voxopf.options import Settings
-from voxopf.segment.inputs import Inputs, Resources, check_together
+from voxopf.segment.inputs import Inputs, check_together
 from voxopf.segment.prepared import PreparedScan
+from voxopf.segment.resources import Resources
 from voxopf.segment.segmentation import Segmentation
 
 

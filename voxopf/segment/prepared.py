@@ -21,9 +21,10 @@ from voxopf.model.methods import METHODS
 from voxopf.options import Settings, select
 from voxopf.segment import checks
 from voxopf.segment.correction import correct
-from voxopf.segment.inputs import Inputs, Resources
+from voxopf.segment.inputs import Inputs
 from voxopf.segment.maps import MapPlan
 from voxopf.segment.predictor import ChunkPredictor, chunk_halo
+from voxopf.segment.resources import Resources
 from voxopf.segment.segmentation import Segmentation, chunks_of, run_chunks
 from voxopf.survey.masks import Labelled
 from voxopf.survey.steps import SurveyRequest, survey_scan

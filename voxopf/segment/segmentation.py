@@ -14,9 +14,9 @@ from voxopf.io.volume import Grid
 from voxopf.model.fitted import FittedModel
 from voxopf.segment import nuisance
 from voxopf.segment.counting import Counter, Tally, Totals
-from voxopf.segment.inputs import Resources
 from voxopf.segment.maps import BBR_WM, MapKey, MapPlan
 from voxopf.segment.predictor import ChunkPredictor
+from voxopf.segment.resources import Resources
 from voxopf.survey.findings import Survey
 
 

@@ -23,6 +23,8 @@ _BONE = 0.6
 """Of the darkest tissue's mean. At the rim of the mask, what is darker is bone or air."""
 _FEWEST_ML = 15.0
 """Of cortex, and of white matter, that a mask must hold for them to be measured."""
+_LEAST_OF_THE_VENTRICLES = 0.7
+"""The share of them in a mask. Whole brains have .95 or more, masks of GM and WM under .5."""
 _STIFFNESS = 0.3
 """The penalty on the bias field's terms of degree 3 and 4, which would bend to anatomy."""
 _LEAST_GAP = 0.02
@@ -87,6 +89,12 @@ def covers_the_tissues(brain: Brain, anatomy: Anatomy) -> bool:
         (anatomy.on(brain.grid, anatomy.chance(n)) > 0.5) & full for n in ("cortex", "white_matter")
     )
     return int(min(map(np.count_nonzero, cells))) * brain.grid.cell_ml > _FEWEST_ML
+
+
+def covers_the_ventricles(brain: Brain, anatomy: Anatomy) -> bool:
+    """Otherwise the mean of CSF is that of their walls."""
+    chance = anatomy.on(brain.grid, anatomy.chance(*VENTRICLES))
+    return bool(brain.coverage[chance >= 0.5 * chance.max()].mean() > _LEAST_OF_THE_VENTRICLES)
 
 
 def measure_contrast(

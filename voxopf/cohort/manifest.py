@@ -1,0 +1,44 @@
+"""A table that lists a batch's scans, each with the files that go with it."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from voxopf.core.errors import VoxopfError, log
+from voxopf.io.tables import is_missing, read_table
+from voxopf.options import MASKS
+from voxopf.segment.inputs import Inputs
+
+_PATHS = ("image", "truth", "mask", "exclude", "edits")
+_CHANNEL = re.compile(r"channel\d?")
+
+
+def read_manifest(path: Path, common: Inputs) -> list[tuple[Inputs, str]]:
+    """Each row's inputs and name. Paths are relative to the manifest."""
+    entries = []
+    rows = read_table(path, ("image",))
+    channel_columns = sorted(filter(_CHANNEL.fullmatch, rows[0] if rows else ()))
+    if unused := [
+        c for c in (rows[0] if rows else ()) if c and c not in (*_PATHS, "name", *channel_columns)
+    ]:
+        log.info("%s: has columns that voxopf does not use: %s", path, ", ".join(unused))
+    for row in rows:
+        row = {column: cell for column, cell in row.items() if column and not is_missing(cell)}
+        if "image" not in row:
+            raise VoxopfError(f"{path}: a row has no image ({', '.join(row.values())}); fill it in")
+        given: dict = {
+            column: cell
+            if column == "mask" and cell in MASKS
+            else path.parent / Path(cell).expanduser()
+            for column, cell in row.items()
+            if column in _PATHS
+        }
+        channels = tuple(
+            path.parent / Path(row[c]).expanduser() for c in channel_columns if c in row
+        )
+        entries.append(
+            (replace(common, channels=channels or common.channels, **given), row.get("name", ""))
+        )
+    if not entries:
+        raise VoxopfError(f"{path}: lists no scan; add a row for each")
+    return entries
