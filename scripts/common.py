@@ -1,6 +1,8 @@
 """What the benchmarks share. ``VOXOPF_DATA`` names the data folder; see docs/contributing.md."""
 
+import gzip
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -109,6 +111,21 @@ def process(command, **environment):
         sys.exit(done.stderr)
     seconds, kibibytes = map(float, done.stdout.split())
     return seconds, kibibytes * 1024 / 1e6, done.stderr
+
+
+def phantom(name, *options):
+    """A phantom's scan and truth, made once."""
+    folder = WORK / name
+    if not list(folder.glob("*.tsv")):
+        process([*VOXOPF, "phantom", "--anatomy", "human", "-o", folder, *options])
+    return next(folder.glob("*_T1w.nii.*")), next(folder.glob("*_dseg.nii.*"))
+
+
+def unzipped(path):
+    if not (plain := path.with_suffix("")).exists():
+        with gzip.open(path) as source, plain.open("wb") as target:
+            shutil.copyfileobj(source, target)
+    return plain
 
 
 def run(sections):

@@ -1,4 +1,4 @@
-"""Segment with another tool: ``python peers.py atropos|dipy|deepbet+atropos T1 OUT``.
+"""Segment with another tool: ``python peers.py atropos|dipy|deepbet|deepbet+atropos T1 OUT``.
 
 The benchmarks run this file as a process, so the peers may live in an environment of their own
 (``pip install antspyx dipy deepbet``). All get the non-zero voxels as their mask, and N4 first.
@@ -6,7 +6,6 @@ The benchmarks run this file as a process, so the peers may live in an environme
 
 import sys
 
-import ants
 import numpy as np
 
 
@@ -16,6 +15,13 @@ def main(tool: str, source: str, target: str) -> None:
 
         run_bet([source], [target], no_gpu=True)
         source = target
+    if tool != "deepbet":
+        segment(tool, source, target)
+
+
+def segment(tool: str, source: str, target: str) -> None:
+    import ants
+
     image = ants.image_read(source)
     if image.dimension == 4:
         image = ants.slice_image(image, axis=3, idx=0)

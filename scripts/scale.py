@@ -3,7 +3,6 @@
 Needs about 12 GB in the work folder.
 """
 
-import gzip
 import json
 import os
 import shutil
@@ -13,7 +12,7 @@ import time
 
 import common
 import numpy as np
-from common import VOXOPF, WORK, heading, process, row, voxels
+from common import VOXOPF, WORK, heading, phantom, process, row, unzipped, voxels
 
 import voxopf
 from voxopf.core.parallel import Runner
@@ -21,14 +20,6 @@ from voxopf.options import Settings
 from voxopf.segment import pipeline
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.resources import Resources
-
-
-def head(name, *options):
-    """A phantom's scan and truth, made once."""
-    folder = WORK / name
-    if not list(folder.glob("*.tsv")):
-        process([*VOXOPF, "phantom", "--anatomy", "human", "-o", folder, *options])
-    return next(folder.glob("*_T1w.nii.*")), next(folder.glob("*_dseg.nii.*"))
 
 
 def measured(image, truth, *options):
@@ -42,11 +33,9 @@ def measured(image, truth, *options):
 
 
 def largest():
-    zipped, truth = head("cube", "--shape", 1024)
-    if not (plain := zipped.with_suffix("")).exists():
-        with gzip.open(zipped) as source, plain.open("wb") as target:
-            shutil.copyfileobj(source, target)
-    chunked = head("cube-zarr", "--shape", 1024, "--format", "zarr")
+    zipped, truth = phantom("cube", "--shape", 1024)
+    plain = unzipped(zipped)
+    chunked = phantom("cube-zarr", "--shape", 1024, "--format", "zarr")
     heading("1024³ voxels", "Seconds", "Peak MB", "Dice")
     for title, arguments in {
         "`.nii`": (plain, truth),
@@ -62,7 +51,7 @@ def growth():
     heading("Voxels", "Seconds", "ns a voxel", "Peak MB", "Dice")
     found = []
     for times in (10, 30):
-        files = head(f"times{times}", "--voxel-size", times ** (-1 / 3))
+        files = phantom(f"times{times}", "--voxel-size", times ** (-1 / 3))
         seconds, peak, scores = measured(*files)
         found.append((each := seconds / (times * 181 * 217 * 181) * 1e9, peak))
         row(f"{times} times a 1 mm head's", f"{seconds:.1f}", f"{each:.0f}", f"{peak:.0f}", scores)
@@ -72,7 +61,7 @@ def growth():
 def worker():
     from distributed import Client, LocalCluster
 
-    image, truth = head("times10", "--voxel-size", 10 ** (-1 / 3))
+    image, truth = phantom("times10", "--voxel-size", 10 ** (-1 / 3))
     local = voxels(voxopf.segment_volume(image).labels)
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:

@@ -8,10 +8,11 @@ import json
 import shutil
 import sys
 import tempfile
+from functools import partial
 
 import common
 import numpy as np
-from common import HEAD, PEERS, VOXOPF, WORK, brain, heading, process, row, timed
+from common import HEAD, PEERS, VOXOPF, WORK, brain, heading, phantom, process, row, timed, unzipped
 from forest import classifying, libraries, training
 
 import voxopf
@@ -39,18 +40,16 @@ def whole():
         return found
 
     segment(HEAD, "--structures")
-    stripped, plain, head, single = medians(
+    stripped, plain, head, single, cold, bet, ants, with_bet = medians(
         lambda: segment(brain(3)),
         lambda: segment(brain(3), "--priors", "off"),
         lambda: segment(HEAD, "--structures"),
         lambda: segment(HEAD, "--structures", "--threads", 1),
-        repeats=3,
-    )
-    ants, with_bet, cold = medians(
+        first,
+        lambda: process([*PEERS, "deepbet", HEAD, WORK / "deepbet.nii.gz"]),
         lambda: process([*PEERS, "atropos", brain(3), WORK / "atropos.nii.gz"], **threads),
         lambda: process([*PEERS, "deepbet+atropos", HEAD, WORK / "atropos.nii.gz"], **threads),
-        first,
-        repeats=1,
+        repeats=3,
     )
     heading("Whole process", "Seconds", "Peak MB", "Ratio")
     for title, (seconds, peak), ratio in (
@@ -61,6 +60,7 @@ def whole():
         ("deepbet + N4 + Atropos, whole head", with_bet, ""),
         ("voxopf, whole head with structures", head, f"{with_bet[0] / head[0]:.1f} times as fast"),
         ("The same on one thread", single, f"{single[0] / head[0]:.2f} times as long"),
+        ("deepbet alone, which only strips it", bet, f"{bet[0] / head[0]:.1f} times as long"),
     ):
         row(title, f"{seconds:.2f}", f"{peak:.0f}", ratio)
 
@@ -101,21 +101,7 @@ def timings(image):
 
 
 def threads():
-    folder = WORK / "tenfold"
-    process(
-        [
-            *VOXOPF,
-            "phantom",
-            "--anatomy",
-            "human",
-            "-o",
-            folder,
-            "--voxel-size",
-            10 ** (-1 / 3),
-            "--overwrite",
-        ]
-    )
-    image, data = folder / "phantom_T1w.nii.gz", bytes(2**24)
+    image, data = phantom("times10", "--voxel-size", 10 ** (-1 / 3))[0], bytes(2**24)
 
     def measure(n):
         return (
@@ -136,6 +122,21 @@ def threads():
     )
     for title, a, b in zip(titles, one, two, strict=True):
         row(title, f"{a:.2f}", f"{b:.2f}", f"{a / b:.2f}")
+
+
+def formats():
+    """The same voxels, and the same outputs. Both are in the file cache."""
+    heading("Input", "`.nii` (s)", "`.nii.gz` (s)", "Zarr (s)", "Zarr against `.nii`")
+    for title, times in (("A 1 mm head", 1), ("Ten times the voxels", 10), ("1024³", None)):
+        size = ("--voxel-size", times ** (-1 / 3)) if times else ("--shape", 1024)
+        name = f"times{times}" if times else "cube"
+        zipped, chunked = (
+            phantom(name, *size)[0],
+            phantom(f"{name}-zarr", *size, "--format", "zarr")[0],
+        )
+        runs = (partial(segment, image) for image in (unzipped(zipped), zipped, chunked))
+        seconds = medians(*runs, repeats=3)[:, 0]
+        row(title, *(f"{value:.2f}" for value in (*seconds, seconds[2] / seconds[0])))
 
 
 def stages():
@@ -164,5 +165,16 @@ def imports():
 
 if __name__ == "__main__":
     common.run(
-        [whole, batch, correction, stages, threads, imports, training, classifying, libraries]
+        [
+            whole,
+            batch,
+            correction,
+            stages,
+            threads,
+            formats,
+            imports,
+            training,
+            classifying,
+            libraries,
+        ]
     )
