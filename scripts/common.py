@@ -62,6 +62,7 @@ def thresholds(result):
     predictor = ChunkPredictor(made.predictor.features, made.model, made.plan)
     predictor.model = replace(made.model, classifier=_Midpoints(made.survey.first))
     if predictor._priors:
+        assert predictor._priors._model is made.model
         predictor._priors._model = predictor.model
     return predictor.labels(boxes.whole(made.maps.grid.stored_shape))
 

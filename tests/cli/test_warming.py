@@ -27,7 +27,7 @@ def test_after_the_warming_a_default_run_compiles_nothing(human, tmp_path):
 
 def test_the_helper_process_ends_with_the_command(monkeypatch):
     def not_on_disk():
-        raise compiling.NotCached
+        raise compiling.NotCached(can_be_kept=True)
 
     def helpers():
         return {*psutil.Process().children()} - earlier

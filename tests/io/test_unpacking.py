@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import zarr
 from numcodecs import Blosc, GZip, Zlib
+from zarr.codecs import BytesCodec
 
 from voxopf.core import boxes, limits
 from voxopf.core.errors import VoxopfError
@@ -16,13 +17,22 @@ from voxopf.io.unpacking import unpacked
 SHAPE = (21, 13, 10)
 
 
-@pytest.fixture(params=[("zyx", "<i2", Blosc()), ("xyz", ">u2", Zlib()), ("yzx", "<f4", GZip())])
+LAYOUTS = [
+    ("zyx", 2, {"dtype": "<i2", "compressors": Blosc()}),
+    ("xyz", 2, {"dtype": ">u2", "compressors": Zlib()}),
+    ("yzx", 2, {"dtype": "<f4", "compressors": GZip()}),
+    ("zyx", 3, {"dtype": "u2", "serializer": BytesCodec(endian="big")}),
+    ("zyx", 3, {"dtype": "i2", "serializer": BytesCodec(endian="big"), "shards": (8, 5, 6)}),
+]
+
+
+@pytest.fixture(params=LAYOUTS)
 def packed(request, rng, tmp_path):
     """A scaled Zarr image, and its values."""
-    (order, dtype, compressor), values = request.param, rng.integers(100, size=SHAPE)
-    group = zarr.open_group(tmp_path / "a.zarr", mode="w", zarr_format=2)
-    stored = values.transpose(["xyz".index(name) for name in order]).astype(dtype)
-    group.create_array("0", data=stored, chunks=(4, 5, 6), compressors=compressor)
+    (order, version, options), values = request.param, rng.integers(100, size=SHAPE)
+    group = zarr.open_group(tmp_path / "a.zarr", mode="w", zarr_format=version)
+    stored = values.transpose(["xyz".index(name) for name in order])
+    group.create_array("0", shape=stored.shape, chunks=(4, 5, 6), **options)[:] = stored
     level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1] * 3}]}
     group.attrs["multiscales"] = [{"axes": [*order], "datasets": [level]}]
     volume = open_volume(tmp_path / "a.zarr")
@@ -52,7 +62,7 @@ def test_with_no_room_it_is_read_where_it_lies(packed, large, tmp_path, monkeypa
 
 @pytest.mark.parametrize("damage", [lambda _: b"no chunk" * 5, lambda b: b[:-3], lambda _: b""])
 def test_a_damaged_chunk_gets_one_line(packed, large, tmp_path, damage):
-    chunk = tmp_path / "a.zarr/0/1.1.1"
+    chunk = max(path for path in tmp_path.glob("a.zarr/0/**/[0-9]*") if path.is_file())
     chunk.write_bytes(damage(chunk.read_bytes()))
     with pytest.raises(VoxopfError, match=r"a\.zarr: cannot be read"):
         unpacked(packed[0], Runner(2), tmp_path)

@@ -1,6 +1,8 @@
 import warnings
 
+import numpy as np
 import pytest
+from helpers import voxels
 
 import voxopf
 
@@ -23,11 +25,21 @@ def test_unlikely_volumes_are_warned_of(scan):
 
 
 @pytest.mark.parametrize("priors", ["auto", "off"])
-def test_a_mask_with_no_csf_is_warned_of(human, priors):
-    with pytest.warns(voxopf.VoxopfWarning, match="next to no CSF"):
-        voxopf.segment_volume(human.path, mask=(human.truth > 1).view("u1"), priors=priors)
+def test_a_scan_with_no_csf_is_warned_of(human, priors):
+    with pytest.warns(voxopf.VoxopfWarning, match="too little CSF"):
+        voxopf.segment_volume(human.values * (human.truth > 1), human.affine, priors=priors)
     whole = voxopf.segment_volume(human.path, mask=(human.truth > 0).view("u1"), priors=priors)
     assert whole.info["warnings"] == human.result.info["warnings"] == []
+
+
+@pytest.mark.parametrize("part", ["tissue", "crown"])
+def test_a_mask_without_the_ventricles_gets_the_whole_brains_labels(human, part):
+    heights = np.arange(human.labels.shape[2])
+    crown = heights > heights[human.labels.any(axis=(0, 1))].max() - 18
+    mask = human.labels > 1 if part == "tissue" else (human.labels > 0) & crown
+    result = voxopf.segment_volume(human.path, mask=mask.view("u1"))
+    assert (voxels(result.labels) == human.labels)[mask].mean() > 0.97
+    assert result.info["warnings"] == []
 
 
 def test_no_unseen_dice_when_every_voxel_was_trained_on(scan):

@@ -1,5 +1,6 @@
 """From a reduced copy of a scan to its anatomy."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -121,6 +122,8 @@ def _condensed(logits: np.ndarray) -> _Slab:
 
 def _look(head: np.ndarray, grid: CoarseGrid, turn: Turn, runner: Runner) -> Anatomy | None:
     """Run the network, and keep the largest piece that it finds: specks appear in the neck."""
+    runner.report(network.STAGE)
+    runner = replace(runner, progress=None)  # Its many short passes would each restart the bar.
     slabs = network.map_logits(turn.apply(network.scaled(head)), runner, _condensed)
     inside = np.concatenate([slab.inside for slab in slabs])
     if not inside.any():

@@ -59,12 +59,13 @@ def phantom(
     from voxopf.io.names import check_name
     from voxopf.phantom.files import write_phantom
     from voxopf.phantom.imaging import Phantom
+    from voxopf.segment.resources import open_resources
 
     check("format", format)
     check_name(name)
     scanner = Scanner(noise, bias, _numbers(contrast, float, "contrast") or (), stripped, seed)
     size = _numbers(shape, int, "shape"), _numbers(voxel_size, float, "voxel size")
-    with o.resources(threads) as at:
+    with console.progress() as progress, open_resources(threads, None, progress=progress) as at:
         head = Phantom(scanner, *size, anatomy, label_scheme)
         paths = write_phantom(
             head, output, name, at.runner, fractions=pve, file_format=format, overwrite=overwrite

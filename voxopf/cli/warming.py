@@ -81,7 +81,9 @@ def kernels_meanwhile() -> Iterator[None]:
                     if not ended.is_set():
                         step()
             importlib.import_module("rich.table")  # For the volumes, at the very end.
-        except compiling.NotCached:
+        except compiling.NotCached as missing:
+            if not missing.can_be_kept:
+                return
             with suppress(OSError):  # The run then compiles them all itself.
                 command = [sys.executable, "-P", "-m", __name__]
                 with subprocess.Popen(

@@ -1,6 +1,7 @@
 """How Numba is set up. Importing this imports Numba, which takes a while."""
 
 import functools
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -19,12 +20,33 @@ _NEWEST_KNOWN = (0, 68)
 """The last Numba whose insides the short cuts here have been tested with."""
 
 
+class _KernelFiles(caching.IndexDataCacheFile):
+    """A file is named for all that decides its code, so there is no index.
+
+    Numba numbers its files and writes their index first. A process that is killed then, or two
+    that compile at once, can leave the index pointing at other code, and every later run crashes.
+    """
+
+    def _name(self, key: object) -> str:
+        decided_by = repr((key, self._source_stamp, self._version)).encode()
+        return self._data_name(int.from_bytes(hashlib.sha256(decided_by).digest()[:8]))
+
+    def save(self, key: object, data: object) -> None:
+        self._save_data(self._name(key), data)
+
+    def load(self, key: object) -> Any:
+        with suppress(OSError):
+            return self._load_data(self._name(key))
+        return None
+
+
 class _QuickCache(caching.FunctionCache):
     """Loads a kernel without first importing all that Numba can compile, SciPy's BLAS included."""
 
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[object, ...]:
-        """Code that counts references, as voxopf 0.2.0 cached it, would crash here."""
-        return (*super()._index_key(signature, codegen), "counts no references")
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _KernelFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with self._guard_against_spurious_io_errors():
@@ -55,6 +77,9 @@ def _announce() -> None:
 class NotCached(Exception):
     """A kernel would have to be compiled."""
 
+    def __init__(self, can_be_kept: bool) -> None:
+        self.can_be_kept = can_be_kept
+
 
 _only_loading = ContextVar("only_loading", default=False)
 
@@ -71,9 +96,10 @@ def only_loading() -> Iterator[None]:
 
 class _Watcher(event.Listener):
     def on_start(self, happening: Any) -> None:
+        compiled = happening.data["dispatcher"]
         if _only_loading.get():
-            raise NotCached
-        if happening.data["dispatcher"].py_func.__module__.startswith("voxopf."):
+            raise NotCached(can_be_kept=compiled.stats.cache_path is not None)
+        if str(compiled.py_func.__module__).startswith("voxopf."):  # The caller may use Numba too.
             _announce()
 
     def on_end(self, happening: Any) -> None:

@@ -10,6 +10,7 @@ OUTSIDE = np.float32(-1e6)
 """Marks a voxel that no filter may see."""
 
 _LANES = 16
+"""A row's span is widened to a multiple of this, which the processor does fastest."""
 _OFFSETS = np.array(list(itertools.product(range(3), repeat=3)))
 
 
@@ -61,7 +62,6 @@ def _weighted_mean(
                 first += 1
             while first < last and centre[last - 1] == OUTSIDE:
                 last -= 1
-            # Whole vectors of voxels are quicker than a few single ones.
             last = min(last + (first - last) % _LANES, len(result))
             first = max(first - (first - last) % _LANES, 0)
             centre, result = centre[first:last], result[first:last]

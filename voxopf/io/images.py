@@ -59,7 +59,7 @@ def _from_path(path: Path, scratch: Path | None) -> Volume:
 
         data, grid = read_zarr(path)
         checked_shape(data.shape, data.dtype, grid.stored_affine, str(path))
-        return Volume(data, grid, str(path), (path,), packed=True)
+        return Volume(data, grid, str(path), (path,), is_zarr=True)
     if path.is_dir():
         return open_series(path, None, scratch)
     if not (suffix := names.suffix(path)):

@@ -3,6 +3,7 @@
 import math
 import shutil
 from pathlib import Path
+from types import ModuleType
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -24,6 +25,13 @@ class Store(Voxels, Protocol):
     def __setitem__(self, box: Box, block: np.ndarray, /) -> None: ...
 
 
+def import_zarr() -> ModuleType:
+    """That is slow, and only a large scan's stores need it."""
+    from voxopf.io import omezarr
+
+    return omezarr
+
+
 def new_stores(
     grid: Grid, types: dict[Key, np.dtype], chunk: int, file_format: str, scratch: Path | None
 ) -> tuple[dict[Key, Store], Scratch | None]:
@@ -31,11 +39,9 @@ def new_stores(
     size = math.prod(grid.shape) * max(len(types) / 10, 1)
     if size <= limits.IN_MEMORY_VOXELS and file_format != "zarr":
         return {key: np.zeros(grid.stored_shape, t, order="F") for key, t in types.items()}, None
-    from voxopf.io.omezarr import create_zarr
-
     folder = Scratch(scratch)
     return {
-        key: create_zarr(folder.path / str(number), grid, dtype, chunk)
+        key: import_zarr().create_zarr(folder.path / str(number), grid, dtype, chunk)
         for number, (key, dtype) in enumerate(types.items())
     }, folder
 

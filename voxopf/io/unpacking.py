@@ -31,14 +31,14 @@ _MOST_OF_THE_DISK = 0.25
 
 def unpacked(volume: Volume, runner: Runner, scratch: Path | None) -> Volume:
     """Other formats stay as they are. So does Zarr if there is no room for a copy."""
-    if not volume.packed:
+    if not volume.is_zarr:
         return volume
     data = cast("ZarrArray", volume.data)
     shape, row = data.shape, (data.shape[0], *data.chunks[1:])
     unscaled = replace(volume, data=replace(data, slope=1.0, inter=0.0))
     size, folder = math.prod(shape) * data.dtype.itemsize, None
     if math.prod(shape) <= limits.IN_MEMORY_VOXELS:
-        source: Path | np.ndarray = unscaled.stored(boxes.whole(shape)).ravel("F")
+        source: Path | np.ndarray = _as_declared(unscaled, boxes.whole(shape)).ravel("F")
     elif math.prod(row) * data.dtype.itemsize > _MOST_BYTES:
         return volume
     else:
@@ -51,12 +51,17 @@ def unpacked(volume: Volume, runner: Runner, scratch: Path | None) -> Volume:
             "Unpacking", partial(_copy, unscaled, source), boxes.tiles(boxes.whole(shape), row)
         )
     plain = StoredArray(source, 0, data.dtype, shape, data.slope, data.inter)
-    return replace(volume, data=plain, keep=folder, packed=False)
+    return replace(volume, data=plain, keep=folder, is_zarr=False)
+
+
+def _as_declared(volume: Volume, box: Box) -> np.ndarray:
+    """The copy is read back as bytes, so their order must be that of the array's type."""
+    return volume.stored(box).astype(volume.data.dtype, copy=False)
 
 
 def _copy(volume: Volume, path: Path, row: Box) -> None:
     (nx, ny, _), (_, y, z) = volume.grid.stored_shape, boxes.corner(row).tolist()
     with path.open("r+b") as file:
-        for number, plane in enumerate(volume.stored(row).T):
+        for number, plane in enumerate(_as_declared(volume, row).T):
             file.seek(((z + number) * ny + y) * nx * plane.itemsize)
             file.write(np.ascontiguousarray(plane).data)

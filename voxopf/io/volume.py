@@ -89,7 +89,7 @@ class Volume:
 
     ``files`` are those it came from, and ``keep`` holds the scratch folders that it may lie in.
     ``adjust`` is applied to whatever is read. ``class_names`` are those that the file declares.
-    ``converted`` is the NIfTI file that was made of a DICOM series. ``packed`` voxels lie in Zarr.
+    ``converted`` is the NIfTI file that was made of a DICOM series.
     """
 
     data: Voxels
@@ -100,7 +100,7 @@ class Volume:
     adjust: Callable[[np.ndarray], np.ndarray] | None = None
     converted: Path | None = None
     class_names: dict[int, str] | None = None
-    packed: bool = False
+    is_zarr: bool = False
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "keep": None}

@@ -59,6 +59,7 @@ class FittedModel:
         """``helped`` is some rows and their head starts: see :mod:`voxopf.segment.priors`."""
         temperature = self.calibration[0]
         evidence = self.classifier.evidence(vectors, temperature)
-        if helped and len(rows := helped[0]):
-            evidence[rows] = self.classifier.evidence(vectors[rows]).clip(-FAR_BEHIND) + helped[1]
+        rows, starts = helped or (np.empty(0, int), 0)
+        if len(rows):
+            evidence[rows] = self.classifier.evidence(vectors[rows]).clip(-FAR_BEHIND) + starts
         return calibration.probabilities(evidence, temperature, labels)

@@ -33,9 +33,8 @@ class Index:
     def margins(self, samples: np.ndarray, reach: float) -> np.ndarray:
         """How far each class's best cost trails the winner's; infinite past ``reach``."""
         costs = np.sqrt(self._search(samples, reach)[1])
-        costs -= functools.reduce(np.minimum, costs.T)[
-            :, None
-        ]  # min(axis=1) is slow on short rows.
+        least = functools.reduce(np.minimum, costs.T)  # min(axis=1) is slow on short rows.
+        costs -= least[:, None]
         costs[costs > reach] = np.inf
         return costs
 

@@ -20,7 +20,7 @@ from voxopf.segment.inputs import Inputs
 from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
 
-_REVISION = 1
+_REVISION = 2
 """Raise this when a change to the code moves a map, unless a recipe or the weights show it."""
 _SETTINGS_OF_0_1 = (
     *("training", "tissues", "truth_scheme", "probabilities", "pve"),

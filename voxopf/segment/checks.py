@@ -16,7 +16,6 @@ from voxopf.model.fitted import FittedModel
 from voxopf.options import Settings, Training
 from voxopf.segment.maps import LABELS, MapPlan
 from voxopf.segment.predictor import ChunkPredictor
-from voxopf.survey.by_anatomy import covers_the_ventricles
 from voxopf.survey.extraction import LARGEST_BRAIN_ML
 from voxopf.survey.findings import Survey
 
@@ -36,8 +35,8 @@ def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None
         )
     if _lacks_csf(survey):
         warn(
-            f"{title}: the mask holds next to no CSF, so grey matter may be taken for it; "
-            "give a mask of the whole brain, or labels and --train"
+            f"{title}: too little CSF is seen to measure it, so grey matter may be taken for it; "
+            "give the whole brain with its ventricles, or labels and --train"
         )
     is_known = survey.first.spreads is not None or survey.first.name != "T1w"
     if is_known and (not model or survey.first.looks_t1 in model.looks_t1):
@@ -54,8 +53,8 @@ def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None
 
 def _lacks_csf(survey: Survey) -> bool:
     first = survey.first
-    if survey.anatomy and first.spreads is not None:
-        return not covers_the_ventricles(survey.brain, survey.anatomy)
+    if first.spreads is not None:
+        return not first.saw_csf
     return first.looks_t1 and first.relative_means[0] > _BRIGHTEST_CSF
 
 

@@ -47,7 +47,7 @@ class ChunkPredictor:
         self.survey = features.survey
         self._codes = np.array([plan.written.get(name, 0) for name in plan.codes])
         self._codes = self._codes.astype(plan.types[LABELS])
-        model.classifier.predict(model.classifier.nodes[:1])
+        model.classifier.predict(model.classifier.nodes[:1])  # Builds its index.
         if plan.probabilities:
             _ = model.calibration
         anatomy = self.survey.anatomy
@@ -112,7 +112,8 @@ class ChunkPredictor:
                     name: self._priors.weigh(here, vectors, winners, name)
                     for name in {convention, "anatomy"}
                 }
-                classes[rows], helped = weighed[convention].classes, weighed[convention][1:]
+                chosen = weighed[convention]
+                classes[rows], helped = chosen.classes, (chosen.rows, chosen.starts)
                 expert_tissues[rows] = self._priors.tissues(here, weighed["anatomy"].classes)
             if self.plan.probabilities:
                 chances = model.probabilities(vectors, classes[rows], helped)

@@ -1,6 +1,5 @@
 """A scan that has been read and surveyed, ready for any number of models."""
 
-import importlib
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -11,10 +10,11 @@ from voxopf.core import boxes, limits
 from voxopf.core.errors import VoxopfError, recorded_warnings
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.recipe import Recipe
+from voxopf.io import stores
 from voxopf.io.images import Source, open_volume
 from voxopf.io.labels import LabelMap, check_comparable, open_labels, open_mask
 from voxopf.io.unpacking import unpacked
-from voxopf.io.volume import Scan, Volume
+from voxopf.io.volume import Scan
 from voxopf.model import training
 from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS
@@ -30,6 +30,8 @@ from voxopf.survey.masks import Labelled
 from voxopf.survey.steps import SurveyRequest, survey_scan
 
 _STAGES = {"read": "Opening", "survey": "Surveying", "train": "Training", "classify": "Labelling"}
+_CHUNKS_AHEAD = 4
+"""For each thread. Their features are held until they are classified."""
 
 
 class PreparedScan:
@@ -54,15 +56,28 @@ class PreparedScan:
         self._recipe = recipe or METHODS[settings.training.method].recipe
         with recorded_warnings() as self._warnings:
             with self._stage("read"):
-                self.scan = Scan(tuple(map(self._open, (inputs.image, *inputs.channels))))
+                self.scan = Scan(
+                    tuple(
+                        open_volume(source, scratch=resources.scratch)
+                        for source in (inputs.image, *inputs.channels)
+                    )
+                )
                 checks.size(self.scan, settings)
                 if recipe:
                     checks.channels(self.scan, recipe)
                 self._files = [file for volume in self.scan.channels for file in volume.files]
                 self.truth = self.open_labels(inputs.truth, settings.truth_scheme, "truth")
                 self.labels = self.open_labels(inputs.train, settings.training.label_scheme)
+                request = self._request()
+                if self._runs_here:  # A copy would else all pass through this one machine.
+                    self.scan = Scan(
+                        tuple(
+                            unpacked(v, resources.runner, resources.scratch)
+                            for v in self.scan.channels
+                        )
+                    )
             with self._stage("survey"):
-                self.survey = survey_scan(self.scan, self._request(), resources.runner)
+                self.survey = survey_scan(self.scan, request, resources.runner)
                 checks.anatomy(self.survey, settings)
                 if self.truth:
                     checks.truth(self.survey, self.truth)
@@ -147,24 +162,21 @@ class PreparedScan:
         yield
         self._timings[name] = round(time.perf_counter() - start, 3)
 
-    def _open(self, source: Source) -> Volume:
-        runner, scratch = self.resources.runner, self.resources.scratch
-        volume = open_volume(source, scratch=scratch)
-        # A cluster's workers read Zarr where it lies: a copy would all pass through this machine.
-        return volume if runner.client or self.resources.lazy else unpacked(volume, runner, scratch)
+    @property
+    def _runs_here(self) -> bool:
+        return not (self.resources.runner.client or self.resources.lazy)
 
     def _look_ahead(self, features: FeatureSet) -> list[Callable[[], object]]:
-        """Work for a spare thread while a phantom is trained on: the first chunks' features or,
-        for a large scan, the slow import that its maps need."""
-        if not self._fits_in_memory:
-            return [partial(importlib.import_module, "voxopf.io.omezarr")]
-        if self.resources.runner.client or self.resources.lazy:
+        """Work for spare threads while a phantom is trained on: the first chunks' features."""
+        if not self._runs_here:
             return []
+        if not self._fits_in_memory:  # Those chunks are a far corner, with no brain in it.
+            return [stores.import_zarr]
         grid, halo = self.scan.grid, chunk_halo(self.settings, self.survey)
-        chunks = map(grid.canonical_box, chunks_of(grid, self.resources))
+        first = chunks_of(grid, self.resources)[: _CHUNKS_AHEAD * self.resources.runner.threads]
         return [
             partial(features.make_ahead, boxes.clip(boxes.grow(chunk, halo), grid.shape))
-            for chunk in chunks
+            for chunk in map(grid.canonical_box, first)
         ]
 
     def _request(self) -> SurveyRequest:

@@ -5,6 +5,7 @@ import numpy as np
 from voxopf.anatomy.atlas import Anatomy
 from voxopf.anatomy.classes import BRAIN_TISSUE, VENTRICLES
 from voxopf.core import morphology
+from voxopf.core.coarse import CoarseGrid
 from voxopf.io.volume import Volume
 from voxopf.survey import by_intensity
 from voxopf.survey.bias import flat_cells
@@ -23,8 +24,8 @@ _BONE = 0.6
 """Of the darkest tissue's mean. At the rim of the mask, what is darker is bone or air."""
 _FEWEST_ML = 15.0
 """Of cortex, and of white matter, that a mask must hold for them to be measured."""
-_LEAST_OF_THE_VENTRICLES = 0.7
-"""The share of them in a mask. Whole brains have .95 or more, masks of GM and WM under .5."""
+_LEAST_OF_THE_VENTRICLES = 0.33
+"""The share of them that must be seen. Masks of GM and WM show under .25, whole brains over .7."""
 _STIFFNESS = 0.3
 """The penalty on the bias field's terms of degree 3 and 4, which would bend to anatomy."""
 _LEAST_GAP = 0.02
@@ -91,32 +92,57 @@ def covers_the_tissues(brain: Brain, anatomy: Anatomy) -> bool:
     return int(min(map(np.count_nonzero, cells))) * brain.grid.cell_ml > _FEWEST_ML
 
 
-def covers_the_ventricles(brain: Brain, anatomy: Anatomy) -> bool:
-    """Otherwise the mean of CSF is that of their walls."""
-    chance = anatomy.on(brain.grid, anatomy.chance(*VENTRICLES))
-    return bool(brain.coverage[chance >= 0.5 * chance.max()].mean() > _LEAST_OF_THE_VENTRICLES)
+def _shows_ventricles(grid: CoarseGrid, coverage: np.ndarray, anatomy: Anatomy) -> bool:
+    chance = anatomy.chance(*VENTRICLES)
+    cells = np.count_nonzero((anatomy.on(grid, chance) > 0.5) & (coverage > 0.9))
+    whole_ml = np.count_nonzero(chance > 0.5) * anatomy.grid.cell_ml
+    return bool(cells * grid.cell_ml >= _LEAST_OF_THE_VENTRICLES * whole_ml)
+
+
+def _fluid(
+    image: np.ndarray, brain: Brain, head: Head | None, anatomy: Anatomy
+) -> tuple[np.ndarray, bool]:
+    """The ventricles' values, and whether enough of them were seen to tell CSF from their walls."""
+    grid, coverage = brain.grid, brain.coverage
+    seen = _shows_ventricles(grid, coverage, anatomy)
+    if not seen and head and _shows_ventricles(head.grid, head.coverage, anatomy):
+        image, grid, coverage, seen = head.image, head.grid, head.coverage, True
+    ventricles = anatomy.on(grid, anatomy.chance(*VENTRICLES)) * (coverage > 0)
+    return _purest(image, ventricles, _SURE_CSF), seen
 
 
 def measure_contrast(
     volume: Volume,
     image: np.ndarray,
     brain: Brain,
+    head: Head | None,
     anatomy: Anatomy,
     rules: SurveyRules,
     hints: Hints,
 ) -> Contrast:
-    """``image`` is ``volume`` on the brain's grid, in any contrast."""
+    """``image`` is ``volume`` on the brain's grid, in any contrast.
+
+    If the brain's mask leaves out the ventricles, CSF is measured in those of the ``head``.
+    """
     full = (brain.coverage >= 0.9 * brain.coverage.max()) & (image > 0)
     chances = {name: anatomy.on(brain.grid, anatomy.chance(name)) * full for name in BRAIN_TISSUE}
     bias = regress_bias(image, chances) if hints.has_bias else np.ones_like(image)
     image = image / bias
-    ventricles = anatomy.on(brain.grid, anatomy.chance(*VENTRICLES)) * (brain.coverage > 0)
-    means, spreads = _tissue_means(image, ventricles, chances["cortex"], chances["white_matter"])
+    fluid, saw_csf = _fluid(image, brain, head, anatomy)
+    means, spreads = _tissue_means(image, fluid, chances["cortex"], chances["white_matter"])
     noise = measure_noise(volume, brain, bias, chances["white_matter"] > 0.5, rules)
     looks_t1 = bool(means[0] < means[1] < means[2])
     brightest = means.max()
     return Contrast(
-        volume, brain.grid, bias, image, means, noise / brightest, looks_t1, spreads / brightest
+        volume,
+        brain.grid,
+        bias,
+        image,
+        means,
+        noise / brightest,
+        looks_t1,
+        spreads / brightest,
+        saw_csf=saw_csf,
     )
 
 
@@ -162,11 +188,10 @@ def _peak(values: np.ndarray, weights: np.ndarray | float, start: float, width: 
 
 
 def _tissue_means(
-    image: np.ndarray, ventricles: np.ndarray, cortex: np.ndarray, white_matter: np.ndarray
+    image: np.ndarray, fluid: np.ndarray, cortex: np.ndarray, white_matter: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The means of CSF, GM and WM, and their spreads. Each moves smoothly with the scan."""
-    fluid, grey = _purest(image, ventricles, _SURE_CSF), _purest(image, cortex, _SURE_GM)
-    white = _purest(image, white_matter, _SURE_WM)
+    grey, white = _purest(image, cortex, _SURE_GM), _purest(image, white_matter, _SURE_WM)
     means = np.array([np.median(fluid), np.median(grey), np.median(white)])
     # A young brain's ventricles are mostly wall and plexus, so their median is not CSF.
     means[0] = np.quantile(fluid, _PURE_CSF if means[0] < means[1] else 1 - _PURE_CSF)

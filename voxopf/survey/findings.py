@@ -91,7 +91,7 @@ class Contrast:
     ``bias`` and the ``corrected`` image are on ``grid``. ``means`` are those of CSF, GM and WM
     after correction, and ``noise`` is relative to the brightest of them. ``volume`` is the channel
     with its zero put right. ``spreads`` are each tissue's standard deviation, in the same unit as
-    the noise, where anatomy is known.
+    the noise, where anatomy is known. ``saw_csf`` is false if it found no ventricle to measure.
     """
 
     volume: Volume
@@ -102,6 +102,7 @@ class Contrast:
     noise: float
     looks_t1: bool
     spreads: np.ndarray | None = None
+    saw_csf: bool = True
 
     @property
     def brightest(self) -> float:

@@ -65,7 +65,10 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     stripped = bool(anatomy and by_anatomy.is_stripped(head, anatomy))
     brain, image = _find_brain(volume, head, guide, stripped, request, runner)
     if guide and by_anatomy.covers_the_tissues(brain, guide):
-        contrast = by_anatomy.measure_contrast(volume, image, brain, guide, rules, request.hints)
+        around = None if request.exclude else head  # What is excluded must not be measured.
+        contrast = by_anatomy.measure_contrast(
+            volume, image, brain, around, guide, rules, request.hints
+        )
     else:
         contrast = by_intensity.measure_contrast(volume, image, brain, rules, request.hints, runner)
     region = brain.region
