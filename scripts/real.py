@@ -23,8 +23,6 @@ from voxopf.segment.maps import BBR_WM, DEEP_WM, VENTRICLES
 HEADS = ("aomic1", "mprage01", "mprage02", "mprage09")
 MICCAI = (1000, 1001, 1002, 1003, 1006, 1007, 1019, 1023, 1039, 1119, 1125)
 RESCANS = ((1003, 1023), (1019, 1039))
-EXPERTS_GM = (23, 30, 31, 32, 36, 37, 38, 39, 47, 48, *range(55, 61), *range(71, 256))
-EXPERTS_WM = (35, 40, 41, 44, 45, 61, 62, 69)
 PAIRED = ("Lateral-Ventricle", "Cerebellum-Cortex", "Cerebellum-White-Matter", "Thalamus")
 PAIRED += ("Caudate", "Putamen", "Pallidum", "Hippocampus", "Amygdala")
 
@@ -45,11 +43,10 @@ def miccai(number, kind="T1w"):
 def reference(scan):
     """Its codes, and its tissues in FAST's codes."""
     if scan in HEADS:
-        codes = load(f"heads/{scan}_aseg.mgz")[0]
-        grey, white = (freesurfer.TISSUE_CODES[name] for name in ("GM", "WM"))
+        codes, tissues = load(f"heads/{scan}_aseg.mgz")[0], freesurfer.TISSUE_CODES
     else:
-        codes, grey, white = miccai(scan, "manual")[0], EXPERTS_GM, EXPERTS_WM
-    return codes, 2 * np.isin(codes, grey) + 3 * np.isin(codes, white)
+        codes, tissues = miccai(scan, "manual")[0], freesurfer.NEUROMORPHOMETRICS_TISSUES
+    return codes, 2 * np.isin(codes, tissues["GM"]) + 3 * np.isin(codes, tissues["WM"])
 
 
 def image_of(scan):

@@ -88,6 +88,10 @@ def test_a_raw_3_tesla_head_against_freesurfer(data):
 def test_an_old_brains_structures_against_the_experts(data):
     result = voxopf.segment_volume(data / "miccai2012/1125_T1w.nii.gz", structures=True)
     experts = data / "miccai2012/1125_manual.nii.gz"
+    with pytest.warns(voxopf.VoxopfWarning, match="--truth-scheme neuromorphometrics-tissues"):
+        voxopf.evaluate(result.labels, experts, truth_scheme="neuromorphometrics")
+    tissues = voxopf.evaluate(result.labels, experts, truth_scheme="neuromorphometrics-tissues")
+    assert min(tissues.dice["GM"], tissues.dice["WM"]) > 0.88
     dice = voxopf.evaluate(result, experts, truth_scheme="neuromorphometrics").dice
     assert min(dice[f"Left-{n}"] for n in ("Thalamus", "Putamen", "Hippocampus")) > 0.75
     assert result.qc["flags"] == []

@@ -64,5 +64,5 @@ def test_with_no_room_it_is_read_where_it_lies(packed, large, tmp_path, monkeypa
 def test_a_damaged_chunk_gets_one_line(packed, large, tmp_path, damage):
     chunk = max(path for path in tmp_path.glob("a.zarr/0/**/[0-9]*") if path.is_file())
     chunk.write_bytes(damage(chunk.read_bytes()))
-    with pytest.raises(VoxopfError, match=r"a\.zarr: cannot be read"):
+    with pytest.raises(VoxopfError, match=r"a\.zarr(: cannot be read|.*: this chunk is damaged)"):
         unpacked(packed[0], Runner(2), tmp_path)

@@ -40,6 +40,11 @@ def test_labels_that_would_now_differ_need_overwrite(released, cli, refused):
     assert voxels("out/plain_dseg.nii.gz").max() == 3
 
 
+def test_a_refusal_says_what_the_result_was_made_with(scan, cli, refused):
+    cli("segment", scan.path, "-o", "out", "--save-corrected", "--truth", scan.truth_path)
+    assert "made with --save-corrected --truth" in refused("segment", scan.path, "-o", "out")
+
+
 def test_the_version_number_has_no_say(scan, cli, model_path, monkeypatch):
     cli("segment", scan.path, "--model", model_path, "-o", "out")
     monkeypatch.setattr(files, "__version__", "9.9")

@@ -52,7 +52,7 @@ def phantom(
     """Simulate a T1 scan of a head, with its truth.
 
     \b
-    voxopf phantom -o data --anatomy human --noise 5
+    voxopf phantom -o data --name noisy --anatomy human --noise 5
     voxopf phantom -o large --shape 512 --format zarr
     voxopf phantom -o data --name s04 --anatomy subject04_crisp_v.mnc.gz
     """

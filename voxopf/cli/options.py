@@ -31,7 +31,7 @@ Version = Annotated[
     bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
 ]
 
-_SCHEMES = 'fast, bids, brainweb, brainweb20, freesurfer, or a list such as "1=CSF,2=GM,3=WM".'
+_SCHEMES = 'fast, bids, brainweb, freesurfer and others, or a list such as "1=CSF,2=GM,3=WM".'
 MASK_HELP = "auto, nonzero, extract, truth, none, or a file."
 
 Folder = Annotated[Path, _option("Outputs", "DIR", "The folder to write into.", "--output", "-o")]
@@ -75,7 +75,7 @@ Chunk = Annotated[int, _option("Running", "N", "A chunk's edge, in voxels.")]
 Threads = Annotated[int | None, _option("Running", "N", "Threads; by default, one a core.")]
 Scheduler = Annotated[str | None, _option("Running", "ADDRESS", "A Dask scheduler to run on.")]
 Scratch = Annotated[
-    Path | None, _option("Running", "DIR", "For large volumes' passing files; else the output's.")
+    Path | None, _option("Running", "DIR", "For large volumes' temporary files; else the output's.")
 ]
 
 

@@ -65,3 +65,9 @@ FROM_NEUROMORPHOMETRICS = {
 }
 """The codes of the MICCAI 2012 challenge's labels, as FreeSurfer's. The vermis has no side."""
 # fmt: on
+
+NEUROMORPHOMETRICS_TISSUES = {
+    "CSF": (4, 11, 15, 46, *range(49, 53)),
+    "GM": (23, 30, 31, 32, 36, 37, 38, 39, 47, 48, *range(55, 61), *range(71, 256)),
+    "WM": (35, 40, 41, 44, 45, 61, 62, 69),
+}

@@ -213,7 +213,12 @@ def check_order(intensities: dict[str, float], labels: LabelMap) -> None:
 def check_comparable(names: Iterable[str], truth: LabelMap) -> None:
     """Classes are matched by name, so structures against tissues would all score 0."""
     if not ({*names} & {*truth.names}) - {"CSF"} and {"CSF"} not in ({*names}, {*truth.names}):
+        by_tissue = f"{truth.scheme.title}-tissues"
+        mend = (
+            f"to score tissues, give --truth-scheme {by_tissue}"
+            if by_tissue in schemes.KNOWN
+            else "give a --truth-scheme that matches them, such as freesurfer for structures"
+        )
         warn(
-            f"{truth.volume.title}: names other classes than the labels that it is to score; give "
-            "a --truth-scheme that matches them, such as freesurfer or freesurfer-tissues"
+            f"{truth.volume.title}: names other classes than the labels that it is to score; {mend}"
         )

@@ -87,7 +87,10 @@ def read_zarr(path: Path) -> tuple[ZarrArray, Grid]:
     attributes = dict(group.attrs)
     metadata = attributes.get("ome", attributes)
     if "multiscales" not in metadata:
-        raise VoxopfError(f"{path}: is Zarr without OME metadata, so its voxel size is unknown")
+        raise VoxopfError(
+            f"{path}: is Zarr without OME metadata, so its voxel size is unknown; give the image's "
+            "own folder or, in Python, the array with its affine"
+        )
     scales = metadata["multiscales"][0]
     ngff.check_version(metadata.get("version", scales.get("version")), str(path))
     array = group[scales["datasets"][0]["path"]]

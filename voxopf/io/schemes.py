@@ -1,7 +1,7 @@
 """Label schemes: which code in a file means which class."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from voxopf.core import limits
@@ -45,9 +45,14 @@ def _structures(title: str, codes: dict[int, int]) -> Scheme:
     return Scheme(title, meaning, freesurfer.STRUCTURES)
 
 
+def _tissues(title: str, by_tissue: Mapping[str, Iterable[int]]) -> Scheme:
+    """For a map of structures."""
+    named = {code: name for name, codes in by_tissue.items() for code in codes}
+    return Scheme(title, dict.fromkeys(range(_LAST_STRUCTURE), BACKGROUND) | named, FAST)
+
+
 _LAST_STRUCTURE = 3000
 _PARCELS = {code: 3 if code < 2000 else 42 for code in range(1000, _LAST_STRUCTURE)}
-_ASEG_TISSUES = {code: name for name, codes in freesurfer.TISSUE_CODES.items() for code in codes}
 
 KNOWN = {
     "fast": _standard("fast", FAST, {}),
@@ -55,12 +60,11 @@ KNOWN = {
     "brainweb": _standard("brainweb", FAST, {**dict.fromkeys(range(10), BACKGROUND), 8: "GM"}),
     "brainweb20": _standard("brainweb20", FAST, dict.fromkeys(range(12), BACKGROUND)),
     "freesurfer": _structures("freesurfer", {code: code for code in range(256)} | _PARCELS),
-    "freesurfer-tissues": Scheme(
-        "freesurfer-tissues",
-        dict.fromkeys(range(_LAST_STRUCTURE), BACKGROUND) | _ASEG_TISSUES,
-        FAST,
-    ),
+    "freesurfer-tissues": _tissues("freesurfer-tissues", freesurfer.TISSUE_CODES),
     "neuromorphometrics": _structures("neuromorphometrics", freesurfer.FROM_NEUROMORPHOMETRICS),
+    "neuromorphometrics-tissues": _tissues(
+        "neuromorphometrics-tissues", freesurfer.NEUROMORPHOMETRICS_TISSUES
+    ),
 }
 
 

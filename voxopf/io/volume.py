@@ -111,6 +111,8 @@ class Volume:
             block = self.data[box]
             if hasattr(block, "compute"):
                 block = compute_in_task(block)  # type: ignore[arg-type]
+        except VoxopfError:
+            raise
         except (OSError, EOFError, RuntimeError, ValueError, zlib.error) as error:
             raise VoxopfError(f"{self.title}: cannot be read ({one_line(error)})") from error
         return np.asarray(block)

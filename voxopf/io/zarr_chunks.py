@@ -14,6 +14,7 @@ import zarr
 
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
+from voxopf.core.errors import VoxopfError
 
 _SELF_DESCRIBING = ("blosc", "gzip", "zstd")
 """Compressors of Zarr 3 that numcodecs undoes with no settings."""
@@ -38,9 +39,14 @@ class ChunkFiles:
                 content = (self.folder / name).read_bytes()
             except FileNotFoundError:  # It holds only the fill value.
                 continue
-            for compressor in reversed(self.compressors):
-                content = _decompressed(content, compressor)
-            chunk = np.frombuffer(content, self.dtype).reshape(edges)
+            try:
+                for compressor in reversed(self.compressors):
+                    content = _decompressed(content, compressor)
+                chunk = np.frombuffer(content, self.dtype).reshape(edges)
+            except Exception as error:  # Each compressor fails in ways of its own.
+                raise VoxopfError(
+                    f"{self.folder / name}: this chunk is damaged or cut short; copy it again"
+                ) from error
             part = boxes.clip(boxes.shift(tile, -start), values.shape)
             values[part] = chunk[boxes.shift(part, start - boxes.corner(tile))]
         return values

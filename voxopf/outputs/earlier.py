@@ -15,6 +15,7 @@ from voxopf.segment.maps import LABELS
 from voxopf.segment.segmentation import Segmentation
 
 _MEND = "give --overwrite to replace it, or use another folder or name"
+_EXTRAS = ("structures", "masks", "probabilities", "pve", "save_corrected", "report")
 
 
 def sizes(paths: Iterable[Path]) -> list[int | None]:
@@ -37,8 +38,12 @@ class EarlierResult:
         """Refuse to replace the result of another job."""
         ours = (identity.fingerprint, identity.former)
         if self.record.get("status") == "ok" and self.record["fingerprint"] not in ours:
+            extras = [key for key in _EXTRAS if self.record.get("settings", {}).get(key)]
+            extras += ["truth"] if "dice" in self.record else []
+            flags = " ".join(f"--{key.replace('_', '-')}" for key in extras)
+            made = f" (made with {flags})" if flags else ""
             raise Occupied(
-                f"{self._paths.record}: holds a result for other input or settings; {_MEND}"
+                f"{self._paths.record}: holds a result for other input or settings{made}; {_MEND}"
             )
 
     @property

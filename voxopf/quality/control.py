@@ -49,7 +49,8 @@ def _flags(result: Segmentation, measured: QualityRecord) -> dict[str, str]:
     zooms = survey.scan.grid.zooms
     if (measured["cut_cm2"] or 0) > _MOST_CUT_CM2:
         flags[CUT_OFF] = (
-            "The field of view cuts off part of the brain, so its volumes are too small."
+            "Part of the brain is cut off, by the field of view or a blank region, so "
+            "its volumes are too small."
         )
     if (measured["ghosting"] or 0) > _MOST_GHOSTING or (measured["ripple"] or 0) > _MOST_RIPPLE:
         flags["motion"] = (

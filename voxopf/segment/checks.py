@@ -45,9 +45,10 @@ def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None
         raise VoxopfError(f"{title}: does not look T1-weighted, which --pve needs")
     if survey.first.looks_t1 not in (model.looks_t1 if model else (True,)):
         cause = "is T1-weighted, unlike the model's scans" if survey.first.looks_t1 else ""
+        first = "" if model or survey.sought_anatomy else "give --priors on, or "
         warn(
             f"{title}: {cause or 'does not look T1-weighted'}, so tissues may be swapped; "
-            "draw labels on it and give --train"
+            f"{first}draw labels on it and give --train"
         )
 
 
@@ -97,7 +98,10 @@ def volumes(survey: Survey, millilitres: dict[str, float]) -> None:
     if survey.brain.kind == "none":
         return
     if sum(tissues) > LARGEST_BRAIN_ML:
-        warn(f"{title}: its tissues fill {sum(tissues):,.0f} mL, more than a brain; check the mask")
+        warn(
+            f"{title}: its tissues fill {sum(tissues):,.0f} mL, more than a brain; strip the scan, "
+            "or let 'voxopf segment' find the mask"
+        )
     elif len(tissues) > 1 and min(tissues) < 1e-3 * sum(tissues):
         warn(f"{title}: a tissue is all but missing; check that the mask and the model fit it")
 
