@@ -107,7 +107,7 @@ def test_a_strong_field_is_followed(factor):
 
 def test_a_mask_without_csf_is_warned_of():
     image, truth = voxopf.make_phantom(voxel_size=1.5)
-    with pytest.warns(voxopf.VoxopfWarning, match="dark as CSF"):
+    with pytest.warns(voxopf.VoxopfWarning, match="too little CSF"):
         voxopf.segment_volume(image, mask=voxels(truth) > 1)
 
 
