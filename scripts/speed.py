@@ -49,7 +49,7 @@ def whole():
         lambda: process([*PEERS, "deepbet", HEAD, WORK / "deepbet.nii.gz"]),
         lambda: process([*PEERS, "atropos", brain(3), WORK / "atropos.nii.gz"], **threads),
         lambda: process([*PEERS, "deepbet+atropos", HEAD, WORK / "atropos.nii.gz"], **threads),
-        repeats=3,
+        repeats=5,
     )
     heading("Whole process", "Seconds", "Peak MB", "Ratio")
     for title, (seconds, peak), ratio in (
@@ -112,7 +112,7 @@ def threads():
         )
 
     measure(2)
-    one, two = np.median([[measure(n) for n in (1, 2)] for _ in range(3)], axis=0)
+    one, two = np.median([[measure(n) for n in (1, 2)] for _ in range(9)], axis=0)
     heading("A head with ten times the voxels", "One thread (s)", "Two (s)", "Ratio")
     titles = (
         "Whole process",

@@ -10,7 +10,7 @@ import pytest
 from helpers import VOXOPF, record, rows, save, voxels
 
 import voxopf
-from voxopf.outputs import writing
+from voxopf.outputs import identity, writing
 
 OFF = ["--priors", "off"]
 
@@ -167,3 +167,26 @@ def test_a_full_disk_stops_the_batch(scan, refused, monkeypatch):
         "error: out: the disk is full"
     )
     assert len(attempts) == 1
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_a_scan_that_cannot_be_hashed_fails_alone(scan, cli, monkeypatch, threads):
+    def content(path):
+        if path.name == "locked.nii":
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return "digest"
+
+    monkeypatch.setattr(identity, "_content", content)
+    paths = [save(name, scan.values, scan.affine) for name in ("locked.nii", "open.nii")]
+    cli("segment", *paths, "-o", "out", "--threads", threads, *OFF, status=1)
+    locked, other = rows("out/summary.tsv")
+    assert (locked["status"], other["status"]) == ("failed", "ok")
+    assert "Permission denied" in locked["error"]
+
+
+def test_a_rerun_on_other_threads_knows_its_result(scan, cli):
+    """With a spare thread, the scan is hashed while it is read."""
+    cli("segment", scan.path, "-o", "out", "--threads", 2, *OFF)
+    before = Path("out/brain_dseg.nii.gz").stat().st_mtime_ns
+    cli("segment", scan.path, "-o", "out", "--threads", 1, *OFF)
+    assert Path("out/brain_dseg.nii.gz").stat().st_mtime_ns == before

@@ -3,8 +3,9 @@
 import errno
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from voxopf.cohort import summary
@@ -15,13 +16,14 @@ from voxopf.io.scratch import refuse_to_replace, sweep, write_text
 from voxopf.io.tables import format_json
 from voxopf.outputs import writing
 from voxopf.outputs.earlier import EarlierResult
-from voxopf.outputs.identity import Job
+from voxopf.outputs.identity import Identity, Job
 from voxopf.outputs.layout import SUMMARY
 from voxopf.outputs.record import make_record
 from voxopf.segment import pipeline
 from voxopf.segment.inputs import check_together
 from voxopf.segment.record import Record
 from voxopf.segment.resources import Resources
+from voxopf.segment.segmentation import Segmentation
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +96,9 @@ class Batch:
         except Exception as error:  # Whatever else it is, the other scans go on.
             if _is_out_of_space(error):
                 raise
-            readable = not isinstance(error, OSError)
+            scan_digest = ""
+            with suppress(OSError):
+                scan_digest = self.job.identify(entry.inputs).scan_digest
             record = Record(
                 name=entry.paths.name,
                 status="refused" if isinstance(error, Occupied) else "failed",
@@ -102,7 +106,7 @@ class Batch:
                 input=str(entry.inputs.path),
                 fingerprint=None,
                 source=str(entry.inputs.path.resolve()),
-                scan_digest=self.job.identify(entry.inputs).scan_digest if readable else "",
+                scan_digest=scan_digest,
             )
             if entry.problem:  # A DICOM folder's name may be the patient's.
                 hidden = Record(
@@ -116,20 +120,34 @@ class Batch:
     def _one(self, entry: BatchEntry, resources: Resources) -> Record:
         if entry.problem:
             raise entry.problem
-        paths, job = entry.paths, self.job
-        identity, earlier = job.identify(entry.inputs), EarlierResult(paths)
-        resuming = entry.inputs.path.exists() and not self.overwrite
-        if resuming:
-            earlier.check_job(identity)
-        if not (resuming and earlier.is_whole and earlier.is_current(identity)):
-            result = pipeline.segment(entry.inputs, job.model, job.settings, resources)
-            if resuming and not earlier.is_current(identity):
+        earlier = EarlierResult(entry.paths)
+        if earlier.record and entry.inputs.path.exists() and not self.overwrite:
+            return self._resume(entry, earlier, resources)
+        # With nothing to compare them to, the files can be hashed while they are read.
+        hashing = resources.runner.start(partial(self.job.identify, entry.inputs))
+        result = self._segment(entry, resources)
+        return self._write(entry, result, hashing.result(), resources)
+
+    def _segment(self, entry: BatchEntry, resources: Resources) -> Segmentation:
+        return pipeline.segment(entry.inputs, self.job.model, self.job.settings, resources)
+
+    def _write(
+        self, entry: BatchEntry, result: Segmentation, identity: Identity, resources: Resources
+    ) -> Record:
+        record, runner = make_record(result), resources.runner
+        return writing.write(
+            result, record, entry.paths, identity, self._inputs, self.overwrite, runner
+        )
+
+    def _resume(self, entry: BatchEntry, earlier: EarlierResult, resources: Resources) -> Record:
+        paths, identity = entry.paths, self.job.identify(entry.inputs)
+        earlier.check_job(identity)
+        if not (earlier.is_whole and earlier.is_current(identity)):
+            result = self._segment(entry, resources)
+            if not earlier.is_current(identity):
                 earlier.check_maps(result)
-            if not (resuming and earlier.is_whole):
-                record, runner = make_record(result), resources.runner
-                return writing.write(
-                    result, record, paths, identity, self._inputs, self.overwrite, runner
-                )
+            if not earlier.is_whole:
+                return self._write(entry, result, identity, resources)
         writing.forget_failure(paths)
         # The result stands. Note that it is this algorithm's too, and where its scan is now.
         record = earlier.record | Record(algorithm=identity.algorithm, source=identity.source)

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from threading import Event, Thread
@@ -141,6 +141,25 @@ class Runner:
             yield
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def start(self, work: Callable[[], Out]) -> Future[Out]:
+        """Begin ``work`` on a spare thread, or else do it now.
+
+        It must only read, since nothing waits for it after a failure or Ctrl-C.
+        """
+        future: Future[Out] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+        if self.threads > 1:
+            Thread(target=run, daemon=True).start()
+        else:
+            future.set_result(work())
+        return future
 
     def local(self) -> "Runner":
         """For steps too small to be worth sending to a cluster."""
