@@ -7,7 +7,6 @@ from functools import reduce
 from pathlib import Path
 
 import pytest
-import typer
 from helpers import record, rows
 
 import voxopf
@@ -29,8 +28,8 @@ def each_of(part):
 
 @each_of("commands")
 def test_commands_keep_their_flags_and_defaults(name, then):
-    parameters = typer.main.get_command(app).commands[name].params
-    defaults = {flag: p.default for p in parameters for flag in p.opts}
+    parameters = app.commands[name].params
+    defaults = {flag: p.to_info_dict()["default"] for p in parameters for flag in p.opts}
     for flags, default in then.items():
         assert [defaults[flag] for flag in flags.split()] == [default] * len(flags.split())
 

@@ -6,14 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
-from helpers import VOXOPF, posix_only
+from helpers import VOXOPF, posix_only, record
 
 import voxopf
 from voxopf.cli.main import app
 
 DOCS = Path(__file__).parents[2] / "docs"
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = app.commands
 
 
 def imported(*arguments):
@@ -60,6 +59,7 @@ def test_the_manual_names_every_flag_and_public_name():
         (["--method", "context"], "needs labels"),
         (["--chunk", "0"], "chunk"),
         (["--threads", "many"], "--threads"),
+        (["--z1", "2.5"], "not a whole number"),
         (["--mask", "truth"], "--truth"),
         (["--mask", "brain"], "nonzero"),
         (["--tissues", "bone"], "no class 'bone'"),
@@ -68,6 +68,11 @@ def test_the_manual_names_every_flag_and_public_name():
 )
 def test_wrong_usage_gets_one_line(scan, refused, options, cause):
     assert cause in refused("segment", scan.path, "-o", "out", *options, status=2)
+
+
+def test_a_whole_number_may_be_printed_as_a_float(scan, cli):
+    cli("segment", scan.path, "-o", "out", "--seed", "3.0", "--priors", "off")
+    assert record("out/brain_dseg.json")["settings"]["seed"] == 3
 
 
 def test_train_then_describe_and_use(scan, cli, refused):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from voxopf.cli import console
 from voxopf.options import Settings
@@ -42,4 +42,4 @@ def conclude(batch: "Batch", records: list[Record]) -> None:
         counts = ", ".join(f"{statuses.count(s)} {s}" for s in sorted(set(statuses)))
         console.say(f"{len(records)} scans: {counts}. Summary: {batch.folder / SUMMARY}")
     if any("error" in record for record in records):
-        raise typer.Exit(1)
+        click.get_current_context().exit(1)

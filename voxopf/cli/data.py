@@ -1,14 +1,15 @@
 """``voxopf phantom``, ``voxopf demo`` and ``voxopf fetch``."""
 
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
-from typer import Option
+from click import FloatRange
 
 from voxopf.cli import console
 from voxopf.cli import options as o
+from voxopf.cli.parsing import PATH, Option, command, whole_number
 from voxopf.core.errors import UsageError
-from voxopf.options import Scanner, Settings, check
+from voxopf.options import Scanner, check
 
 _CONTRAST = ",".join(f"{signal:g}" for signal in Scanner.contrast)
 
@@ -22,32 +23,36 @@ def _numbers(text: str | None, kind: type[Number], name: str) -> list[Number] | 
         raise UsageError(f"{name} cannot be '{text}'; give numbers with commas between") from error
 
 
+@command(
+    Option("--name", "TEXT", "Starts the files' names.", default="phantom"),
+    Option("--shape", "N[,N,N]", "Voxels along each axis."),
+    Option("--voxel-size", "MM[,MM,MM]", "1 mm, or what fits the head into --shape."),
+    Option("--noise", "%", "Rician sigma, of the WM signal.", default=Scanner.noise),
+    Option("--bias", "%", "20 is a field from 0.9 to 1.1.", default=Scanner.bias),
+    Option("--contrast", "CSF,GM,WM", "The tissues' signals.", default=_CONTRAST),
+    Option("--stripped", None, "Zero all but the brain."),
+    Option(
+        "--seed", "N", "Decides folds, field and noise.", type=whole_number, default=Scanner.seed
+    ),
+    Option("--anatomy", "human|LABELS", "A real head, or this label map.", "Inputs", type=PATH),
+    *(o.LABEL_SCHEME, o.FOLDER, o.PVE, o.FORMAT, o.OVERWRITE, o.THREADS),
+)
 def phantom(
-    output: o.Folder,
-    name: Annotated[str, Option(metavar="TEXT", help="Starts the files' names.")] = "phantom",
-    shape: Annotated[str | None, Option(metavar="N[,N,N]", help="Voxels along each axis.")] = None,
-    voxel_size: Annotated[
-        str | None, Option(metavar="MM[,MM,MM]", help="1 mm, or what fits the head into --shape.")
-    ] = None,
-    noise: Annotated[
-        float, Option(metavar="%", help="Rician sigma, of the WM signal.")
-    ] = Scanner.noise,
-    bias: Annotated[
-        float, Option(metavar="%", help="20 is a field from 0.9 to 1.1.")
-    ] = Scanner.bias,
-    contrast: Annotated[str, Option(metavar="CSF,GM,WM", help="The tissues' signals.")] = _CONTRAST,
-    stripped: Annotated[bool, Option("--stripped", help="Zero all but the brain.")] = False,
-    seed: Annotated[
-        int, Option(metavar="N", help="Decides folds, field and noise.")
-    ] = Scanner.seed,
-    anatomy: Annotated[
-        Path | None, Option(metavar="human|LABELS", help="A real head, or this label map.")
-    ] = None,
-    label_scheme: o.LabelScheme = None,
-    pve: o.Pve = False,
-    format: o.Format = Settings.format,
-    overwrite: o.Overwrite = False,
-    threads: o.Threads = None,
+    name: str,
+    shape: str | None,
+    voxel_size: str | None,
+    noise: float,
+    bias: float,
+    contrast: str,
+    stripped: bool,
+    seed: int,
+    anatomy: Path | None,
+    label_scheme: str | None,
+    output: Path,
+    pve: bool,
+    format: str,
+    overwrite: bool,
+    threads: int | None,
 ) -> None:
     """Simulate a T1 scan of a head, with its truth.
 
@@ -73,12 +78,8 @@ def phantom(
     print(*paths, sep="\n")
 
 
-def demo(
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="Keep the files here.")
-    ] = None,
-    overwrite: o.Overwrite = False,
-) -> None:
+@command(Option("--output -o", "DIR", "Keep the files here.", "Outputs", type=PATH), o.OVERWRITE)
+def demo(output: Path | None, overwrite: bool) -> None:
     """Simulate a scan of a real head, segment it with no labels, and print Dice."""
     from voxopf.api.functions import segment_volume
     from voxopf.phantom.imaging import make_phantom
@@ -93,17 +94,27 @@ def demo(
     console.say("Now a scan of your own: voxopf segment T1.nii.gz -o out")
 
 
+@command(
+    Option("--noise", "%", "0, 1, 3 (default), 5, 7 or 9.", type=whole_number),
+    Option("--bias", "%", "0, 20 (default) or 40.", type=whole_number),
+    Option("--subject", "N", "4, 5, 6, 18, 20, 38 or 41 to 54 instead.", type=whole_number),
+    Option("--cache", "DIR", "Else the user's cache.", type=PATH),
+    Option("--url", "ADDRESS", "A mirror of the site."),
+    Option(
+        "--timeout",
+        "SECONDS",
+        "The longest silence to wait through.",
+        type=FloatRange(0.01),
+        default=60,
+    ),
+)
 def fetch(
-    noise: Annotated[int | None, Option(metavar="%", help="0, 1, 3 (default), 5, 7 or 9.")] = None,
-    bias: Annotated[int | None, Option(metavar="%", help="0, 20 (default) or 40.")] = None,
-    subject: Annotated[
-        int | None, Option(metavar="N", help="4, 5, 6, 18, 20, 38 or 41 to 54 instead.")
-    ] = None,
-    cache: Annotated[Path | None, Option(metavar="DIR", help="Else the user's cache.")] = None,
-    url: Annotated[str | None, Option(metavar="ADDRESS", help="A mirror of the site.")] = None,
-    timeout: Annotated[
-        float, Option(metavar="SECONDS", min=0.01, help="The longest silence to wait through.")
-    ] = 60,
+    noise: int | None,
+    bias: int | None,
+    subject: int | None,
+    cache: Path | None,
+    url: str | None,
+    timeout: float,
 ) -> None:
     """Download a BrainWeb image and its truth, and print their paths.
 

@@ -2,63 +2,64 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
-from typer.models import OptionInfo
+from click import Argument
 
 from voxopf.cli import console
 from voxopf.cli import options as o
+from voxopf.cli.parsing import PATH, Option, command, whole_number
 from voxopf.core.errors import UsageError
 from voxopf.options import Settings
 
+_NO_EFFECT = "Accepted, with no effect: they tune FAST's own algorithm"
+_TUNING = [
+    *(
+        Option(flags, "TEXT", "", _NO_EFFECT)
+        for flags in (
+            *("-I --iter", "-l --lowpass", "-f --fHard", "-W --init", "-R --mixel"),
+            *("-O --fixed", "-H --Hyper", "-a", "-s --manualseg"),
+        )
+    ),
+    Option("-P --Prior", None, "", _NO_EFFECT),
+]
 
-def _tuning(*flags: str) -> OptionInfo:
-    return Option(
-        *flags, rich_help_panel="Accepted, with no effect: they tune FAST's own algorithm"
-    )
 
-
+@command(
+    Argument(["images"], metavar="IMAGE...", nargs=-1, type=PATH, help="Stripped."),
+    Option(
+        "-o --out", "BASE", "How the outputs' names start; else as the last image's.", type=PATH
+    ),
+    Option("-t --type kind", "N", "1 T1, 2 T2, 3 PD.", type=whole_number, default=1),
+    Option("-S --channels", "N", "How many images there are.", type=whole_number, default=1),
+    Option("-n --class classes", "N", "Only 3.", type=whole_number, default=3),
+    Option("-N --nobias no_bias", None, "Do not correct a bias field."),
+    Option("-g --segments", None, "Write a mask for each tissue."),
+    Option("-p probabilities", None, "Write probabilities."),
+    Option("-b bias", None, "Write the bias field."),
+    Option("-B restored", None, "Write the corrected image."),
+    Option("--nopve no_pve", None, "Write no fractions."),
+    Option("-v --verbose", None, "List the files written."),
+    Option("--install", "DIR", "Write an executable named fast there, and stop.", type=PATH),
+    Option("-A own_priors", "FILE", "", nargs=3, hidden=True),
+    *_TUNING,
+)
 def fast(
-    images: Annotated[list[Path] | None, Argument(metavar="IMAGE...", help="Stripped.")] = None,
-    out: Annotated[
-        Path | None,
-        Option(
-            "-o",
-            "--out",
-            help="How the outputs' names start; else as the last image's.",
-            metavar="BASE",
-        ),
-    ] = None,
-    kind: Annotated[int, Option("-t", "--type", help="1 T1, 2 T2, 3 PD.", metavar="N")] = 1,
-    channels: Annotated[
-        int, Option("-S", "--channels", help="How many images there are.", metavar="N")
-    ] = 1,
-    classes: Annotated[int, Option("-n", "--class", help="Only 3.", metavar="N")] = 3,
-    no_bias: Annotated[bool, Option("-N", "--nobias", help="Do not correct a bias field.")] = False,
-    segments: Annotated[
-        bool, Option("-g", "--segments", help="Write a mask for each tissue.")
-    ] = False,
-    probabilities: Annotated[bool, Option("-p", help="Write probabilities.")] = False,
-    bias: Annotated[bool, Option("-b", help="Write the bias field.")] = False,
-    restored: Annotated[bool, Option("-B", help="Write the corrected image.")] = False,
-    no_pve: Annotated[bool, Option("--nopve", help="Write no fractions.")] = False,
-    verbose: Annotated[bool, Option("-v", "--verbose", help="List the files written.")] = False,
-    install: Annotated[
-        Path | None,
-        Option("--install", help="Write an executable named fast there, and stop.", metavar="DIR"),
-    ] = None,
-    iterations: Annotated[str | None, _tuning("-I", "--iter")] = None,
-    lowpass: Annotated[str | None, _tuning("-l", "--lowpass")] = None,
-    hard: Annotated[str | None, _tuning("-f", "--fHard")] = None,
-    init: Annotated[str | None, _tuning("-W", "--init")] = None,
-    mixel: Annotated[str | None, _tuning("-R", "--mixel")] = None,
-    fixed: Annotated[str | None, _tuning("-O", "--fixed")] = None,
-    hyper: Annotated[str | None, _tuning("-H", "--Hyper")] = None,
-    matrix: Annotated[str | None, _tuning("-a")] = None,
-    means: Annotated[str | None, _tuning("-s", "--manualseg")] = None,
-    keep_priors: Annotated[bool, _tuning("-P", "--Prior")] = False,
-    own_priors: Annotated[tuple[str, str, str] | None, Option("-A", hidden=True)] = None,
+    images: tuple[Path, ...],
+    out: Path | None,
+    kind: int,
+    channels: int,
+    classes: int,
+    no_bias: bool,
+    segments: bool,
+    probabilities: bool,
+    bias: bool,
+    restored: bool,
+    no_pve: bool,
+    verbose: bool,
+    install: Path | None,
+    own_priors: tuple[str, ...] | None,
+    **tuning: Any,
 ) -> None:
     """Take the flags of FSL's fast, and write its files.
 
@@ -83,26 +84,14 @@ def fast(
         raise UsageError(f"-t cannot be {kind}; use 1 for a T1, 2 for a T2 or 3 for a PD")
     if not images or len(images) != channels:
         raise UsageError(f"-S is {channels}, so give {channels} image{'s' * (channels != 1)}")
-    tuning = {
-        "-I": iterations,
-        "-l": lowpass,
-        "-f": hard,
-        "-W": init,
-        "-R": mixel,
-        "-O": fixed,
-        "-H": hyper,
-        "-a": matrix,
-        "-s": means,
-        "-P": keep_priors,
-    }
-    if given := [flag for flag, value in tuning.items() if value]:
+    if given := [option.opts[0] for option in _TUNING if tuning[option.name]]:
         console.say(f"{', '.join(given)}: no effect, since voxopf does not use FAST's algorithm")
     base, suffix = out or images[-1], suffix_of(os.environ.get("FSLOUTPUTTYPE") or "NIFTI_GZ")
     if base.name in ("", ".."):
         raise UsageError(f"-o {base} is a folder; add how the files' names start")
     files = FastFiles(base.with_name(names.stem(base)), suffix, segments, bias, restored)
     settings = Settings(pve=not no_pve, probabilities=probabilities)
-    with o.resources(None, base.parent) as resources:
+    with o.resources({}, base.parent) as resources:
         paths = [stand_in.find_image(image) for image in images]
         written = stand_in.run(paths, settings, Hints(not no_bias, kind > 1), files, resources)
     if verbose:

@@ -2,23 +2,23 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+from click import Argument
 
 from voxopf.cli import console
 from voxopf.cli import options as o
+from voxopf.cli.parsing import PATH, Option, command
 
 
-def evaluate(
-    segmentation: Annotated[Path, Argument(help="The label map to score.")],
-    truth: Annotated[Path, Argument(help="The labels to score it against.")],
-    tissues: o.Tissues = None,
-    label_scheme: o.LabelScheme = None,
-    truth_scheme: o.TruthScheme = None,
-    surface: Annotated[bool, Option("--surface", help="Add HD95 and the mean distance.")] = False,
-    as_json: o.Json = False,
-) -> None:
+@command(
+    Argument(["segmentation"], type=PATH, help="The label map to score."),
+    Argument(["truth"], type=PATH, help="The labels to score it against."),
+    *(o.TISSUES, o.LABEL_SCHEME, o.TRUTH_SCHEME),
+    Option("--surface", None, "Add HD95 and the mean distance.", "Outputs"),
+    o.JSON,
+)
+def evaluate(segmentation: Path, truth: Path, as_json: bool, **flags: Any) -> None:
     """Score a label map against the truth.
 
     \b
@@ -26,14 +26,7 @@ def evaluate(
     """
     from voxopf.api import functions as api
 
-    scores = api.evaluate(
-        segmentation,
-        truth,
-        tissues=tissues,
-        surface=surface,
-        label_scheme=label_scheme,
-        truth_scheme=truth_scheme,
-    )
+    scores = api.evaluate(segmentation, truth, **flags)
     if as_json:
         print(json.dumps(scores.as_dict(), indent=2))
         return
@@ -47,9 +40,8 @@ def evaluate(
     )
 
 
-def info(
-    file: Annotated[Path, Argument(help="A model or an image.")], as_json: o.Json = False
-) -> None:
+@command(Argument(["file"], type=PATH, help="A model or an image."), o.JSON)
+def info(file: Path, as_json: bool) -> None:
     """Describe a model or an image.
 
     \b

@@ -2,41 +2,46 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+from click import Argument
 
 from voxopf.cli import console
 from voxopf.cli import options as o
+from voxopf.cli.parsing import PATH, Option, command, positive_number
 from voxopf.core.errors import UsageError, VoxopfError
-from voxopf.options import MASK, Settings, Training, parse_tissues
+from voxopf.options import MASK
+
+_CLASSIFIERS = "opf,opf-swap,opf-edit,svm,forest"
 
 
+def _files(flag: str, metavar: str, text: str, required: bool = False) -> Option:
+    return Option(flag, metavar, text, "Inputs", type=PATH, multiple=True, required=required)
+
+
+@command(
+    _files("--image", "T1", "A scan; repeat for each.", required=True),
+    _files("--labels", "FILE", "Its labels, in the same order.", required=True),
+    Option(
+        "--mask",
+        "KIND|FILE",
+        f"One for all scans, or one for each: {o.MASK_HELP}",
+        "Inputs",
+        multiple=True,
+    ),
+    _files("--channel", "IMAGE", "Further contrasts, scan by scan."),
+    Option("--output -o", "MODEL", "The file to write.", "Outputs", type=PATH, required=True),
+    *(o.TISSUES, o.LABEL_SCHEME, o.OVERWRITE, o.PRIORS),
+    *(o.METHOD, o.CLASSIFIER, o.ZERO_LABEL, *o.LEARNING, o.THREADS, o.SCRATCH),
+)
 def train(
-    image: Annotated[list[Path], Option(metavar="T1", help="A scan; repeat for each.")],
-    labels: Annotated[list[Path], Option(metavar="FILE", help="Its labels, in the same order.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    mask: Annotated[
-        list[str] | None,
-        Option(metavar="KIND|FILE", help=f"One for all scans, or one for each: {o.MASK_HELP}"),
-    ] = None,
-    channel: Annotated[
-        list[Path] | None, Option(metavar="IMAGE", help="Further contrasts, scan by scan.")
-    ] = None,
-    tissues: o.Tissues = None,
-    label_scheme: o.LabelScheme = None,
-    priors: o.Priors = Settings.priors,
-    overwrite: o.Overwrite = False,
-    method: o.Method = Training.method,
-    classifier: o.Classifier = Training.classifier,
-    kernel: o.Kernel = Training.kernel,
-    zero_label: o.ZeroLabel = Training.zero_label,
-    z1: o.Z1 = Training.z1,
-    z2: o.Z2 = Training.z2,
-    iterations: o.Iterations = Training.iterations,
-    seed: o.Seed = Training.seed,
-    threads: o.Threads = None,
-    scratch: o.Scratch = None,
+    image: tuple[Path, ...],
+    labels: tuple[Path, ...],
+    mask: tuple[str, ...],
+    channel: tuple[Path, ...],
+    output: Path,
+    overwrite: bool,
+    **flags: Any,
 ) -> None:
     """Train a model on labelled scans.
 
@@ -50,17 +55,13 @@ def train(
     from voxopf.segment import pipeline
     from voxopf.segment.inputs import Inputs, paired, shared_out
 
-    how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
-    settings, masks = (
-        Settings(how, parse_tissues(tissues), priors=priors),
-        [o.mask(m) for m in mask or [MASK]],
-    )
-    rows = zip(paired(image, labels, masks), shared_out(channel or [], len(image)), strict=True)
+    settings, masks = o.settings(flags), [o.mask(m) for m in mask or [MASK]]
+    rows = zip(paired(image, labels, masks), shared_out(channel, len(image)), strict=True)
     subjects = [Inputs(i, m, d, channels=further) for (i, d, m), further in rows]
     refuse_to_replace([output], [file for inputs in subjects for file in inputs.every_file()])
     if output.is_dir():
         raise VoxopfError(f"{output}: is a folder; name the model's file, as in model.npz")
-    with o.resources(threads, scratch or output.parent) as resources:
+    with o.resources(flags, output.parent) as resources:
         model = pipeline.train_model(subjects, settings, resources)
     if output.exists() and not overwrite and not files.holds(output, model):
         raise VoxopfError(
@@ -71,33 +72,32 @@ def train(
     console.say(f"Model: {output}")
 
 
+@command(
+    Argument(["data"], type=PATH, help="A scan, or a LibOPF .dat file."),
+    Argument(["scan_labels"], metavar="[LABELS]", required=False, type=PATH, help="A scan's."),
+    Option("--labels", "FILE", "The same as LABELS.", "Inputs", type=PATH),
+    Option("--mask", "KIND|FILE", o.MASK_HELP, "Inputs", default="truth"),
+    *(o.TISSUES, o.LABEL_SCHEME),
+    Option("--output -o", "DIR", "Write the table and the plot.", "Outputs", type=PATH),
+    *(o.JSON, o.OVERWRITE),
+    Option("--classifiers", "NAMES", "Which to run.", "Training", default=_CLASSIFIERS),
+    Option("--repeats", "N", "How many splits.", "Training", type=positive_number, default=10),
+    Option("--method", "NAME", o.METHOD_HELP, "Training", default="paper"),
+    *(o.ZERO_LABEL, *o.LEARNING),
+    Option("--z3", "N", "Samples to test on.", "Training", type=positive_number),
+)
 def compare(
-    data: Annotated[Path, Argument(help="A scan, or a LibOPF .dat file.")],
-    scan_labels: Annotated[Path | None, Argument(metavar="[LABELS]", help="A scan's.")] = None,
-    labels: Annotated[Path | None, Option(metavar="FILE", help="The same as LABELS.")] = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="Write the table and the plot.")
-    ] = None,
-    classifiers: Annotated[
-        str, Option(metavar="NAMES", help="Which to run.")
-    ] = "opf,opf-swap,opf-edit,svm,forest",
-    repeats: Annotated[int, Option(metavar="N", min=1, help="How many splits.")] = 10,
-    mask: o.Mask = "truth",
-    tissues: o.Tissues = None,
-    label_scheme: o.LabelScheme = None,
-    method: o.Method = "paper",
-    kernel: o.Kernel = Training.kernel,
-    zero_label: o.ZeroLabel = Training.zero_label,
-    z1: o.Z1 = Training.z1,
-    z2: o.Z2 = Training.z2,
-    z3: Annotated[
-        int | None,
-        Option(metavar="N", min=1, help="Samples to test on.", rich_help_panel="Training"),
-    ] = None,
-    iterations: o.Iterations = Training.iterations,
-    seed: o.Seed = Training.seed,
-    as_json: o.Json = False,
-    overwrite: o.Overwrite = False,
+    data: Path,
+    scan_labels: Path | None,
+    labels: Path | None,
+    mask: str,
+    output: Path | None,
+    as_json: bool,
+    overwrite: bool,
+    classifiers: str,
+    repeats: int,
+    z3: int | None,
+    **flags: Any,
 ) -> None:
     """Run the paper's experiment: OPF against an SVM and a random forest.
 
@@ -108,23 +108,20 @@ def compare(
     from voxopf.quality import compare as experiment
     from voxopf.segment.inputs import Inputs
 
-    how = Training(
-        method, Training.classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme
-    )
-    labels = labels or scan_labels
+    settings, labels = o.settings(flags), labels or scan_labels
     if (labels is None) != (data.suffix.lower() in (".dat", ".opf")):
         raise UsageError("give a scan and its labels, or a LibOPF .dat file alone")
     kinds = [kind.strip() for kind in classifiers.split(",")]
     targets = experiment.targets(output, data, overwrite) if output else None
-    with o.resources(None) as resources:
+    with o.resources(flags) as resources:
         if labels is None:
             problem = experiment.from_file(data)
         else:
             inputs = Inputs(data, o.mask(mask), labels)
-            problem = experiment.from_image(
-                inputs, Settings(how, parse_tissues(tissues)), resources
-            )
-        outcomes, sizes = experiment.compare(problem, kinds, how, z3, repeats, resources.runner)
+            problem = experiment.from_image(inputs, settings, resources)
+        outcomes, sizes = experiment.compare(
+            problem, kinds, settings.training, z3, repeats, resources.runner
+        )
     results = {kind: outcome.summary() for kind, outcome in outcomes.items()}
     if as_json:
         print(json.dumps({"sizes": sizes, "repeats": repeats, "results": results}, indent=2))

@@ -6,32 +6,31 @@ import signal
 import sys
 from collections.abc import Sequence
 
-import typer
+import click
 
 from voxopf.cli import bids, console, data, fast, inspect, learn, segment, view
-from voxopf.cli.options import Version
+from voxopf.cli.parsing import with_version
 from voxopf.core.errors import UsageError, VoxopfError, one_line
 
-app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """The most used first, not by the alphabet."""
+        return [*self.commands]
+
+
+@with_version
+@click.group(
+    cls=_Commands,
+    commands=[
+        *(segment.segment, learn.train, inspect.evaluate, inspect.info, bids.bids, fast.fast),
+        *(view.view, learn.compare, data.demo, data.phantom, data.fetch),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(segment.segment)
-app.command()(learn.train)
-app.command()(inspect.evaluate)
-app.command()(inspect.info)
-app.command(cls=bids.BidsCommand, context_settings=bids.CONTEXT)(bids.bids)
-app.command()(fast.fast)
-app.command()(view.view)
-app.command()(learn.compare)
-app.command()(data.demo)
-app.command()(data.phantom)
-app.command()(data.fetch)
-
-
-@app.callback()
-def _root(version: Version = False) -> None:
+def app() -> None:
     """Label each voxel of a brain MR volume as CSF, grey matter or white matter.
 
     \b
@@ -45,7 +44,11 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with console.messages():
             return app(list(arguments) or ["--help"], "voxopf", standalone_mode=False) or 0
-    except typer.TyperException as error:
+    except click.Abort as abort:
+        if not isinstance(abort.__cause__, KeyboardInterrupt):
+            raise
+        return _INTERRUPTED
+    except click.ClickException as error:
         console.say(f"error: {error.format_message().rstrip('.')}; see --help")
         return 2
     except (VoxopfError, OSError, MemoryError, UnicodeError) as error:
@@ -71,7 +74,7 @@ def main() -> None:
     # A job scheduler's request to stop should clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = run(sys.argv[1:])
-    if status == 128 + signal.SIGINT:
+    if status == _INTERRUPTED:
         console.say("interrupted; finished results are kept")
     gc.freeze()  # Spares the last collection.
     sys.exit(status)

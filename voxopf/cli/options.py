@@ -1,101 +1,126 @@
-"""The options that several commands share."""
+"""The options that several commands share, and what their values become."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Exit, Option
-from typer.models import OptionInfo
-
-from voxopf import __version__
+from voxopf import options
 from voxopf.cli import console
+from voxopf.cli.parsing import PATH, Option, whole_number
 from voxopf.core.errors import UsageError
-from voxopf.options import CHUNK, MASKS
+from voxopf.options import Settings, Training, parse_tissues
 
 if TYPE_CHECKING:
     from voxopf.segment.resources import Resources
 
-
-def _option(panel: str, metavar: str | None, text: str, *names: str) -> OptionInfo:
-    return Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"voxopf {__version__}")
-        raise Exit
+Flags = Mapping[str, Any]
+"""The values of a command's options, by their names in Python."""
 
 
-Version = Annotated[
-    bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-]
+def _setting(flag: str, metavar: str | None, text: str, section: str, **how: Any) -> Option:
+    """An option that is named for a field of :class:`Settings` or :class:`Training`."""
+    name = flag.removeprefix("--").replace("-", "_")
+    default = getattr(Training if hasattr(Training, name) else Settings, name)
+    return Option(flag, metavar, text, section, default=default, **how)
+
 
 _SCHEMES = 'fast, bids, brainweb, freesurfer and others, or a list such as "1=CSF,2=GM,3=WM".'
 MASK_HELP = "auto, nonzero, extract, truth, none, or a file."
 
-Folder = Annotated[Path, _option("Outputs", "DIR", "The folder to write into.", "--output", "-o")]
-Probabilities = Annotated[
-    bool, _option("Outputs", None, "Write a probability map for each class.", "--probabilities")
-]
-Pve = Annotated[bool, _option("Outputs", None, "Write partial-volume fractions.", "--pve")]
-SaveCorrected = Annotated[
-    bool, _option("Outputs", None, "Write the corrected image and its bias.", "--save-corrected")
-]
-Report = Annotated[bool, _option("Outputs", None, "Write an HTML page a scan.", "--report")]
-Format = Annotated[str, _option("Outputs", "KIND", "nifti or zarr.")]
-Overwrite = Annotated[bool, _option("Outputs", None, "Replace what is there.", "--overwrite")]
-Json = Annotated[bool, _option("Outputs", None, "Print JSON.", "--json")]
+FOLDER = Option(
+    "--output -o", "DIR", "The folder to write into.", "Outputs", type=PATH, required=True
+)
+PVE = _setting("--pve", None, "Write partial-volume fractions.", "Outputs")
+EXTRAS = (
+    _setting("--probabilities", None, "Write a probability map for each class.", "Outputs"),
+    PVE,
+    _setting("--save-corrected", None, "Write the corrected image and its bias.", "Outputs"),
+    _setting("--report", None, "Write an HTML page a scan.", "Outputs"),
+)
+FORMAT = _setting("--format", "KIND", "nifti or zarr.", "Outputs")
+OVERWRITE = Option("--overwrite", None, "Replace what is there.", "Outputs")
+JSON = Option("--json as_json", None, "Print JSON.", "Outputs")
 
-Model = Annotated[Path | None, _option("Inputs", "FILE", "A model from 'voxopf train'.")]
-Mask = Annotated[str, _option("Inputs", "KIND|FILE", MASK_HELP)]
-Exclude = Annotated[Path | None, _option("Inputs", "MASK", "A lesion or cavity to leave out.")]
-Priors = Annotated[str, _option("Anatomy", "WHEN", "Use anatomy: auto, on or off.")]
-Convention = Annotated[
-    str, _option("Anatomy", "KIND", "appearance, as in FAST; or anatomy, as experts label.")
-]
-Structures = Annotated[bool, _option("Anatomy", None, "Write a map of structures.", "--structures")]
-Masks = Annotated[bool, _option("Anatomy", None, "Write masks for fMRI.", "--masks")]
-Tissues = Annotated[str | None, _option("Inputs", "NAMES", "Only these classes, as in gm,wm.")]
-LabelScheme = Annotated[str | None, _option("Inputs", "SCHEME", f"The labels' codes: {_SCHEMES}")]
-TruthScheme = Annotated[str | None, _option("Inputs", "SCHEME", "The same for the truth.")]
+MODEL = Option("--model", "FILE", "A model from 'voxopf train'.", "Inputs", type=PATH)
+MASK = Option("--mask", "KIND|FILE", MASK_HELP, "Inputs", default=options.MASK)
+TISSUES = _setting("--tissues", "NAMES", "Only these classes, as in gm,wm.", "Inputs")
+LABEL_SCHEME = _setting("--label-scheme", "SCHEME", f"The labels' codes: {_SCHEMES}", "Inputs")
+TRUTH_SCHEME = _setting("--truth-scheme", "SCHEME", "The same for the truth.", "Inputs")
 
-Method = Annotated[str, _option("Training", "NAME", "standard, paper or context.")]
-Classifier = Annotated[str, _option("Training", "NAME", "opf, svm or forest.")]
-Kernel = Annotated[str, _option("Training", "NAME", "The SVM's: rbf, linear or poly.")]
-ZeroLabel = Annotated[
-    str, _option("Training", "KIND", "What 0 means inside the mask: unlabelled or background.")
-]
-Z1 = Annotated[int | None, _option("Training", "N", "Samples to train on.")]
-Z2 = Annotated[int | None, _option("Training", "N", "Samples to learn from.")]
-Iterations = Annotated[int, _option("Training", "N", "Rounds of learning; 0 for none.")]
-Seed = Annotated[int, _option("Training", "N", "Decides every random choice.")]
+PRIORS = _setting("--priors", "WHEN", "Use anatomy: auto, on or off.", "Anatomy")
+ANATOMY = (
+    PRIORS,
+    _setting(
+        "--convention", "KIND", "appearance, as in FAST; or anatomy, as experts label.", "Anatomy"
+    ),
+    _setting("--structures", None, "Write a map of structures.", "Anatomy"),
+    _setting("--masks", None, "Write masks for fMRI.", "Anatomy"),
+)
 
-Chunk = Annotated[int, _option("Running", "N", "A chunk's edge, in voxels.")]
-Threads = Annotated[int | None, _option("Running", "N", "Threads; by default, one a core.")]
-Scheduler = Annotated[str | None, _option("Running", "ADDRESS", "A Dask scheduler to run on.")]
-Scratch = Annotated[
-    Path | None, _option("Running", "DIR", "For large volumes' temporary files; else the output's.")
-]
+METHOD_HELP = "standard, paper or context."
+METHOD = _setting("--method", "NAME", METHOD_HELP, "Training")
+CLASSIFIER = _setting("--classifier", "NAME", "opf, svm or forest.", "Training")
+ZERO_LABEL = _setting(
+    "--zero-label", "KIND", "What 0 means inside the mask: unlabelled or background.", "Training"
+)
+LEARNING = (
+    _setting("--kernel", "NAME", "The SVM's: rbf, linear or poly.", "Training"),
+    _setting("--z1", "N", "Samples to train on.", "Training", type=whole_number),
+    _setting("--z2", "N", "Samples to learn from.", "Training", type=whole_number),
+    _setting("--iterations", "N", "Rounds of learning; 0 for none.", "Training", type=whole_number),
+    _setting("--seed", "N", "Decides every random choice.", "Training", type=whole_number),
+)
+
+THREADS = Option("--threads", "N", "Threads; by default, one a core.", "Running", type=whole_number)
+SCRATCH = Option(
+    "--scratch",
+    "DIR",
+    "For large volumes' temporary files; else the output's.",
+    "Running",
+    type=PATH,
+)
+RUNNING = (
+    Option(
+        "--chunk",
+        "N",
+        "A chunk's edge, in voxels.",
+        "Running",
+        type=whole_number,
+        default=options.CHUNK,
+    ),
+    THREADS,
+    Option("--scheduler", "ADDRESS", "A Dask scheduler to run on.", "Running"),
+    SCRATCH,
+)
+
+
+def settings(flags: Flags) -> Settings:
+    """What a command has no option for keeps its default."""
+
+    def given(kind: type) -> dict[str, Any]:
+        return {field.name: flags[field.name] for field in fields(kind) if field.name in flags}
+
+    chosen = given(Settings)
+    chosen["tissues"] = parse_tissues(flags.get("tissues"))
+    return Settings(Training(**given(Training)), **chosen)
 
 
 def mask(text: str) -> str | Path:
-    if text.isalpha() and text not in MASKS and not Path(text).exists():
+    if text.isalpha() and text not in options.MASKS and not Path(text).exists():
         raise UsageError(f"mask cannot be '{text}'; use {MASK_HELP.rstrip('.')}")
-    return text if text in MASKS else Path(text)
+    return text if text in options.MASKS else Path(text)
 
 
 @contextmanager
-def resources(
-    threads: int | None,
-    scratch: Path | None = None,
-    chunk: int = CHUNK,
-    scheduler: str | None = None,
-) -> Iterator["Resources"]:
-    """With a progress bar, and the kernels on their way."""
+def resources(flags: Flags, folder: Path | None = None) -> Iterator["Resources"]:
+    """With a progress bar, and the kernels on their way. ``folder`` stands in for --scratch."""
     from voxopf.cli import warming
     from voxopf.segment.resources import open_resources
 
+    threads, scratch = flags.get("threads"), flags.get("scratch") or folder
+    chunk, scheduler = flags.get("chunk", options.CHUNK), flags.get("scheduler")
     with (
         console.progress() as progress,
         open_resources(threads, scratch, chunk, scheduler, progress) as opened,

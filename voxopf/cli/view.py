@@ -1,14 +1,15 @@
 """``voxopf view``."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument
+from click import Argument
 
+from voxopf.cli.parsing import PATH, command
 from voxopf.core.errors import optional
 
 
-def view(scan: Annotated[Path | None, Argument(help="A scan to open.")] = None) -> None:
+@command(Argument(["scan"], required=False, type=PATH, help="A scan to open."))
+def view(scan: Path | None) -> None:
     """Open napari, to segment a scan and paint corrections.
 
     \b
