@@ -29,8 +29,10 @@ class Polynomial:
             )
             for n, at in zip(shape, place, strict=True)
         ]
-        along = [basis.T[:, at] for basis, at in zip(self._bases, place, strict=True)]
-        self.terms = np.array([along[0][i] * along[1][j] * along[2][k] for i, j, k in _POWERS])
+        x, y, z = (basis.T.take(at, axis=1) for basis, at in zip(self._bases, place, strict=True))
+        self.terms = np.empty((len(_POWERS), len(cells)))
+        for term, (i, j, k) in zip(self.terms, _POWERS, strict=True):
+            np.multiply(x[i] * y[j], z[k], out=term)
 
     def gain(self, coefficients: np.ndarray, overshoot: float = _OVERSHOOT) -> np.ndarray:
         """The exponential of a log field, over the whole grid, and about 1 at the cells."""
