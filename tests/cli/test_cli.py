@@ -37,6 +37,7 @@ def test_only_what_is_needed_is_imported(scan, tmp_path):
 def test_version_and_help(cli):
     assert cli("--version").out == f"voxopf {voxopf.__version__}\n"
     assert "segment" in cli().out
+    assert "...\n" not in cli().out.partition("Commands:")[2]
     for name in COMMANDS:
         assert "Usage" in cli(name, "--help").out
 
@@ -71,7 +72,7 @@ def test_wrong_usage_gets_one_line(scan, refused, options, cause):
 
 
 def test_a_whole_number_may_be_printed_as_a_float(scan, cli):
-    cli("segment", scan.path, "-o", "out", "--seed", "3.0", "--priors", "off")
+    cli("segment", scan.path, "-o", "out", "--seed", "3.0\r", "--priors", "off")
     assert record("out/brain_dseg.json")["settings"]["seed"] == 3
 
 

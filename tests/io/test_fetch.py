@@ -73,3 +73,8 @@ def test_a_bad_download_is_never_cached(site, cli, refused, fault):
 def test_a_level_that_brainweb_lacks(site, refused):
     assert "0, 1, 3, 5, 7, 9" in refused("fetch", "--noise", 4, *site.options, status=2)
     assert not site.asked
+
+
+@pytest.mark.parametrize("seconds", ["0", "nan", "inf"])
+def test_an_impossible_timeout_is_refused(site, refused, seconds):
+    assert "timeout cannot be" in refused("fetch", "--timeout", seconds, *site.options, status=2)

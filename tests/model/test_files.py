@@ -1,3 +1,4 @@
+import errno
 import json
 import zipfile
 from pathlib import Path
@@ -77,6 +78,15 @@ def test_foreign_and_later_files_are_refused(model_path, refused, scan):
     assert "later version" in refused("info", "later.npz")
     for name in ("pickle.npz", "foreign.npz", "huge.npz", scan.path):
         assert "not a voxopf model" in refused("segment", scan.path, "--model", name, "-o", "out")
+
+
+def test_a_locked_file_is_not_called_damaged(model_path, monkeypatch):
+    def locked(path):
+        raise PermissionError(errno.EACCES, "Permission denied", str(path))
+
+    monkeypatch.setattr("voxopf.model.files.read_archive", locked)
+    with pytest.raises(voxopf.VoxopfError, match=r"npz: Permission denied$"):
+        voxopf.load_model(model_path)
 
 
 def test_a_file_cut_short_is_refused(model_path, tmp_path, rng):

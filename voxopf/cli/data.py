@@ -1,9 +1,8 @@
 """``voxopf phantom``, ``voxopf demo`` and ``voxopf fetch``."""
 
+import math
 from pathlib import Path
 from typing import TypeVar
-
-from click import FloatRange
 
 from voxopf.cli import console
 from voxopf.cli import options as o
@@ -34,7 +33,7 @@ def _numbers(text: str | None, kind: type[Number], name: str) -> list[Number] | 
     Option(
         "--seed", "N", "Decides folds, field and noise.", type=whole_number, default=Scanner.seed
     ),
-    Option("--anatomy", "human|LABELS", "A real head, or this label map.", "Inputs", type=PATH),
+    o.input_file("--anatomy", "human|LABELS", "A real head, or this label map."),
     *(o.LABEL_SCHEME, o.FOLDER, o.PVE, o.FORMAT, o.OVERWRITE, o.THREADS),
 )
 def phantom(
@@ -80,7 +79,7 @@ def phantom(
 
 @command(Option("--output -o", "DIR", "Keep the files here.", "Outputs", type=PATH), o.OVERWRITE)
 def demo(output: Path | None, overwrite: bool) -> None:
-    """Simulate a scan of a real head, segment it with no labels, and print Dice."""
+    """Simulate a head, segment it with no labels, and print Dice."""
     from voxopf.api.functions import segment_volume
     from voxopf.phantom.imaging import make_phantom
 
@@ -100,13 +99,7 @@ def demo(output: Path | None, overwrite: bool) -> None:
     Option("--subject", "N", "4, 5, 6, 18, 20, 38 or 41 to 54 instead.", type=whole_number),
     Option("--cache", "DIR", "Else the user's cache.", type=PATH),
     Option("--url", "ADDRESS", "A mirror of the site."),
-    Option(
-        "--timeout",
-        "SECONDS",
-        "The longest silence to wait through.",
-        type=FloatRange(0.01),
-        default=60,
-    ),
+    Option("--timeout", "SECONDS", "The longest silence to wait through.", default=60.0),
 )
 def fetch(
     noise: int | None,
@@ -124,6 +117,8 @@ def fetch(
     """
     from voxopf.io import fetch as brainweb
 
+    if not 0 < timeout < math.inf:
+        raise UsageError(f"timeout cannot be {timeout:g}; give a number of seconds above 0")
     wanted = brainweb.aliases(noise, bias, subject)
     with console.progress() as progress:
         paths = [brainweb.fetch(a, cache, url or brainweb.SITE, timeout, progress) for a in wanted]

@@ -30,18 +30,18 @@ _TUNING = [
     Option(
         "-o --out", "BASE", "How the outputs' names start; else as the last image's.", type=PATH
     ),
-    Option("-t --type kind", "N", "1 T1, 2 T2, 3 PD.", type=whole_number, default=1),
+    Option("-t --type", "N", "1 T1, 2 T2, 3 PD.", type=whole_number, default=1, name="kind"),
     Option("-S --channels", "N", "How many images there are.", type=whole_number, default=1),
-    Option("-n --class classes", "N", "Only 3.", type=whole_number, default=3),
-    Option("-N --nobias no_bias", None, "Do not correct a bias field."),
+    Option("-n --class", "N", "Only 3.", type=whole_number, default=3, name="classes"),
+    Option("-N --nobias", None, "Do not correct a bias field.", name="no_bias"),
     Option("-g --segments", None, "Write a mask for each tissue."),
-    Option("-p probabilities", None, "Write probabilities."),
-    Option("-b bias", None, "Write the bias field."),
-    Option("-B restored", None, "Write the corrected image."),
-    Option("--nopve no_pve", None, "Write no fractions."),
+    Option("-p", None, "Write probabilities.", name="probabilities"),
+    Option("-b", None, "Write the bias field.", name="bias"),
+    Option("-B", None, "Write the corrected image.", name="restored"),
+    Option("--nopve", None, "Write no fractions.", name="no_pve"),
     Option("-v --verbose", None, "List the files written."),
     Option("--install", "DIR", "Write an executable named fast there, and stop.", type=PATH),
-    Option("-A own_priors", "FILE", "", nargs=3, hidden=True),
+    Option("-A", "FILE", "", nargs=3, hidden=True, name="own_priors"),
     *_TUNING,
 )
 def fast(

@@ -15,13 +15,11 @@ from voxopf.options import MASK
 _CLASSIFIERS = "opf,opf-swap,opf-edit,svm,forest"
 
 
-def _files(flag: str, metavar: str, text: str, required: bool = False) -> Option:
-    return Option(flag, metavar, text, "Inputs", type=PATH, multiple=True, required=required)
-
-
 @command(
-    _files("--image", "T1", "A scan; repeat for each.", required=True),
-    _files("--labels", "FILE", "Its labels, in the same order.", required=True),
+    o.input_file("--image", "T1", "A scan; repeat for each.", multiple=True, required=True),
+    o.input_file(
+        "--labels", "FILE", "Its labels, in the same order.", multiple=True, required=True
+    ),
     Option(
         "--mask",
         "KIND|FILE",
@@ -29,7 +27,7 @@ def _files(flag: str, metavar: str, text: str, required: bool = False) -> Option
         "Inputs",
         multiple=True,
     ),
-    _files("--channel", "IMAGE", "Further contrasts, scan by scan."),
+    o.input_file("--channel", "IMAGE", "Further contrasts, scan by scan.", multiple=True),
     Option("--output -o", "MODEL", "The file to write.", "Outputs", type=PATH, required=True),
     *(o.TISSUES, o.LABEL_SCHEME, o.OVERWRITE, o.PRIORS),
     *(o.METHOD, o.CLASSIFIER, o.ZERO_LABEL, *o.LEARNING, o.THREADS, o.SCRATCH),
@@ -75,7 +73,7 @@ def train(
 @command(
     Argument(["data"], type=PATH, help="A scan, or a LibOPF .dat file."),
     Argument(["scan_labels"], metavar="[LABELS]", required=False, type=PATH, help="A scan's."),
-    Option("--labels", "FILE", "The same as LABELS.", "Inputs", type=PATH),
+    o.input_file("--labels", "FILE", "The same as LABELS."),
     Option("--mask", "KIND|FILE", o.MASK_HELP, "Inputs", default="truth"),
     *(o.TISSUES, o.LABEL_SCHEME),
     Option("--output -o", "DIR", "Write the table and the plot.", "Outputs", type=PATH),
@@ -99,7 +97,9 @@ def compare(
     z3: int | None,
     **flags: Any,
 ) -> None:
-    """Run the paper's experiment: OPF against an SVM and a random forest.
+    """Run the paper's experiment: OPF against its rivals.
+
+    They are an SVM and a random forest.
 
     \b
     voxopf compare T1.nii.gz labels.nii.gz --tissues gm,wm -o out

@@ -20,6 +20,12 @@ class _Commands(click.Group):
         """The most used first, not by the alphabet."""
         return [*self.commands]
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            return _INTERRUPTED
+
 
 @with_version
 @click.group(
@@ -44,10 +50,6 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with console.messages():
             return app(list(arguments) or ["--help"], "voxopf", standalone_mode=False) or 0
-    except click.Abort as abort:
-        if not isinstance(abort.__cause__, KeyboardInterrupt):
-            raise
-        return _INTERRUPTED
     except click.ClickException as error:
         console.say(f"error: {error.format_message().rstrip('.')}; see --help")
         return 2

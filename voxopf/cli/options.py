@@ -26,6 +26,10 @@ def _setting(flag: str, metavar: str | None, text: str, section: str, **how: Any
     return Option(flag, metavar, text, section, default=default, **how)
 
 
+def input_file(flag: str, metavar: str, text: str, **how: Any) -> Option:
+    return Option(flag, metavar, text, "Inputs", type=PATH, **how)
+
+
 _SCHEMES = 'fast, bids, brainweb, freesurfer and others, or a list such as "1=CSF,2=GM,3=WM".'
 MASK_HELP = "auto, nonzero, extract, truth, none, or a file."
 
@@ -41,9 +45,9 @@ EXTRAS = (
 )
 FORMAT = _setting("--format", "KIND", "nifti or zarr.", "Outputs")
 OVERWRITE = Option("--overwrite", None, "Replace what is there.", "Outputs")
-JSON = Option("--json as_json", None, "Print JSON.", "Outputs")
+JSON = Option("--json", None, "Print JSON.", "Outputs", name="as_json")
 
-MODEL = Option("--model", "FILE", "A model from 'voxopf train'.", "Inputs", type=PATH)
+MODEL = input_file("--model", "FILE", "A model from 'voxopf train'.")
 MASK = Option("--mask", "KIND|FILE", MASK_HELP, "Inputs", default=options.MASK)
 TISSUES = _setting("--tissues", "NAMES", "Only these classes, as in gm,wm.", "Inputs")
 LABEL_SCHEME = _setting("--label-scheme", "SCHEME", f"The labels' codes: {_SCHEMES}", "Inputs")

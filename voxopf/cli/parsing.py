@@ -19,7 +19,7 @@ with_version = click.version_option(
 
 def whole_number(text: str) -> int:
     """Also takes 3.0, as a script may print it."""
-    digits, _, decimals = str(text).partition(".")
+    digits, _, decimals = str(text).strip().partition(".")
     if not decimals.strip("0"):
         with suppress(ValueError):
             return int(digits)
@@ -33,17 +33,23 @@ def positive_number(text: str) -> int:
 
 
 class Option(click.Option):
-    """``flags`` are its spellings and, if that differs, its name in Python, with spaces between.
+    """``flags`` are its spellings, with spaces between. Without a ``metavar``, it takes no value.
 
-    Without a ``metavar``, it takes no value.
+    ``name`` is the function's argument that gets it, if that is not named for the flag.
     """
 
     def __init__(
-        self, flags: str, metavar: str | None, text: str, section: str = "Options", **how: Any
+        self,
+        flags: str,
+        metavar: str | None,
+        text: str,
+        section: str = "Options",
+        name: str = "",
+        **how: Any,
     ) -> None:
         self.section = section
         how |= {"show_default": True, "metavar": metavar} if metavar else {"is_flag": True}
-        super().__init__(flags.split(), help=text, **how)
+        super().__init__(f"{flags} {name}".split(), help=text, **how)
 
 
 class Command(click.Command):

@@ -11,10 +11,6 @@ from voxopf.cli.parsing import PATH, Option, command
 from voxopf.core.errors import UsageError
 
 
-def _file(flag: str, metavar: str, text: str, multiple: bool = False) -> Option:
-    return Option(flag, metavar, text, "Inputs", type=PATH, multiple=multiple)
-
-
 @command(
     Argument(
         ["images"],
@@ -24,17 +20,19 @@ def _file(flag: str, metavar: str, text: str, multiple: bool = False) -> Option:
         help="Scans, or folders of scans or of DICOM.",
     ),
     *(o.FOLDER, *o.EXTRAS, o.FORMAT, o.OVERWRITE, o.MODEL),
-    _file("--train", "LABELS", "Labels drawn on this scan, to train on."),
-    _file("--truth", "LABELS", "Labels to score against."),
-    _file(
+    o.input_file("--train", "LABELS", "Labels drawn on this scan, to train on."),
+    o.input_file("--truth", "LABELS", "Labels to score against."),
+    o.input_file(
         "--manifest",
         "TSV",
         "A batch: columns image and, optionally, truth, mask, exclude, channel1, name.",
     ),
     *(o.MASK, o.TISSUES),
-    _file("--exclude", "MASK", "A lesion or cavity to leave out."),
-    _file("--channel", "IMAGE", "A further contrast of the head; repeatable.", multiple=True),
-    _file("--edits", "LABELS", "Painted corrections; 0 is 'leave alone'."),
+    o.input_file("--exclude", "MASK", "A lesion or cavity to leave out."),
+    o.input_file(
+        "--channel", "IMAGE", "A further contrast of the head; repeatable.", multiple=True
+    ),
+    o.input_file("--edits", "LABELS", "Painted corrections; 0 is 'leave alone'."),
     Option("--series", "N", "Which series of a DICOM folder.", "Inputs"),
     *(o.LABEL_SCHEME, o.TRUTH_SCHEME, *o.ANATOMY),
     *(o.METHOD, o.CLASSIFIER, o.ZERO_LABEL, *o.LEARNING, *o.RUNNING),

@@ -97,7 +97,7 @@ class Batch:
             if _is_out_of_space(error):
                 raise
             scan_digest = ""
-            with suppress(OSError):
+            with suppress(OSError):  # The scan may be unreadable.
                 scan_digest = self.job.identify(entry.inputs).scan_digest
             record = Record(
                 name=entry.paths.name,

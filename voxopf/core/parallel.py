@@ -143,7 +143,7 @@ class Runner:
             pool.shutdown(cancel_futures=True)
 
     def start(self, work: Callable[[], Out]) -> Future[Out]:
-        """Begin ``work`` on a spare thread, or else do it now.
+        """Begin ``work`` on a spare thread, or else do it now, and raise its error now.
 
         It must only read, since nothing waits for it after a failure or Ctrl-C.
         """

@@ -35,6 +35,8 @@ def load(path: Path) -> FittedModel:
         require(archive.meta["format"] == _FORMAT, "format")
         if archive.meta["format_version"] <= max(_READERS):
             return _READERS[archive.meta["format_version"]](archive)
+    except PermissionError as error:
+        raise VoxopfError(f"{path}: {error.strerror}") from error
     except Exception as error:  # Whatever is wrong inside, the mend is the same.
         raise VoxopfError(
             f"{path}: is not a voxopf model, or is damaged ({one_line(error)}); train it again"
