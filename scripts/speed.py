@@ -40,17 +40,25 @@ def whole():
         return found
 
     segment(HEAD, "--structures")
-    stripped, plain, head, single, cold, bet, ants, with_bet = medians(
+    short = (
         lambda: segment(brain(3)),
         lambda: segment(brain(3), "--priors", "off"),
         lambda: segment(HEAD, "--structures"),
         lambda: segment(HEAD, "--structures", "--threads", 1),
         first,
         lambda: process([*PEERS, "deepbet", HEAD, WORK / "deepbet.nii.gz"]),
+    )
+    long = (
         lambda: process([*PEERS, "atropos", brain(3), WORK / "atropos.nii.gz"], **threads),
         lambda: process([*PEERS, "deepbet+atropos", HEAD, WORK / "atropos.nii.gz"], **threads),
-        repeats=5,
     )
+    # A short run can fall wholly in a slow spell, so each comes twice before every long one.
+    shorts, longs = [], []
+    for run in long * 5:
+        shorts += [[each()[:2] for each in short] for _ in range(2)]
+        longs.append(run()[:2])
+    stripped, plain, head, single, cold, bet = np.median(shorts, axis=0)
+    ants, with_bet = np.median(np.reshape(longs, (-1, len(long), 2)), axis=0)
     heading("Whole process", "Seconds", "Peak MB", "Ratio")
     for title, (seconds, peak), ratio in (
         ("N4 + Atropos, stripped brain", ants, ""),
