@@ -75,6 +75,6 @@ def test_a_level_that_brainweb_lacks(site, refused):
     assert not site.asked
 
 
-@pytest.mark.parametrize("seconds", ["0", "nan", "inf"])
+@pytest.mark.parametrize("seconds", ["0", "0.001", "nan", "inf"])
 def test_an_impossible_timeout_is_refused(site, refused, seconds):
     assert "timeout cannot be" in refused("fetch", "--timeout", seconds, *site.options, status=2)

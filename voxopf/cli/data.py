@@ -117,8 +117,8 @@ def fetch(
     """
     from voxopf.io import fetch as brainweb
 
-    if not 0 < timeout < math.inf:
-        raise UsageError(f"timeout cannot be {timeout:g}; give a number of seconds above 0")
+    if not 0.01 <= timeout < math.inf:
+        raise UsageError(f"timeout cannot be {timeout:g}; give 0.01 seconds or more")
     wanted = brainweb.aliases(noise, bias, subject)
     with console.progress() as progress:
         paths = [brainweb.fetch(a, cache, url or brainweb.SITE, timeout, progress) for a in wanted]
