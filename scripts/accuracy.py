@@ -230,8 +230,8 @@ def calibration():
     for noise in (3, 7):
         for title, labels in (("no labels", None), ("trained on other slabs", true_codes() * even)):
             result = voxopf.segment_volume(brain(noise), train=labels, probabilities=True)
-            chances = np.array([voxels(result.probabilities[t])[inside & ~even] for t in TISSUES])
-            error = calibration_error(chances.T, true_codes()[inside & ~even] - 1)
+            probabilities = np.array([voxels(result.probabilities[t])[inside & ~even] for t in TISSUES])
+            error = calibration_error(probabilities.T, true_codes()[inside & ~even] - 1)
             row(f"{noise} % noise, {title}", result.info["calibration_error"], error)
 
 

@@ -50,7 +50,7 @@ class _Midpoints:
     def predict(self, vectors):
         return np.abs(vectors[:, :1] - self._levels).argmin(axis=1)
 
-    def predict_helped(self, vectors, starts):
+    def predict_with_head_starts(self, vectors, starts):
         """As in the forest, a tissue trails by the distance to its border."""
         distances = np.abs(vectors[:, :1] - self._levels)
         return (starts - distances / 2).argmax(axis=1)

@@ -21,10 +21,10 @@ DICE_WEIGHTS = (1.0, 0.4)
 
 def loss_of(logits, target, sides, dice_weight):
     logs = logits[:, :-1].float().log_softmax(1)
-    chances, over = logs.exp(), (0, 2, 3, 4)
+    probabilities, over = logs.exp(), (0, 2, 3, 4)
     entropy = -(target * logs).sum(1).mean()
-    sizes = (chances**2).sum(over) + (target**2).sum(over)
-    dice = (2 * (chances * target).sum(over) + 20) / (sizes + 20)
+    sizes = (probabilities**2).sum(over) + (target**2).sum(over)
+    dice = (2 * (probabilities * target).sum(over) + 20) / (sizes + 20)
     right = logits[:, -1].float()
     side = (sides[:, 0] * F.softplus(right) + sides[:, 1] * F.softplus(-right)).mean()
     return 2 * entropy + dice_weight * (1 - dice.mean()) + side, dice.detach()

@@ -10,7 +10,7 @@ import pytest
 from scipy import ndimage
 
 from voxopf.anatomy import network, structures, turns
-from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.anatomy.classes import CLASSES
 from voxopf.core import boxes
 from voxopf.core.coarse import CoarseGrid
@@ -75,8 +75,8 @@ def test_threads_change_nothing(human):
 
 def test_every_turn_can_be_undone(rng):
     image = rng.random((2, 3, 4))
-    assert len({turn.apply(image).tobytes() for turn in turns.OTHER_TURNS}) == 23
-    for turn in turns.OTHER_TURNS:
+    assert len({turn.apply(image).tobytes() for turn in turns.OTHER_ORIENTATIONS}) == 23
+    for turn in turns.OTHER_ORIENTATIONS:
         assert np.array_equal(turn.undo(turn.apply(image)), image)
         assert np.array_equal(turn.undo(turn.apply(image)[None]), image[None])
 
@@ -85,9 +85,9 @@ def test_every_turn_can_be_undone(rng):
 def test_naming(seed):
     rng = np.random.default_rng(seed)
     grid = CoarseGrid(np.full(3, 0.3), np.array([2, 1.3, 2.2]), (3, 4, 3), np.full(3, 2.0))
-    chances, right = rng.random((19, 3, 4, 3), np.float32) ** 6, rng.normal(size=(3, 4, 3))
+    probabilities, right = rng.random((19, 3, 4, 3), np.float32) ** 6, rng.normal(size=(3, 4, 3))
     tissues = rng.integers(4, size=(7, 6, 7))
-    found = structures.StructureNamer(Anatomy(grid, chances, right)).codes(
+    found = structures.StructureNamer(Anatomy(grid, probabilities, right)).codes(
         tissues, boxes.whole((7, 6, 7))
     )
     assert not found[tissues == 3].any()
@@ -95,9 +95,9 @@ def test_naming(seed):
         place = grid.locate(voxel).clip(0, np.subtract(grid.shape, 1))
         own = [CLASSES.index(name) for name in structures._BY_TISSUE[tissues[tuple(voxel)]]]
         ends = [(int(p), min(int(p) + 1, n - 1)) for p, n in zip(place, grid.shape, strict=True)]
-        candidates = {own[chances[(own, *cell)].argmax()] for cell in itertools.product(*ends)}
+        candidates = {own[probabilities[(own, *cell)].argmax()] for cell in itertools.product(*ends)}
         *there, side = (
-            ndimage.map_coordinates(f, place[:, None], order=1)[0] for f in (*chances, right)
+            ndimage.map_coordinates(f, place[:, None], order=1)[0] for f in (*probabilities, right)
         )
         best = CLASSES[max(candidates, key=there.__getitem__)]
         assert found[tuple(voxel)] == TABLE[best][3 if side > 0 else 2]

@@ -88,7 +88,7 @@ def test_head_starts_come_off_the_path_costs(d, n_classes):
         paths = np.sqrt(np.maximum(lengths, forest.squared_costs))
         best = [paths[:, forest.labels == c].min(1, initial=1e20) for c in range(n_classes)]
         helped = np.transpose(best) - starts
-        chosen = helped[np.arange(4000), forest.predict_helped(queries, starts)]
+        chosen = helped[np.arange(4000), forest.predict_with_head_starts(queries, starts)]
         assert np.allclose(chosen, helped.min(axis=1), rtol=0, atol=1e-9)
 
 

@@ -86,8 +86,8 @@ def test_editing_keeps_a_rare_class():
 def test_the_temperature_is_recovered():
     rng = np.random.default_rng(0)
     evidence = rng.normal(size=(20_000, 3))
-    chances = calibration.softmax(evidence, 0.3)
-    truth = (rng.random((20_000, 1)) > chances.cumsum(axis=1)).sum(axis=1)
+    probabilities = calibration.softmax(evidence, 0.3)
+    truth = (rng.random((20_000, 1)) > probabilities.cumsum(axis=1)).sum(axis=1)
     assert calibration.fit_temperature(evidence, truth) == pytest.approx(0.3, rel=0.1)
-    assert calibration.calibration_error(chances, truth) < 0.01
+    assert calibration.calibration_error(probabilities, truth) < 0.01
     assert calibration.calibration_error(calibration.softmax(evidence, 0.05), truth) > 0.1

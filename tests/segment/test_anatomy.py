@@ -62,9 +62,9 @@ def test_chunks_threads_and_axis_order_change_nothing(human):
     other = voxopf.segment_volume(image, chunk=29, threads=1, **everything)
     for key, store in human.result._maps.stores.items():
         assert np.array_equal(nib.apply_orientation(store, turn), other._maps.stores[key]), key
-    chances = np.array([voxels(p) for p in human.result.probabilities.values()])
-    assert np.allclose(chances.sum(axis=0), human.labels > 0, atol=1e-5)
-    for maps in (chances, np.array([voxels(p) for p in human.result.pve.values()])):
+    probabilities = np.array([voxels(p) for p in human.result.probabilities.values()])
+    assert np.allclose(probabilities.sum(axis=0), human.labels > 0, atol=1e-5)
+    for maps in (probabilities, np.array([voxels(p) for p in human.result.pve.values()])):
         assert np.array_equal((maps.argmax(axis=0) + 1) * (human.labels > 0), human.labels)
 
 

@@ -44,10 +44,10 @@ def test_chunks_threads_and_saving_change_nothing(scan, tmp_path, options):
     assert whole.dice["WM"] > 0.9
     labels = voxels(voxopf.segment_volume(scan.head_path, model=model).labels)
     assert np.array_equal(labels, voxels(whole.labels))
-    chances = np.array([voxels(image) for image in whole.probabilities.values()])
-    assert np.allclose(chances.sum(axis=0), labels > 0, atol=1e-5)
-    own = np.take_along_axis(chances, labels.clip(1)[None] - 1, 0)[0]
-    assert np.array_equal(own, chances.max(axis=0))
+    probabilities = np.array([voxels(image) for image in whole.probabilities.values()])
+    assert np.allclose(probabilities.sum(axis=0), labels > 0, atol=1e-5)
+    own = np.take_along_axis(probabilities, labels.clip(1)[None] - 1, 0)[0]
+    assert np.array_equal(own, probabilities.max(axis=0))
     assert whole.info["calibration_error"] < 0.06
 
 

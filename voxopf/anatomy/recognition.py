@@ -12,11 +12,11 @@ _WITHOUT_THE_BASE = 0.1
 """A slab may miss the base of the brain. Its nuclei alone then count, less this."""
 
 
-def confidence(chances: np.ndarray) -> float:
+def confidence(probabilities: np.ndarray) -> float:
     """How sure the network is of the deep structures, where it puts them."""
 
     def sureness(names: tuple[str, ...]) -> float:
-        maps = (chances[CLASSES.index(name)] for name in names)
+        maps = (probabilities[CLASSES.index(name)] for name in names)
         return float(np.mean([np.square(p).sum() / (p.sum() + 1) for p in maps]))
 
     nuclei = sureness(_NUCLEI)

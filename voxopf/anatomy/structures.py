@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.anatomy.classes import CLASSES, CORTICES, MIXED_WHITE, NUCLEI, VENTRICLES, WHITE
 from voxopf.core.boxes import Box
 from voxopf.core.jit import kernel
@@ -32,8 +32,8 @@ class StructureNamer:
         for likeliest, names in zip(self._likeliest, _BY_TISSUE, strict=True):
             most = np.full(anatomy.grid.shape, -1, np.float32)
             for number in map(CLASSES.index, names):
-                np.copyto(likeliest, number, where=anatomy.chances[number] > most)
-                np.maximum(most, anatomy.chances[number], out=most)
+                np.copyto(likeliest, number, where=anatomy.probabilities[number] > most)
+                np.maximum(most, anatomy.probabilities[number], out=most)
 
     def likeliest_tissues(self, box: Box) -> np.ndarray:
         """By the network alone."""
@@ -43,7 +43,7 @@ class StructureNamer:
 
     @cached_property
     def _grey_and_white(self) -> list[np.ndarray]:
-        return [self._anatomy.chance(*names) for names in _BY_TISSUE[1:]]
+        return [self._anatomy.probability(*names) for names in _BY_TISSUE[1:]]
 
     def codes(self, tissues: np.ndarray, box: Box) -> np.ndarray:
         """From the map of a box in which CSF, GM and WM are 0, 1 and 2, and all else is more."""
@@ -51,7 +51,7 @@ class StructureNamer:
         places = tuple(anatomy.grid.places_of(box))
         right = anatomy.grid.interpolate(anatomy.right, box)
         tissues = np.ascontiguousarray(tissues, np.uint8)
-        _name(tissues, places, self._likeliest, anatomy.chances, right, _CODES, out)
+        _name(tissues, places, self._likeliest, anatomy.probabilities, right, _CODES, out)
         return out
 
 
@@ -60,7 +60,7 @@ def _name(
     tissues: np.ndarray,
     places: tuple[np.ndarray, ...],
     likeliest: np.ndarray,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     right: np.ndarray,
     codes: np.ndarray,
     out: np.ndarray,
@@ -86,14 +86,14 @@ def _name(
                     candidates |= 1 << likeliest[tissue, xs[c >> 2], ys[c >> 1 & 1], zs[c & 1]]
                 if candidates != 1 << best:
                     most, w = -1.0, places[2][z] - k
-                    for number in range(len(chances)):
+                    for number in range(len(probabilities)):
                         if candidates >> number & 1:
                             total = 0.0
                             for c in range(8):
                                 weight = (u if c & 4 else 1 - u) * (v if c & 2 else 1 - v)
                                 weight *= w if c & 1 else 1 - w
                                 total += (
-                                    weight * chances[number, xs[c >> 2], ys[c >> 1 & 1], zs[c & 1]]
+                                    weight * probabilities[number, xs[c >> 2], ys[c >> 1 & 1], zs[c & 1]]
                                 )
                             if total > most:
                                 best, most = number, total

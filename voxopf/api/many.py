@@ -6,7 +6,7 @@ from pathlib import Path
 
 from voxopf.api import arguments
 from voxopf.api.model import Model
-from voxopf.cohort import finding, summary
+from voxopf.cohort import discovery, summary
 from voxopf.cohort.batch import Batch
 from voxopf.core.errors import UsageError, warn
 from voxopf.io.images import PathLike
@@ -81,7 +81,7 @@ def segment_many(
         raise UsageError("give a scan, a folder of scans, or a manifest")
     folder, table = Path(folder).expanduser(), Path(manifest).expanduser() if manifest else None
     common = Inputs(Path(), mask if mask in MASKS else Path(mask).expanduser())
-    entries = finding.find_scans(
+    entries = discovery.find_scans(
         images, table, common, folder, None if series is None else str(series)
     )
     job, others = Job(settings, arguments.fitted(model)), (table,) if table else ()

@@ -23,9 +23,9 @@ def job(settings: Settings, model: Path | None) -> "Job":
 
 def tell(record: Record) -> None:
     if "error" in record:
-        console.say(f"error: {record['error']}")
+        console.notice(f"error: {record['error']}")
     elif record["status"] == "skipped":
-        console.say(f"{record['name']}: skipped, as its result is already there")
+        console.notice(f"{record['name']}: skipped, as its result is already there")
 
 
 def conclude(batch: "Batch", records: list[Record]) -> None:
@@ -34,12 +34,12 @@ def conclude(batch: "Batch", records: list[Record]) -> None:
     statuses = [record["status"] for record in records]
     if statuses == ["ok"] or statuses == ["skipped"]:
         console.by_tissue(records[0])
-        console.say(f"Labels: {batch.entries[0].paths.folder / records[0]['outputs'][0]}")
+        console.notice(f"Labels: {batch.entries[0].paths.folder / records[0]['outputs'][0]}")
     elif len(records) > 1:
         console.by_scan(records)
         for note in dict.fromkeys(note for record in records for note in record.get("notes", ())):
             print(note)
         counts = ", ".join(f"{statuses.count(s)} {s}" for s in sorted(set(statuses)))
-        console.say(f"{len(records)} scans: {counts}. Summary: {batch.folder / SUMMARY}")
+        console.notice(f"{len(records)} scans: {counts}. Summary: {batch.folder / SUMMARY}")
     if any("error" in record for record in records):
         click.get_current_context().exit(1)

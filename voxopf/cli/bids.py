@@ -114,4 +114,4 @@ def _group(folder: Path) -> None:
         folder, True, with_index=bool(find_spec("jinja2") and find_spec("matplotlib"))
     )
     flagged = sum(bool(row["qc_flags"]) for row in rows.values())
-    console.say(f"{len(rows)} scans, {flagged} flagged. Summary: {folder / SUMMARY}")
+    console.notice(f"{len(rows)} scans, {flagged} flagged. Summary: {folder / SUMMARY}")

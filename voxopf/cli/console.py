@@ -12,13 +12,13 @@ from voxopf.core.parallel import Progress
 from voxopf.segment.record import Record
 
 
-def say(message: str) -> None:
+def notice(message: str) -> None:
     sys.stderr.write(" ".join(message.splitlines()) + "\n")
 
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        notice(record.getMessage())
 
 
 @contextmanager
@@ -32,7 +32,7 @@ def messages() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", VoxopfWarning)
-            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: notice(f"warning: {message}")
             yield
     finally:
         logging.getLogger("nibabel.global").disabled = False

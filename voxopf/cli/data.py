@@ -83,14 +83,14 @@ def demo(output: Path | None, overwrite: bool) -> None:
     from voxopf.api.functions import segment_volume
     from voxopf.phantom.imaging import make_phantom
 
-    console.say("Simulating a whole head from a label map that the network has never seen.")
+    console.notice("Simulating a whole head from a label map that the network has never seen.")
     image, truth = make_phantom(anatomy="human", bias=40)
-    console.say("Segmenting it with no labels. Its truth is only scored against.")
+    console.notice("Segmenting it with no labels. Its truth is only scored against.")
     result = segment_volume(image, truth=truth, convention="anatomy", structures=True)
     console.by_tissue(result.info)
     if output:
-        console.say(f"Labels: {result.save(output, name='demo', overwrite=overwrite)}")
-    console.say("Now a scan of your own: voxopf segment T1.nii.gz -o out")
+        console.notice(f"Labels: {result.save(output, name='demo', overwrite=overwrite)}")
+    console.notice("Now a scan of your own: voxopf segment T1.nii.gz -o out")
 
 
 @command(
@@ -123,4 +123,4 @@ def fetch(
     with console.progress() as progress:
         paths = [brainweb.fetch(a, cache, url or brainweb.SITE, timeout, progress) for a in wanted]
     print(*paths, sep="\n")
-    console.say(brainweb.CITATION)
+    console.notice(brainweb.CITATION)

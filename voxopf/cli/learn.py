@@ -67,7 +67,7 @@ def train(
         )
     files.save(model, output)
     console.facts(files.describe(model))
-    console.say(f"Model: {output}")
+    console.notice(f"Model: {output}")
 
 
 @command(
@@ -139,4 +139,4 @@ def compare(
             print("All three are labelled voxels of this one scan.")
     if targets:
         experiment.write(outcomes, *targets)
-        console.say("Written: " + ", ".join(str(path) for path in targets if path.exists()))
+        console.notice("Written: " + ", ".join(str(path) for path in targets if path.exists()))

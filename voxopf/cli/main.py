@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import click
 
-from voxopf.cli import bids, console, data, fast, inspect, learn, segment, view
+from voxopf.cli import bids, console, data, fsl_fast, inspect, learn, segment, view
 from voxopf.cli.parsing import with_version
 from voxopf.core.errors import UsageError, VoxopfError, one_line
 
@@ -31,7 +31,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(segment.segment, learn.train, inspect.evaluate, inspect.info, bids.bids, fast.fast),
+        *(segment.segment, learn.train, inspect.evaluate, inspect.info, bids.bids, fsl_fast.fast),
         *(view.view, learn.compare, data.demo, data.phantom, data.fetch),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -51,10 +51,10 @@ def run(arguments: Sequence[str]) -> int:
         with console.messages():
             return app(list(arguments) or ["--help"], "voxopf", standalone_mode=False) or 0
     except click.ClickException as error:
-        console.say(f"error: {error.format_message().rstrip('.')}; see --help")
+        console.notice(f"error: {error.format_message().rstrip('.')}; see --help")
         return 2
     except (VoxopfError, OSError, MemoryError, UnicodeError) as error:
-        console.say(f"error: {one_line(error)}")
+        console.notice(f"error: {one_line(error)}")
         return 2 if isinstance(error, UsageError) else 1
 
 
@@ -77,6 +77,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = run(sys.argv[1:])
     if status == _INTERRUPTED:
-        console.say("interrupted; finished results are kept")
+        console.notice("interrupted; finished results are kept")
     gc.freeze()  # Spares the last collection.
     sys.exit(status)

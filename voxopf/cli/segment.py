@@ -61,13 +61,13 @@ def segment(
     """
     if not images and not manifest:
         raise UsageError("give a scan, a folder of scans, or a --manifest")
-    from voxopf.cohort import finding
+    from voxopf.cohort import discovery
     from voxopf.cohort.batch import Batch
     from voxopf.segment.inputs import Inputs
 
     settings = o.settings(flags)
     common = Inputs(Path(), o.mask(mask), train, truth, exclude, channel, edits)
-    entries = finding.find_scans(images, manifest, common, output, series)
+    entries = discovery.find_scans(images, manifest, common, output, series)
     job, others = batches.job(settings, model), tuple(filter(None, (model, manifest)))
     with o.resources(flags, output) as resources:
         batch = Batch(entries, output, job, resources, others, overwrite)

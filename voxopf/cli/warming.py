@@ -15,7 +15,7 @@ from threading import Event, Thread
 
 import numpy as np
 
-from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.anatomy.classes import CLASSES
 from voxopf.anatomy.structures import StructureNamer
 from voxopf.core import boxes, morphology
@@ -52,8 +52,8 @@ def _search() -> None:
 
 
 def _anatomy() -> None:
-    chances, tissues = np.zeros((4, 4), np.float32), np.zeros(4, np.uint8)
-    priors.head_starts(chances, tissues, chances, priors.CONVENTIONS["anatomy"], 1.0)
+    probabilities, tissues = np.zeros((4, 4), np.float32), np.zeros(4, np.uint8)
+    priors.head_starts(probabilities, tissues, probabilities, priors.CONVENTIONS["anatomy"], 1.0)
     anatomy = Anatomy(_GRID, np.stack([_CUBE] * len(CLASSES)), _CUBE)
     StructureNamer(anatomy).codes(_CUBE, boxes.whole(_CUBE.shape))
 
@@ -61,7 +61,7 @@ def _anatomy() -> None:
 def _cells() -> None:
     trained = _train()
     trained.predict(_VECTORS)
-    trained.predict_helped(_VECTORS, np.zeros((len(_VECTORS), 2), np.float32))
+    trained.predict_with_head_starts(_VECTORS, np.zeros((len(_VECTORS), 2), np.float32))
 
 
 EARLY, LATE = (_survey, _features), (_search, _anatomy, _cells)

@@ -36,7 +36,7 @@ class StructureChances:
         anatomy = survey.anatomy
         assert anatomy is not None
         fields = np.zeros((self.width, *anatomy.grid.shape), np.float32)
-        for group, chance in zip(self.groups, anatomy.chances, strict=True):
+        for group, chance in zip(self.groups, anatomy.probabilities, strict=True):
             fields[group] += chance
         # The root spreads out the small probabilities, where the borders are.
         return partial(_sample, anatomy.grid, np.sqrt(np.moveaxis(fields, 0, -1), order="C"))

@@ -8,7 +8,7 @@ import nrrd
 import numpy as np
 
 from voxopf.core.errors import VoxopfError, warn
-from voxopf.io.checks import check_fits_in_memory, checked_shape
+from voxopf.io.shapes import check_fits_in_memory, checked_shape
 from voxopf.io.units import millimetres_per
 from voxopf.io.volume import Volume, plain_grid
 

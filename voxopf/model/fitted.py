@@ -50,8 +50,8 @@ class FittedModel:
             return float(samples), float(truth)
         evidence = self.classifier.evidence(samples)
         temperature = calibration.fit_temperature(evidence[::2], truth[::2])
-        chances = calibration.softmax(evidence[1::2], temperature)
-        return temperature, calibration.calibration_error(chances, truth[1::2])
+        probabilities = calibration.softmax(evidence[1::2], temperature)
+        return temperature, calibration.calibration_error(probabilities, truth[1::2])
 
     def probabilities(
         self, vectors: np.ndarray, labels: np.ndarray, helped: tuple[np.ndarray, np.ndarray] | None
@@ -59,7 +59,7 @@ class FittedModel:
         """``helped`` is some rows and their head starts: see :mod:`voxopf.segment.priors`."""
         temperature = self.calibration[0]
         evidence = self.classifier.evidence(vectors, temperature)
-        rows, starts = helped or (np.empty(0, int), 0)
+        rows, head_starts = helped or (np.empty(0, int), 0)
         if len(rows):
-            evidence[rows] = self.classifier.evidence(vectors[rows]).clip(-FAR_BEHIND) + starts
+            evidence[rows] = self.classifier.evidence(vectors[rows]).clip(-FAR_BEHIND) + head_starts
         return calibration.probabilities(evidence, temperature, labels)

@@ -11,7 +11,7 @@ from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
 from voxopf.features.assembly import FeatureSet
 from voxopf.io.labels import LabelMap
-from voxopf.model.cortex import cortex_fractions, rician
+from voxopf.model.training_phantom import cortex_fractions, rician
 from voxopf.opf import learning
 from voxopf.survey.findings import Survey
 

@@ -10,10 +10,10 @@ def softmax(evidence: np.ndarray, temperature: float) -> np.ndarray:
 
 def probabilities(evidence: np.ndarray, temperature: float, labels: np.ndarray) -> np.ndarray:
     """Rows that sum to 1, and whose largest entry is the label's even where evidence ties."""
-    chances = softmax(evidence, temperature)
+    probabilities = softmax(evidence, temperature)
     rows = np.arange(len(labels))
-    chances[rows, labels] = np.nextafter(chances.max(axis=1), 2.0).clip(max=1.0)
-    return chances
+    probabilities[rows, labels] = np.nextafter(probabilities.max(axis=1), 2.0).clip(max=1.0)
+    return probabilities
 
 
 def fit_temperature(evidence: np.ndarray, truth: np.ndarray) -> float:
@@ -30,10 +30,10 @@ def fit_temperature(evidence: np.ndarray, truth: np.ndarray) -> float:
     return best
 
 
-def calibration_error(chances: np.ndarray, truth: np.ndarray, bins: int = 15) -> float:
+def calibration_error(probabilities: np.ndarray, truth: np.ndarray, bins: int = 15) -> float:
     """The expected gap between the winner's probability and how often the winner is right."""
-    confidence = chances.max(axis=1)
-    gap = confidence - (chances.argmax(axis=1) == truth)
+    confidence = probabilities.max(axis=1)
+    gap = confidence - (probabilities.argmax(axis=1) == truth)
     return float(
         np.abs(np.bincount((confidence * bins * 0.9999).astype(int), gap)).sum() / len(gap)
     )

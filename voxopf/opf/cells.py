@@ -87,20 +87,20 @@ class MarginCells:
             self._grid = _Grid(index.nodes, _MARGIN_CELLS)
             self._margins = np.empty((len(self._grid.verdicts), index.n_classes))
 
-    def classify(self, samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    def classify(self, samples: np.ndarray, head_starts: np.ndarray) -> np.ndarray:
         labels, rows = np.empty(len(samples), np.int32), np.arange(len(samples))
         if (grid := self._grid) and len(samples) >= _FEWEST_SAMPLES:
             cells, fresh = grid.locate(samples, rows)
             margins = self._index.margins(grid.centres(fresh), np.inf)
             self._margins[fresh] = margins.clip(max=FAR_BEHIND)
             grid.verdicts[fresh] = _MIXED  # Only now may other threads read these margins.
-            rows = rows[: _settle_helped(cells, self._margins, starts, grid.diagonal, rows, labels)]
+            rows = rows[: _settle_with_head_starts(cells, self._margins, head_starts, grid.diagonal, rows, labels)]
         # A class that trails by more than a sample's largest start needs no search.
-        largest = np.where(starts[rows] < OVERRULE, starts[rows], 0).max(axis=1)
+        largest = np.where(head_starts[rows] < OVERRULE, head_starts[rows], 0).max(axis=1)
         for low, reach in itertools.pairwise((-1, *_REACHES)):
             if len(some := rows[(largest > low) & (largest <= reach)]):
                 margins = self._index.margins(samples[some], reach).clip(max=FAR_BEHIND)
-                labels[some] = (starts[some] - margins).argmax(axis=1)
+                labels[some] = (head_starts[some] - margins).argmax(axis=1)
         return labels
 
 
@@ -142,10 +142,10 @@ def _settle(rows: np.ndarray, cells: np.ndarray, verdicts: np.ndarray, labels: n
 
 
 @kernel
-def _settle_helped(
+def _settle_with_head_starts(
     cells: np.ndarray,
     margins: np.ndarray,
-    starts: np.ndarray,
+    head_starts: np.ndarray,
     diagonal: float,
     open_rows: np.ndarray,
     labels: np.ndarray,
@@ -155,7 +155,7 @@ def _settle_helped(
     for row in range(len(cells)):
         best = second = -np.inf
         for label in range(margins.shape[1] if cells[row] >= 0 else 0):
-            lead = starts[row, label] - margins[cells[row], label]
+            lead = head_starts[row, label] - margins[cells[row], label]
             second = max(second, min(best, lead))
             if lead > best:
                 best, labels[row] = lead, label

@@ -59,9 +59,9 @@ class Forest:
         """The class of each row of ``samples``."""
         return self._cells.classify(samples)
 
-    def predict_helped(self, samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """The same, with head ``starts`` (n, classes) taken off the path costs."""
-        return self._margin_cells.classify(samples, starts)
+    def predict_with_head_starts(self, samples: np.ndarray, head_starts: np.ndarray) -> np.ndarray:
+        """The same, with ``head_starts`` (n, classes) taken off the path costs."""
+        return self._margin_cells.classify(samples, head_starts)
 
     def evidence(self, samples: np.ndarray, temperature: float = np.inf) -> np.ndarray:
         """Each class's best path cost, negated and less the winner's: (n, classes), at most 0.

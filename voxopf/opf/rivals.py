@@ -53,9 +53,9 @@ class Rival:
     def predict(self, samples: np.ndarray) -> np.ndarray:
         return self.evidence(samples).argmax(axis=1)
 
-    def predict_helped(self, samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """The same, with head ``starts`` (n, classes) added to the evidence."""
-        return (self.evidence(samples).clip(-FAR_BEHIND) + starts).argmax(axis=1)
+    def predict_with_head_starts(self, samples: np.ndarray, head_starts: np.ndarray) -> np.ndarray:
+        """The same, with ``head_starts`` (n, classes) added to the evidence."""
+        return (self.evidence(samples).clip(-FAR_BEHIND) + head_starts).argmax(axis=1)
 
     def evidence(self, samples: np.ndarray, temperature: float = np.inf) -> np.ndarray:
         if self.kind == "svm":

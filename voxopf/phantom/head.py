@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from voxopf.core.coarse import trilinear
-from voxopf.model.cortex import covered, waves
+from voxopf.model.training_phantom import covered, waves
 
 EXTENT = np.array([181.0, 217.0, 181.0])
 LAYERS = ("skin", "fat", "bone", "CSF", "GM", "WM")

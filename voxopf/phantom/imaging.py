@@ -15,7 +15,7 @@ from voxopf.io.nifti import as_image
 from voxopf.io.schemes import TISSUES
 from voxopf.io.scratch import Scratch
 from voxopf.io.stores import Store, new_stores
-from voxopf.model.cortex import rician, waves
+from voxopf.model.training_phantom import rician, waves
 from voxopf.options import Scanner
 from voxopf.phantom import human
 from voxopf.phantom.anatomy import FromLabels, Procedural, Shape, VoxelSize

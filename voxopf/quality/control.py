@@ -75,7 +75,7 @@ def _flags(result: Segmentation, measured: QualityRecord) -> dict[str, str]:
         )
     if anatomy and not anatomy.recognised:
         flags["not_recognised"] = "No human brain was recognised, so the anatomy is a guess."
-    elif not anatomy and survey.sought_anatomy:
+    elif not anatomy and survey.looked_for_anatomy:
         flags["not_recognised"] = "No human brain was recognised, so tissues go by intensity alone."
     return flags
 

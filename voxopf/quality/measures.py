@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.anatomy.classes import CORTICES, NUCLEI, WHITE
 from voxopf.core import boxes, morphology
 from voxopf.survey.findings import Survey
@@ -36,7 +36,7 @@ def exposed_cm2(survey: Survey, anatomy: Anatomy) -> float:
     spacing, reach = head.grid.spacing, 1.1 * head.grid.spacing.max()
     empty = np.pad(head.coverage == 0, 3, constant_values=True)
     blank = morphology.dilate(morphology.erode(empty, spacing, reach), spacing, reach)
-    tissue = np.pad(anatomy.on(head.grid, anatomy.chance(*names)) > 0.5, 3) & ~blank
+    tissue = np.pad(anatomy.on(head.grid, anatomy.probability(*names)) > 0.5, 3) & ~blank
     area = 0.0
     for axis in range(3):
         depth = 2 if spacing[axis] < 2.5 else 1  # The network fades towards an edge.
@@ -66,7 +66,7 @@ def ghosting(survey: Survey) -> float | None:
 def ripple(survey: Survey, anatomy: Anatomy) -> float | None:
     """Fine structure in deep WM that noise does not explain, against the gap from GM to WM."""
     contrast, grid = survey.first, survey.brain.grid
-    white = (anatomy.on(grid, anatomy.chance("white_matter")) > 0.9) & (survey.brain.coverage > 0.9)
+    white = (anatomy.on(grid, anatomy.probability("white_matter")) > 0.9) & (survey.brain.coverage > 0.9)
     deep = morphology.erode(white, grid.spacing, 1.1 * grid.spacing.min())
     if np.count_nonzero(deep) < _FEWEST_CELLS:
         return None

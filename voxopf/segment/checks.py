@@ -45,7 +45,7 @@ def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None
         raise VoxopfError(f"{title}: does not look T1-weighted, which --pve needs")
     if survey.first.looks_t1 not in (model.looks_t1 if model else (True,)):
         cause = "is T1-weighted, unlike the model's scans" if survey.first.looks_t1 else ""
-        first = "" if model or survey.sought_anatomy else "give --priors on, or "
+        first = "" if model or survey.looked_for_anatomy else "give --priors on, or "
         warn(
             f"{title}: {cause or 'does not look T1-weighted'}, so tissues may be swapped; "
             f"{first}draw labels on it and give --train"

@@ -31,7 +31,7 @@ def masks(structures: np.ndarray, box: Box, survey: Survey) -> dict[MapKey, np.n
 
     def core(name: str, depth: float) -> np.ndarray:
         eroded = morphology.erode(np.isin(structures, codes_of(name)), zooms, depth)
-        return eroded & (anatomy.grid.interpolate(anatomy.chance(name), box) > _SURE)
+        return eroded & (anatomy.grid.interpolate(anatomy.probability(name), box) > _SURE)
 
     contrast, within = survey.first, boxes.clip(box, survey.scan.grid.shape)
     values = np.pad(contrast.volume.read(within), boxes.margins(within, box))

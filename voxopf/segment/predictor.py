@@ -116,8 +116,8 @@ class ChunkPredictor:
                 classes[rows], helped = chosen.classes, (chosen.rows, chosen.starts)
                 expert_tissues[rows] = self._priors.tissues(here, weighed["anatomy"].classes)
             if self.plan.probabilities:
-                chances = model.probabilities(vectors, classes[rows], helped)
-                for key, column in zip(self.plan.probabilities, chances.T, strict=True):
+                probabilities = model.probabilities(vectors, classes[rows], helped)
+                for key, column in zip(self.plan.probabilities, probabilities.T, strict=True):
                     columns[key][rows] = column
         columns |= {LABELS: self._codes.take(classes), MASK: np.ones(n, np.uint8)}
         return _Classified(classes, expert_tissues, columns)

@@ -84,7 +84,7 @@ class Priors:
     def __init__(self, survey: Survey, model: FittedModel) -> None:
         assert survey.anatomy is not None
         self._grid, self._model = survey.anatomy.grid, model
-        self._fields = [survey.anatomy.chance(*c) for c in (CORTICES, NUCLEI, WHITE, MIXED_WHITE)]
+        self._fields = [survey.anatomy.probability(*c) for c in (CORTICES, NUCLEI, WHITE, MIXED_WHITE)]
         self._tissue_of = np.array(
             [TISSUES.index(n) if n in TISSUES else OTHER for n in model.codes], np.uint8
         )
@@ -112,7 +112,7 @@ class Priors:
         starts = starts.take(self._tissue_of, axis=1)
         classes = winners.astype(np.int32)
         if len(rows):
-            classes[rows] = self._model.classifier.predict_helped(
+            classes[rows] = self._model.classifier.predict_with_head_starts(
                 vectors.take(rows, axis=0), starts
             )
         return Weighed(classes, rows, starts)
@@ -168,14 +168,14 @@ def _head_starts(
             out[count, CSF] = OVERRULE
             count += winner != CSF
             continue
-        chances = (
+        probabilities = (
             (fluid, np.float32(favour) * grey, white)
             if by_structure
             else (fluid, grey + mixed, white + nuclei)
         )
         for tissue in range(3):
-            if chances[tissue] > chances[winner]:
-                odds = (chances[tissue] + floor) / (chances[winner] + floor)
+            if probabilities[tissue] > probabilities[winner]:
+                odds = (probabilities[tissue] + floor) / (probabilities[winner] + floor)
                 start = weight * np.log(odds) / slopes[winner, tissue]
                 if by_structure and tissue != CSF and winner != CSF:
                     start /= (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.anatomy.classes import BRAIN_TISSUE, VENTRICLES
 from voxopf.core import morphology
 from voxopf.core.coarse import CoarseGrid
@@ -87,15 +87,15 @@ def intracranial_region(anatomy: Anatomy, contrast: Contrast | None = None) -> O
 def covers_the_tissues(brain: Brain, anatomy: Anatomy) -> bool:
     full = brain.coverage > 0.5
     cells = (
-        (anatomy.on(brain.grid, anatomy.chance(n)) > 0.5) & full for n in ("cortex", "white_matter")
+        (anatomy.on(brain.grid, anatomy.probability(n)) > 0.5) & full for n in ("cortex", "white_matter")
     )
     return int(min(map(np.count_nonzero, cells))) * brain.grid.cell_ml > _FEWEST_ML
 
 
 def _shows_ventricles(grid: CoarseGrid, coverage: np.ndarray, anatomy: Anatomy) -> bool:
-    chance = anatomy.chance(*VENTRICLES)
-    cells = np.count_nonzero((anatomy.on(grid, chance) > 0.5) & (coverage > 0.9))
-    whole_ml = np.count_nonzero(chance > 0.5) * anatomy.grid.cell_ml
+    probability = anatomy.probability(*VENTRICLES)
+    cells = np.count_nonzero((anatomy.on(grid, probability) > 0.5) & (coverage > 0.9))
+    whole_ml = np.count_nonzero(probability > 0.5) * anatomy.grid.cell_ml
     return bool(cells * grid.cell_ml >= _LEAST_OF_THE_VENTRICLES * whole_ml)
 
 
@@ -107,7 +107,7 @@ def _fluid(
     seen = _shows_ventricles(grid, coverage, anatomy)
     if not seen and head and _shows_ventricles(head.grid, head.coverage, anatomy):
         image, grid, coverage, seen = head.image, head.grid, head.coverage, True
-    ventricles = anatomy.on(grid, anatomy.chance(*VENTRICLES)) * (coverage > 0)
+    ventricles = anatomy.on(grid, anatomy.probability(*VENTRICLES)) * (coverage > 0)
     return _purest(image, ventricles, _SURE_CSF), seen
 
 
@@ -125,12 +125,12 @@ def measure_contrast(
     If the brain's mask leaves out the ventricles, CSF is measured in those of the ``head``.
     """
     full = (brain.coverage >= 0.9 * brain.coverage.max()) & (image > 0)
-    chances = {name: anatomy.on(brain.grid, anatomy.chance(name)) * full for name in BRAIN_TISSUE}
-    bias = regress_bias(image, chances) if hints.has_bias else np.ones_like(image)
+    probabilities = {name: anatomy.on(brain.grid, anatomy.probability(name)) * full for name in BRAIN_TISSUE}
+    bias = regress_bias(image, probabilities) if hints.has_bias else np.ones_like(image)
     image = image / bias
     fluid, saw_csf = _fluid(image, brain, head, anatomy)
-    means, spreads = _tissue_means(image, fluid, chances["cortex"], chances["white_matter"])
-    noise = measure_noise(volume, brain, bias, chances["white_matter"] > 0.5, rules)
+    means, spreads = _tissue_means(image, fluid, probabilities["cortex"], probabilities["white_matter"])
+    noise = measure_noise(volume, brain, bias, probabilities["white_matter"] > 0.5, rules)
     looks_t1 = bool(means[0] < means[1] < means[2])
     brightest = means.max()
     return Contrast(
@@ -146,12 +146,12 @@ def measure_contrast(
     )
 
 
-def regress_bias(image: np.ndarray, chances: dict[str, np.ndarray]) -> np.ndarray:
+def regress_bias(image: np.ndarray, probabilities: dict[str, np.ndarray]) -> np.ndarray:
     """Regress log intensity on a polynomial and one level for each structure."""
-    tissue = sum(chances.values(), np.zeros_like(image)) > 0.5
+    tissue = sum(probabilities.values(), np.zeros_like(image)) > 0.5
     cells = flat_cells(np.log(image.clip(1e-3 * image.max())), tissue)
     logs = np.log(image.ravel()[cells], dtype=float)
-    structures = np.argmax([chance.ravel()[cells] for chance in chances.values()], axis=0)
+    structures = np.argmax([probability.ravel()[cells] for probability in probabilities.values()], axis=0)
     polynomial, present = Polynomial(image.shape, cells), np.unique(structures)
     design = np.vstack([polynomial.terms[1:], structures == present[:, None]])
     penalty = np.r_[np.where(DEGREES > 2, _STIFFNESS * DEGREES**2, 0)[1:], 0 * present] + 1e-6
@@ -168,10 +168,10 @@ def regress_bias(image: np.ndarray, chances: dict[str, np.ndarray]) -> np.ndarra
     return polynomial.gain(np.r_[0, solution[: len(DEGREES) - 1]], overshoot=0.2)
 
 
-def _purest(image: np.ndarray, chance: np.ndarray, share: float) -> np.ndarray:
+def _purest(image: np.ndarray, probability: np.ndarray, share: float) -> np.ndarray:
     """The values of the flatter cells among the ``share`` of a structure that is most certain."""
-    likely = chance[chance >= 0.5 * chance.max()]
-    return image.ravel()[flat_cells(image, chance >= np.quantile(likely, 1 - share))].astype(float)
+    likely = probability[probability >= 0.5 * probability.max()]
+    return image.ravel()[flat_cells(image, probability >= np.quantile(likely, 1 - share))].astype(float)
 
 
 def spread(values: np.ndarray) -> float:

@@ -66,5 +66,5 @@ def _pure_cells(survey: Survey) -> list[np.ndarray]:
     ]
     if anatomy:
         for pure, names in zip(cells, (VENTRICLES, CORTICES, WHITE), strict=True):
-            pure &= anatomy.on(brain.grid, anatomy.chance(*names)) > 0.5
+            pure &= anatomy.on(brain.grid, anatomy.probability(*names)) > 0.5
     return cells

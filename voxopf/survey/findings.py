@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.coarse import CoarseGrid
@@ -139,7 +139,7 @@ class Survey:
     contrasts: tuple[Contrast, ...]
     head: Head
     anatomy: Anatomy | None
-    sought_anatomy: bool
+    looked_for_anatomy: bool
     stripped: bool
     excluded: LabelMap | None
     offset: float

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voxopf.anatomy.atlas import Anatomy
-from voxopf.anatomy.finding import find_anatomy
+from voxopf.anatomy.prediction import Anatomy
+from voxopf.anatomy.inference import find_anatomy
 from voxopf.core import boxes
 from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.core.parallel import Runner

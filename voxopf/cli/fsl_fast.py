@@ -67,14 +67,14 @@ def fast(
     voxopf fast -g -B -o out/T1 T1_brain
     voxopf fast --install ~/voxopf-bin
     """
-    from voxopf.api import fast as stand_in
+    from voxopf.api import fsl_fast as stand_in
     from voxopf.cli import fast_script
     from voxopf.io import names
-    from voxopf.outputs.fast import FastFiles, suffix_of
+    from voxopf.outputs.fsl_fast import FastFiles, suffix_of
     from voxopf.survey.findings import Hints
 
     if install:
-        console.say(f"Written: {fast_script.install(install)}. Put its folder first in PATH.")
+        console.notice(f"Written: {fast_script.install(install)}. Put its folder first in PATH.")
         return
     if classes != 3:
         raise UsageError(f"-n {classes} cannot be honoured: voxopf labels CSF, GM and WM")
@@ -85,7 +85,7 @@ def fast(
     if not images or len(images) != channels:
         raise UsageError(f"-S is {channels}, so give {channels} image{'s' * (channels != 1)}")
     if given := [option.opts[0] for option in _TUNING if tuning[option.name]]:
-        console.say(f"{', '.join(given)}: no effect, since voxopf does not use FAST's algorithm")
+        console.notice(f"{', '.join(given)}: no effect, since voxopf does not use FAST's algorithm")
     base, suffix = out or images[-1], suffix_of(os.environ.get("FSLOUTPUTTYPE") or "NIFTI_GZ")
     if base.name in ("", ".."):
         raise UsageError(f"-o {base} is a folder; add how the files' names start")

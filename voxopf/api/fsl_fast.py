@@ -10,7 +10,7 @@ from voxopf.core.errors import VoxopfError
 from voxopf.io import names
 from voxopf.io.images import open_volume
 from voxopf.options import Settings
-from voxopf.outputs import fast
+from voxopf.outputs import fsl_fast
 from voxopf.quality import control
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
@@ -35,7 +35,7 @@ def _above_zero(values: np.ndarray) -> np.ndarray:
 
 
 def run(
-    images: Sequence[Path], settings: Settings, hints: Hints, files: fast.FastFiles, at: Resources
+    images: Sequence[Path], settings: Settings, hints: Hints, files: fsl_fast.FastFiles, at: Resources
 ) -> list[Path]:
     """Of several channels, a T1 leads, wherever it stands on the command line."""
     volumes = [open_volume(image, scratch=at.scratch) for image in images]
@@ -55,4 +55,4 @@ def run(
     inputs = Inputs(first, mask, channels=tuple(further), hints=hints)
     result = PreparedScan(inputs, settings, at).segment()
     control.assess(result)
-    return fast.write(result, files, order)
+    return fsl_fast.write(result, files, order)

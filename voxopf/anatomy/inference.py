@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from voxopf.anatomy import network, recognition
-from voxopf.anatomy.atlas import Anatomy
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.anatomy.classes import CLASSES
 from voxopf.anatomy.network import CELL_MM, SIDE_MULTIPLE
-from voxopf.anatomy.turns import OTHER_TURNS, UPRIGHT, Turn
+from voxopf.anatomy.orientations import OTHER_ORIENTATIONS, UPRIGHT, Orientation
 from voxopf.core import boxes, morphology
 from voxopf.core.boxes import Box
 from voxopf.core.coarse import CoarseGrid, trilinear
@@ -63,19 +63,19 @@ def find_anatomy(
     return guess if guess and (insist or guess.recognised) else None
 
 
-def _best_turn(head: np.ndarray, grid: CoarseGrid, guess: Anatomy, runner: Runner) -> Turn | None:
+def _best_turn(head: np.ndarray, grid: CoarseGrid, guess: Anatomy, runner: Runner) -> Orientation | None:
     """Even in a turned head, the network finds roughly where the brain is."""
     cells = np.argwhere(guess.intracranial >= 0.5 * guess.intracranial.max())
     centre = np.rint(cells.mean(axis=0) + (guess.grid.origin - grid.origin) / grid.step)
     cube = np.pad(network.scaled(head), _PROBE // 2)[boxes.between(centre, centre + _PROBE)]
 
-    def confidence(turn: Turn) -> float:
+    def confidence(turn: Orientation) -> float:
         return recognition.confidence(
             network.softmax(network.logits(turn.apply(cube), Runner())[:-1])
         )
 
-    scores = runner.local().map("Trying other orientations", confidence, OTHER_TURNS)
-    return OTHER_TURNS[np.argmax(scores)] if max(scores) > _PROMISING else None
+    scores = runner.local().map("Trying other orientations", confidence, OTHER_ORIENTATIONS)
+    return OTHER_ORIENTATIONS[np.argmax(scores)] if max(scores) > _PROMISING else None
 
 
 def _head_at_2_mm(image: np.ndarray, grid: CoarseGrid) -> tuple[np.ndarray, CoarseGrid]:
@@ -102,12 +102,12 @@ def _head_at_2_mm(image: np.ndarray, grid: CoarseGrid) -> tuple[np.ndarray, Coar
 
 
 class _Slab(NamedTuple):
-    """Some planes of the head. The ``chances`` cover only a ``box`` of them, if any."""
+    """Some planes of the head. The ``probabilities`` cover only a ``box`` of them, if any."""
 
     inside: np.ndarray
     right: np.ndarray
     box: Box
-    chances: np.ndarray
+    probabilities: np.ndarray
 
 
 def _condensed(logits: np.ndarray) -> _Slab:
@@ -116,11 +116,11 @@ def _condensed(logits: np.ndarray) -> _Slab:
     lead = logits[1:-1].max(axis=0) - logits[0]
     possible = lead > _RULED_OUT
     box = boxes.around(possible) if possible.any() else boxes.whole((0, 0, 0))
-    chances = network.softmax(logits[:-1, *box])
-    return _Slab(lead > 0, logits[-1].copy(), box, chances)
+    probabilities = network.softmax(logits[:-1, *box])
+    return _Slab(lead > 0, logits[-1].copy(), box, probabilities)
 
 
-def _look(head: np.ndarray, grid: CoarseGrid, turn: Turn, runner: Runner) -> Anatomy | None:
+def _look(head: np.ndarray, grid: CoarseGrid, turn: Orientation, runner: Runner) -> Anatomy | None:
     """Run the network, and keep the largest piece that it finds: specks appear in the neck."""
     runner.report(network.STAGE)
     runner = replace(runner, progress=None)  # Its many short passes would each restart the bar.
@@ -132,18 +132,18 @@ def _look(head: np.ndarray, grid: CoarseGrid, turn: Turn, runner: Runner) -> Ana
     largest = pieces == np.bincount(pieces[inside]).argmax()
     box = boxes.clip(boxes.grow(boxes.around(largest), 3), inside.shape)
     near = morphology.dilate(largest[box], grid.spacing[list(turn.order)], 2 * CELL_MM)
-    chances = np.zeros((len(CLASSES), *near.shape), np.float32)
-    chances[0] = 1
+    probabilities = np.zeros((len(CLASSES), *near.shape), np.float32)
+    probabilities[0] = 1
 
     def paste(number: int) -> None:
         slab = slabs[number]
         place = boxes.shift(slab.box, [number * len(slab.inside), 0, 0] - boxes.corner(box))
         target = boxes.clip(place, near.shape)
         source = boxes.shift(target, -boxes.corner(place))
-        np.copyto(chances[:, *target], slab.chances[:, *source], where=near[target])
+        np.copyto(probabilities[:, *target], slab.probabilities[:, *source], where=near[target])
 
     runner.local().map(network.STAGE, paste, range(len(slabs)))
     right = np.concatenate([slab.right for slab in slabs])[box]
     upright = boxes.clip(boxes.grow(boxes.around(turn.undo(largest)), 3), grid.shape)
-    chances, right = (np.ascontiguousarray(turn.undo(maps)) for maps in (chances, right))
-    return Anatomy(grid.crop(upright), chances, right, turn != UPRIGHT)
+    probabilities, right = (np.ascontiguousarray(turn.undo(maps)) for maps in (probabilities, right))
+    return Anatomy(grid.crop(upright), probabilities, right, turn != UPRIGHT)

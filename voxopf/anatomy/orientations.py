@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Turn(NamedTuple):
+class Orientation(NamedTuple):
     """A new order of the axes, and those of them that are then reversed."""
 
     order: tuple[int, ...]
@@ -22,8 +22,8 @@ class Turn(NamedTuple):
 
 
 # Mirror images are left out, as nothing in a head tells them apart.
-UPRIGHT, *OTHER_TURNS = (
-    Turn(order, tuple(axis for axis in range(3) if signs[axis] < 0))
+UPRIGHT, *OTHER_ORIENTATIONS = (
+    Orientation(order, tuple(axis for axis in range(3) if signs[axis] < 0))
     for order in itertools.permutations(range(3))
     for signs in itertools.product((1, -1), repeat=3)
     if np.linalg.det(np.eye(3)[list(order)]) * np.prod(signs) > 0

@@ -14,33 +14,33 @@ from voxopf.core.coarse import CoarseGrid, trilinear
 class Anatomy:
     """Maps on ``grid``, which has 2 mm cells along the scan's own axes and covers the brain.
 
-    ``chances`` (classes, x, y, z) are probabilities, and ``right`` is positive on the right side.
+    ``probabilities`` (classes, x, y, z) are probabilities, and ``right`` is positive on the right side.
     ``turned`` says that the head does not lie as its header says.
     """
 
     grid: CoarseGrid
-    chances: np.ndarray
+    probabilities: np.ndarray
     right: np.ndarray
     turned: bool = False
 
     @cached_property
     def confidence(self) -> float:
-        return recognition.confidence(self.chances)
+        return recognition.confidence(self.probabilities)
 
     @property
     def recognised(self) -> bool:
         return self.confidence >= recognition.RECOGNISED
 
-    def chance(self, *names: str) -> np.ndarray:
+    def probability(self, *names: str) -> np.ndarray:
         """The probability of being any of these classes."""
         total = np.zeros(self.grid.shape, np.float32)
         for name in names:
-            total += self.chances[CLASSES.index(name)]
+            total += self.probabilities[CLASSES.index(name)]
         return total
 
     @property
     def intracranial(self) -> np.ndarray:
-        return 1 - self.chances[0]
+        return 1 - self.probabilities[0]
 
     @property
     def intracranial_ml(self) -> float:
