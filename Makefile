@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-napari lint
+.PHONY: demo test test-quick test-napari lint
 
 demo: .venv/has-all
 	$(BIN)/voxopf demo
 
 test: .venv/has-test
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+
+test-quick: .venv/has-test
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 -m "not slow"
 
 # Needs xvfb-run and Mesa.
 test-napari: .venv/has-test-napari

@@ -197,7 +197,7 @@ def simulated():
     ):
         anatomy = DATA / f"brainweb/subject{subject}_crisp_v.mnc.gz"
         phantom = Phantom(Scanner(noise, bias, (*contrast, 1), True, seed), anatomy=anatomy)
-        maps, _ = phantom.render(Runner(cores()), fractions=True)
+        maps = {k: v.data for k, v in phantom.render(Runner(cores()), fractions=True).items()}
         image, truth = (maps["T1w"], phantom.grid.affine), maps["dseg"]
         result = voxopf.segment_volume(image, pve=True)
         labels = voxels(result.labels), thresholds(result), ours(image, model=model)
@@ -230,7 +230,9 @@ def calibration():
     for noise in (3, 7):
         for title, labels in (("no labels", None), ("trained on other slabs", true_codes() * even)):
             result = voxopf.segment_volume(brain(noise), train=labels, probabilities=True)
-            probabilities = np.array([voxels(result.probabilities[t])[inside & ~even] for t in TISSUES])
+            probabilities = np.array(
+                [voxels(result.probabilities[t])[inside & ~even] for t in TISSUES]
+            )
             error = calibration_error(probabilities.T, true_codes()[inside & ~even] - 1)
             row(f"{noise} % noise, {title}", result.info["calibration_error"], error)
 

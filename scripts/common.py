@@ -13,6 +13,7 @@ import nibabel as nib
 import numpy as np
 
 from voxopf.core import boxes
+from voxopf.features.assembly import FeatureSet
 from voxopf.features.intensity import LEVELS, to_levels
 from voxopf.segment.predictor import ChunkPredictor
 
@@ -59,12 +60,12 @@ class _Midpoints:
 def thresholds(result):
     """The labels with thresholds in place of the forest: the same survey, denoising and priors."""
     made = result._segmentation
-    predictor = ChunkPredictor(made.predictor.features, made.model, made.plan)
+    predictor = ChunkPredictor(FeatureSet(made.survey, made.model.recipe), made.model, made.plan)
     predictor.model = replace(made.model, classifier=_Midpoints(made.survey.first))
     if predictor._priors:
         assert predictor._priors._model is made.model
         predictor._priors._model = predictor.model
-    return predictor.labels(boxes.whole(made.maps.grid.stored_shape))
+    return predictor.labels(boxes.whole(made.survey.scan.grid.stored_shape))
 
 
 def row(*cells):

@@ -16,9 +16,10 @@ from common import DATA, HEAD, brain, heading, overlap, row, thresholds, voxels
 from scipy import ndimage
 
 import voxopf
+from voxopf.anatomy.structures import StructureNamer
 from voxopf.core import boxes
 from voxopf.io import freesurfer
-from voxopf.segment.maps import BBR_WM, DEEP_WM, VENTRICLES
+from voxopf.products.fmri_masks import BBR_WM, DEEP_WM, VENTRICLES
 
 HEADS = ("aomic1", "mprage01", "mprage02", "mprage09")
 MICCAI = (1000, 1001, 1002, 1003, 1006, 1007, 1019, 1023, 1039, 1119, 1125)
@@ -63,8 +64,9 @@ def dice(found, truth):
 
 
 def network_alone(result):
-    survey, namer = result._segmentation.survey, result._segmentation.predictor.namer
-    return (namer.likeliest_tissues(boxes.whole(survey.scan.grid.shape)) + 1) * voxels(result.mask)
+    survey = result._segmentation.survey
+    tissues = StructureNamer(survey.anatomy).likeliest_tissues(boxes.whole(survey.scan.grid.shape))
+    return tissues * voxels(result.mask)
 
 
 def tissues():
@@ -156,7 +158,7 @@ def masks():
     for scan in HEADS:
         codes, cells = reference(scan)[0], []
         deep, fluid, white = (
-            by_anatomy(scan)._maps.stores[k] > 0 for k in (DEEP_WM, VENTRICLES, BBR_WM)
+            voxels(by_anatomy(scan)._image(k)) > 0 for k in (DEEP_WM, VENTRICLES, BBR_WM)
         )
         for mask, own in ((deep, freesurfer.TISSUE_CODES["WM"]), (fluid, (4, 43))):
             cells += [np.isin(codes[mask], own).mean(), f"{mask.sum() / 1000:.1f}"]

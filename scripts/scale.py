@@ -17,7 +17,7 @@ from common import VOXOPF, WORK, heading, phantom, process, row, unzipped, voxel
 import voxopf
 from voxopf.core.parallel import Runner
 from voxopf.options import Settings
-from voxopf.segment import pipeline
+from voxopf.products import making
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.resources import Resources
 
@@ -73,7 +73,7 @@ def worker():
 
         resources = Resources(Runner(1, client, kill), scratch=WORK)
         inputs = Inputs(image, truth=truth)
-        result = voxopf.Result(pipeline.segment(inputs, None, Settings(), resources))
+        result = voxopf.Result(making.segment(inputs, None, Settings(), resources))
     heading(
         "Two workers, 10 times a head's voxels", "Killed", "Voxels unlike the local run's", "Dice"
     )

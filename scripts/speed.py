@@ -148,7 +148,7 @@ def formats():
 
 
 def stages():
-    heading("Seconds", "Read", "Survey", "Train", "Classify", "Start, write and exit")
+    heading("Seconds", "Read", "Survey", "Train", "Classify", "Products", "Start, write and exit")
     for title, image in (("Stripped brain", brain(3)), ("Whole head", HEAD)):
         runs = []
         for _ in range(3):

@@ -11,6 +11,7 @@ import pytest
 from helpers import save, voxels
 
 import voxopf
+from voxopf.anatomy import inference, network
 from voxopf.cli.main import run
 from voxopf.survey import steps
 
@@ -21,7 +22,7 @@ def remembered_anatomy():
     known, find = {}, steps.find_anatomy
 
     def find_once(image, grid, runner, insist):
-        key = hash((image.tobytes(), repr(grid), insist))
+        key = hash((image.tobytes(), repr(grid), insist, network.current().id))
         if key not in known:
             for old in [k for k, anatomy in known.items() if anatomy][2:-2]:
                 del known[old]
@@ -30,6 +31,18 @@ def remembered_anatomy():
 
     with mock.patch.object(steps, "find_anatomy", find_once):
         yield
+
+
+@pytest.fixture
+def fresh_anatomy(monkeypatch):
+    """For a test of how the work is run: the network really runs, with that test's runner."""
+    monkeypatch.setattr(steps, "find_anatomy", inference.find_anatomy)
+
+
+@pytest.fixture
+def unrecognised(monkeypatch):
+    """For procedural heads: spares the network trying all 24 orientations in vain."""
+    monkeypatch.setattr(steps, "find_anatomy", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="session")
@@ -52,8 +65,19 @@ def human(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def scan(tmp_path_factory):
-    """A small procedural head, the same stripped, its truth, and the stripped scan's labels."""
-    image, truth = voxopf.make_phantom(voxel_size=3, seed=7)
+    """The realistic phantom at 3 mm, which takes the default route."""
+    return small_scan(tmp_path_factory, anatomy="human")
+
+
+@pytest.fixture(scope="session")
+def procedural(tmp_path_factory):
+    """It is not recognised as a brain, so it goes by intensity."""
+    return small_scan(tmp_path_factory)
+
+
+def small_scan(tmp_path_factory, **options):
+    """A head, the same stripped, its truth, and the stripped scan's labels."""
+    image, truth = voxopf.make_phantom(shape=(60, 72, 60), voxel_size=3, seed=7, **options)
     head, codes, affine = voxels(image), voxels(truth), image.affine
     values, folder = head * (codes > 0), tmp_path_factory.mktemp("scan")
     for array in (head, codes, values):

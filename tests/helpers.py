@@ -1,6 +1,7 @@
 """Making and reading small files."""
 
 import csv
+import gzip
 import json
 import signal
 import sys
@@ -44,8 +45,14 @@ def rows(path):
         return list(csv.DictReader(file, delimiter="\t"))
 
 
+def content(path):
+    """Inflated, since one gzip of the same bytes may differ from the next."""
+    data = Path(path).read_bytes()
+    return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+
+
 def contents(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
+    return {p.relative_to(folder): content(p) for p in Path(folder).rglob("*") if p.is_file()}
 
 
 def _minc_axes(affine):

@@ -1,31 +1,64 @@
 """Kernels on disk, and Numba as the calling program sees it."""
 
+import os
+import subprocess
+import sys
+
 import numba
 import numpy as np
 import pytest
+from helpers import voxels
 
 from voxopf.core import compiling
 
+WHOLE, REAL = np.array([3]), np.array([0.5])
 
-def test_a_kernel_is_kept_for_its_own_source_and_types(tmp_path):
-    source = tmp_path / "scaling.py"
 
-    def scaling(factor):
-        """As a new process would define it."""
-        text = f"def scaled(values): return {factor} * values[0]"
-        if not source.exists() or source.read_text() != text:
-            source.write_text(text)
+@pytest.fixture
+def scaling(tmp_path, monkeypatch):
+    """Defines a kernel anew, as a new process would."""
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+
+    def define(factor):
+        (source := tmp_path / "scaling.py").write_text(f"def scaled(x): return {factor} * x[0]")
         namespace = {"__name__": "builtins"}
-        exec(compile(text, source, "exec"), namespace)
+        exec(compile(source.read_text(), source, "exec"), namespace)
         return compiling.dispatcher(namespace["scaled"], allocates=False)
 
-    whole, real = np.array([3]), np.array([0.5])
-    assert (scaling(2)(whole), scaling(2)(real)) == (6, 1)
-    with compiling.only_loading():
-        assert (scaling(2)(real), scaling(2)(whole)) == (1, 6)
-        with pytest.raises(compiling.NotCached):
-            scaling(10)(whole)
-    assert (scaling(10)(real), scaling(10)(whole)) == (5, 30)
+    return define
+
+
+def is_loaded(kernel, values, expected):
+    assert kernel(values) == expected
+    return not kernel.stats.cache_misses
+
+
+def test_a_kernel_is_kept_for_its_own_source_and_types(scaling):
+    assert not is_loaded(scaling(2), WHOLE, 6) and not is_loaded(scaling(2), REAL, 1)
+    assert is_loaded(scaling(2), WHOLE, 6) and is_loaded(scaling(2), REAL, 1)
+    assert not is_loaded(scaling(10), WHOLE, 30)
+
+
+@pytest.mark.slow
+def test_a_newer_numba_runs_with_its_own_cache(procedural, tmp_path):
+    """What we take from Numba's insides is gone in it."""
+    newer = (
+        "import numba; numba.version_info = numba.version_info._replace(short=(9, 0));"
+        "import sys; sys.modules['voxopf.core.kernel_cache'] = None;"
+        "from voxopf.cli.main import main; main()"
+    )
+    command = [sys.executable, "-c", newer, "segment", procedural.path, "--priors", "off", "-o"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    first, second = (
+        subprocess.run(
+            [*command, tmp_path / name], env=environment, capture_output=True, check=True
+        )
+        for name in "ab"
+    )
+    assert b"Compiling" in first.stderr and b"Compiling" not in second.stderr
+    assert list(tmp_path.glob("kernels/**/*.nbi"))
+    assert np.array_equal(voxels(tmp_path / "b/brain_dseg.nii.gz"), procedural.labels)
 
 
 def test_the_callers_own_numba_code_still_compiles():

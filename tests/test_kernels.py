@@ -11,7 +11,7 @@ from voxopf.core.parallel import Runner
 from voxopf.features import filters
 from voxopf.io.images import open_volume
 from voxopf.opf import metric
-from voxopf.segment import fractions
+from voxopf.products import fractions
 from voxopf.survey import reduction, watershed
 from voxopf.survey.masks import NonZero
 

@@ -62,6 +62,7 @@ def test_a_misnamed_option_is_an_error(scan):
         voxopf.segment_volume(scan.path, methd="paper")
 
 
+@pytest.mark.slow
 def test_output_names_and_keys(cli):
     extras = ["--probabilities", "--pve", "--save-corrected", "--report", "--structures", "--masks"]
     cli("phantom", "-o", ".", "--voxel-size", 3, "--pve", "--anatomy", "human")

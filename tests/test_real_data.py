@@ -8,6 +8,8 @@ from helpers import voxels
 
 import voxopf
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def truth(data):

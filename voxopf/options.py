@@ -1,8 +1,13 @@
-"""A job's options, each with its one default. Quick to import, for the command line's sake."""
+"""Every option, declared once. Flags, checks and records are derived from these fields.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+Quick to import, for the command line's sake.
+"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from numbers import Integral
+from typing import Any, Self
 
 from voxopf.core import limits
 from voxopf.core.errors import UsageError
@@ -10,80 +15,148 @@ from voxopf.io import schemes
 
 MASKS = ("auto", "nonzero", "extract", "truth", "none")
 MASK = "auto"
-CHUNK = 128
-
-_CHOICES = {
-    "method": ("paper", "standard", "context"),
-    "classifier": ("opf", "svm", "forest"),
-    "kernel": ("rbf", "linear", "poly"),
-    "zero_label": ("unlabelled", "background"),
-    "priors": ("auto", "on", "off"),
-    "convention": ("appearance", "anatomy"),
-    "format": ("nifti", "zarr"),
-}
-_RANGES = {
-    "z1": (2, limits.SAMPLES),
-    "z2": (0, limits.SAMPLES),
-    "iterations": (0, 1000),
-    "seed": (0, 2**63 - 1),
-    "chunk": (1, limits.EDGE),
-    "threads": (1, 4096),
-}
-
-
-def check(name: str, value: object) -> None:
-    """Refuse a value that the option ``name`` cannot have. None stands for its default."""
-    if value is not None and name in _CHOICES and value not in _CHOICES[name]:
-        raise UsageError(f"{name} cannot be {value!r}; use {', '.join(_CHOICES[name])}")
-    if value is not None and name in _RANGES:
-        least, most = _RANGES[name]
-        if not isinstance(value, Integral) or not least <= int(value) <= most:
-            raise UsageError(f"{name} cannot be {value!r}; use a whole number, {least} to {most:,}")
-    if value is not None and name.endswith("_scheme"):
-        schemes.parse(str(value))
-
-
-class _Checked:
-    def __post_init__(self) -> None:
-        for field in fields(self):  # type: ignore[arg-type]
-            value = getattr(self, field.name)
-            check(field.name, value)
-            if hasattr(value, "item"):  # A NumPy scalar, which JSON cannot hold.
-                object.__setattr__(self, field.name, value.item())
 
 
 @dataclass(frozen=True)
-class Training(_Checked):
+class Declaration:
+    """What is known of an option. Without a ``metavar``, its flag takes no value.
+
+    ``parse`` checks a value that is not among ``choices`` or ``between`` two whole numbers.
+    ``needs_anatomy`` is the value that does. An ``extra`` only adds files to a result.
+    """
+
+    section: str
+    metavar: str | None
+    help: str
+    choices: tuple[str, ...] = ()
+    between: tuple[int, int] | None = None
+    parse: Callable[[Any], object] | None = None
+    needs_anatomy: object = None
+    extra: bool = False
+
+    def checked(self, name: str, value: Any) -> object:
+        if self.choices and value not in self.choices:
+            raise UsageError(f"{name} cannot be {value!r}; use {', '.join(self.choices)}")
+        if self.between:
+            least, most = self.between
+            if not isinstance(value, Integral) or not least <= int(value) <= most:
+                mend = f"use a whole number, {least} to {most:,}"
+                raise UsageError(f"{name} cannot be {value!r}; {mend}")
+            return int(value)
+        return self.parse(value) if self.parse else value if self.metavar else bool(value)
+
+
+def option(default: object, section: str, metavar: str | None, help: str, **how: Any) -> Any:
+    return field(default=default, metadata={"option": Declaration(section, metavar, help, **how)})
+
+
+def extra(help: str, needs_anatomy: bool | None = None) -> Any:
+    """The switch of a product, or of other files that leave the labels as they are."""
+    return option(False, "Outputs", None, help, needs_anatomy=needs_anatomy, extra=True)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Values are checked when they are given, and None stands for the default."""
+
+    @classmethod
+    def declarations(cls) -> dict[str, Declaration]:
+        return {f.name: f.metadata["option"] for f in fields(cls) if f.metadata}
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """From a command's flags or a function's arguments, of which it takes its own."""
+        return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})
+
+    def __post_init__(self) -> None:
+        declarations = self.declarations()
+        for own in fields(self):
+            if (value := getattr(self, own.name)) is None:
+                value = own.default
+            elif own.name in declarations:
+                value = declarations[own.name].checked(own.name, value)
+            object.__setattr__(self, own.name, value)
+
+
+def parse_tissues(tissues: str | Sequence[str]) -> tuple[str, ...]:
+    """From ``"gm,wm"`` or a list of names."""
+    parts = tissues.split(",") if isinstance(tissues, str) else tissues
+    names = {schemes.class_name(part) for part in parts if part.strip()}
+    if not names:
+        raise UsageError("tissues is empty; name some, as in gm,wm")
+    return tuple(sorted(names))
+
+
+def _scheme(text: str) -> str:
+    schemes.parse(str(text))
+    return text
+
+
+@dataclass(frozen=True)
+class Training(Options):
     """How a model is trained."""
 
-    method: str = "standard"
-    classifier: str = "opf"
-    kernel: str = "rbf"
-    zero_label: str = "unlabelled"
-    z1: int | None = None
-    z2: int | None = None
-    iterations: int = 10
-    seed: int = 0
-    label_scheme: str | None = None
+    method: str = option(
+        "standard", "Training", "NAME", "The features", choices=("paper", "standard", "context")
+    )
+    classifier: str = option(
+        "opf", "Training", "NAME", "The classifier", choices=("opf", "svm", "forest")
+    )
+    kernel: str = option("rbf", "Training", "NAME", "The SVM's", choices=("rbf", "linear", "poly"))
+    zero_label: str = option(
+        "unlabelled", "Training", "KIND", "0 inside the mask", choices=("unlabelled", "background")
+    )
+    z1: int | None = option(
+        None, "Training", "N", "Samples to train on", between=(2, limits.SAMPLES)
+    )
+    z2: int | None = option(
+        None, "Training", "N", "Samples to learn from", between=(0, limits.SAMPLES)
+    )
+    iterations: int = option(10, "Training", "N", "Rounds of learning, or 0", between=(0, 1000))
+    seed: int = option(0, "Training", "N", "Decides every random choice", between=(0, 2**63 - 1))
+    label_scheme: str | None = option(
+        None,
+        "Inputs",
+        "SCHEME",
+        'The labels\' codes: fast, bids, brainweb, freesurfer and others, or "1=CSF,2=GM,3=WM"',
+        parse=_scheme,
+    )
 
 
 @dataclass(frozen=True)
-class Settings(_Checked):
+class Settings(Options):
     """All that decides a job's outputs, apart from its files."""
 
     training: Training = Training()
-    tissues: tuple[str, ...] | None = None
-    truth_scheme: str | None = None
-    probabilities: bool = False
-    pve: bool = False
-    save_corrected: bool = False
-    report: bool = False
-    format: str = "nifti"
+    tissues: tuple[str, ...] | None = option(
+        None, "Inputs", "NAMES", "Only these classes, as in gm,wm", parse=parse_tissues
+    )
+    truth_scheme: str | None = option(None, "Inputs", "SCHEME", "The truth's codes", parse=_scheme)
+    probabilities: bool = extra("Write a probability map for each class")
+    pve: bool = extra("Write partial-volume fractions")
+    save_corrected: bool = extra("Write the corrected image and its bias")
+    structures: bool = extra("Write a map of structures", needs_anatomy=True)
+    masks: bool = extra("Write masks for fMRI", needs_anatomy=True)
+    report: bool = extra("Write an HTML page a scan")
+    format: str = option("nifti", "Outputs", "KIND", "Of the maps", choices=("nifti", "zarr"))
     bids_order: bool = False
-    priors: str = "auto"
-    convention: str = "appearance"
-    structures: bool = False
-    masks: bool = False
+    priors: str = option("auto", "Anatomy", "WHEN", "Use anatomy", choices=("auto", "on", "off"))
+    convention: str = option(
+        "appearance",
+        "Anatomy",
+        "KIND",
+        "Label as FAST does, or as experts do",
+        choices=("appearance", "anatomy"),
+        needs_anatomy="anatomy",
+    )
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        return super().of({**values, "training": Training.of(values)})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,16 +166,31 @@ class Settings(_Checked):
     @property
     def anatomy_needed_for(self) -> str:
         """The flags that cannot be honoured without anatomy."""
-        flags = {
-            "--convention anatomy": self.convention == "anatomy",
-            "--structures": self.structures,
-            "--masks": self.masks,
-        }
-        return " and ".join(flag for flag, given in flags.items() if given)
+        return " and ".join(
+            f"{flag(name)} {value}".removesuffix(" True")
+            for name, declared in self.declarations().items()
+            if (value := declared.needs_anatomy) and getattr(self, name) == value
+        )
+
+    @property
+    def extras(self) -> dict[str, bool]:
+        return {name: getattr(self, name) for name, d in self.declarations().items() if d.extra}
 
 
 @dataclass(frozen=True)
-class Scanner:
+class Running(Options):
+    """How a job is run. None of it changes a result."""
+
+    chunk: int = option(128, "Running", "N", "A chunk's edge, in voxels", between=(1, limits.EDGE))
+    threads: int | None = option(None, "Running", "N", "By default, one a core", between=(1, 4096))
+    scheduler: str | None = option(None, "Running", "ADDRESS", "A Dask scheduler to run on")
+    scratch: str | os.PathLike[str] | None = option(
+        None, "Running", "DIR", "For large volumes' temporary files; else the output's"
+    )
+
+
+@dataclass(frozen=True)
+class Scanner(Options):
     """How a phantom is imaged. ``noise`` and ``bias`` are percentages, as BrainWeb defines them."""
 
     noise: float = 3.0
@@ -112,21 +200,11 @@ class Scanner:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not (0 <= self.noise <= 100 and 0 <= self.bias <= 150 and self.seed >= 0):
             raise UsageError("noise runs from 0 to 100 %, bias from 0 to 150 %, and seeds from 0")
         if len(self.contrast) != 3 or not all(0 <= signal <= 4 for signal in self.contrast):
             raise UsageError("contrast takes the signals of CSF, GM and WM, each from 0 to 4")
-
-
-def parse_tissues(tissues: str | Sequence[str] | None) -> tuple[str, ...] | None:
-    """From ``"gm,wm"`` or a list of names."""
-    if tissues is None:
-        return None
-    parts = tissues.split(",") if isinstance(tissues, str) else tissues
-    names = {schemes.class_name(part) for part in parts if part.strip()}
-    if not names:
-        raise UsageError("tissues is empty; name some, as in gm,wm")
-    return tuple(sorted(names))
 
 
 def select(wanted: tuple[str, ...] | None, known: tuple[str, ...], owner: str) -> tuple[str, ...]:

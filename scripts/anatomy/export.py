@@ -12,6 +12,7 @@ The files hold the weights as float16 under their own names, so ``train.py --res
 """
 
 import inspect
+import json
 import sys
 from functools import partial
 from pathlib import Path
@@ -199,6 +200,11 @@ def model(name, weights):
 
 
 if __name__ == "__main__":
+    from materials import CLASSES, LOGIT_SHIFTS
+
     trained, folder = read_weights(sys.argv[1]), Path(sys.argv[2])
     for name in PARTS:
         onnx.save(model(name, trained), folder / f"{name}.onnx")
+    widths = [trained[f"down.{level}.weight"].shape[1] for level in range(4)]
+    card = {"classes": CLASSES, "logit_shifts": LOGIT_SHIFTS, "widths": widths}
+    (folder / "network.json").write_text(json.dumps(card, indent=2) + "\n")

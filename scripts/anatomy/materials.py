@@ -1,4 +1,14 @@
-"""What a synthetic head is painted with."""
+"""What a synthetic head is painted with, and the classes that the network tells apart."""
+
+CLASSES = (
+    *("outside", "csf", "cortex", "white_matter", "lateral_ventricle", "third_ventricle"),
+    *("fourth_ventricle", "cerebellar_cortex", "cerebellar_white_matter", "brainstem", "thalamus"),
+    *("caudate", "putamen", "pallidum", "hippocampus", "amygdala", "accumbens"),
+    *("ventral_diencephalon", "lesion"),
+)
+LOGIT_SHIFTS = {"caudate": -1.0, "hippocampus": -1.5, "amygdala": -1.5, "thalamus": 0.5}
+"""On real scans the first three spill into their surroundings, by a quarter, and the thalamus
+stops short of its faint outer border."""
 
 # name: (class, left or unsided source labels, right source labels, paint).
 # Paint is the name of a substance, or a (low, high) place on the line from grey matter (0) to

@@ -6,12 +6,10 @@ This is domain randomisation, after Billot et al., Medical Image Analysis 2023.
 import numpy as np
 import torch
 from contrasts import CONTRASTS
-from materials import CODE, LEFT, MATERIALS
+from materials import CLASSES, CODE, LEFT, MATERIALS
 from network import scaled
 from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
-
-from voxopf.anatomy.classes import CLASSES
 
 
 def blurred(volume, sigma):

@@ -34,7 +34,7 @@ def arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("heads", type=Path, help="a folder of label maps, or an .xz of prepared heads")
-    add("out", help="the .npz of weights, saved every 200 steps")
+    add("out", type=Path, help="the .npz of weights, saved every 200 steps")
     add("--seconds", type=float, required=True)
     add("--rate", type=float, default=7e-4)
     add("--batch", type=int, default=2, help="on a CPU, 1 is twice as slow a sample")
@@ -82,6 +82,7 @@ def main():
             average.module.save(args.out)
     print(f"{step} steps, CPU {time.process_time():.0f} s")
     average.module.save(args.out)
+    average.module.export(args.out.with_suffix(""))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,7 +32,13 @@ def test_only_what_is_needed_is_imported(scan, tmp_path):
     ):
         assert not imported(*arguments) & {"numba", "dask", "scipy", "matplotlib", "numpy"}
     found = imported("-m", "voxopf", "segment", scan.path, "-o", tmp_path)
-    assert "numba" in found and not found & {"sklearn", "matplotlib", "zarr", "scipy.special"}
+    assert {"numba", "dask"} <= found and not found & {
+        "distributed",
+        "sklearn",
+        "matplotlib",
+        "zarr",
+        "scipy.special",
+    }
 
 
 def test_version_and_help(cli):
@@ -107,6 +114,23 @@ def test_a_terminal_gets_a_progress_bar(scan, tmp_path):
     assert "━" in shown.decode()
 
 
+@pytest.mark.slow
 def test_the_demo(cli):
     scores = [float(line.split()[-1]) for line in cli("demo").out.splitlines()[1:4]]
     assert scores[0] > 0.75 and min(scores[1:]) > 0.93
+
+
+def test_a_run_needs_no_network_and_leaves_no_telemetry(scan, tmp_path):
+    """In a network namespace of its own, which has no interface up."""
+    cut_off = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*cut_off, "true"]).returncode:
+        pytest.skip("needs network namespaces")
+    (home := tmp_path / "home").mkdir()
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("ORT_", "XDG_"))}
+    command = [*cut_off, *VOXOPF, "segment", scan.path, "-o", tmp_path / "out"]
+    subprocess.run(command, env=environment | {"HOME": str(home)}, check=True)
+    assert record(tmp_path / "out/brain_dseg.json")["network"]
+    assert [path for path in home.rglob("*") if path.is_file() and path.suffix != ".nbc"] == []
+    shown = "import os, voxopf; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    own = environment | {"ORT_DISABLE_TELEMETRY": "0"}
+    assert subprocess.check_output([sys.executable, "-c", shown], env=own).strip() == b"0"

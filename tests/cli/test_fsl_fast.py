@@ -11,6 +11,8 @@ from helpers import dice, posix_only, save, voxels
 
 import voxopf
 
+pytestmark = pytest.mark.slow
+
 PVE = ["pve_0", "pve_1", "pve_2", "pveseg", "mixeltype"]
 
 

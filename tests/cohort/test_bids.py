@@ -10,6 +10,8 @@ from helpers import VOXOPF, record, rows, save, voxels
 
 import voxopf
 
+pytestmark = pytest.mark.slow
+
 SCANS = {
     "01": ["ses-a/anat/sub-01_ses-a_acq-fast_run-1", "ses-b/anat/sub-01_ses-b"],
     "02": ["anat/sub-02"],
@@ -47,7 +49,6 @@ def test_jobs_share_a_valid_derivative(study, scan):
         "out",
         "participant",
         *extras,
-        "--priors=off",
         "--participant-label",
     ]
     jobs = [subprocess.Popen([*command, label]) for label in SCANS]

@@ -10,29 +10,30 @@ import pytest
 from helpers import VOXOPF, record, rows, save, voxels
 
 import voxopf
-from voxopf.outputs import identity, writing
+from voxopf.outputs import writing
+from voxopf.segment import inputs
 
-OFF = ["--priors", "off"]
 
-
+@pytest.mark.slow
 def test_a_killed_batch_resumes_and_bad_scans_fail_alone(scan, cli):
     for number in range(10):
         save(f"scans/s{number}.nii.gz", scan.values, scan.affine)
     Path("scans/s3.nii.gz").write_bytes(scan.path.read_bytes()[:5000])
     with subprocess.Popen(
-        [*VOXOPF, "segment", "scans", "-o", "out", *OFF], stderr=subprocess.DEVNULL
+        [*VOXOPF, "segment", "scans", "-o", "out"], stderr=subprocess.DEVNULL
     ) as job:
-        while job.poll() is None and len(list(Path().glob("out/*_dseg.json"))) < 4:
+        while job.poll() is None and len(list(Path().glob("out/*_dseg.json"))) < 2:
             time.sleep(0.01)
         job.kill()
-    assert "skipped" in cli("segment", "scans", "-o", "out", *OFF, status=1).err
+    assert job.returncode < 0 and len(list(Path().glob("out/*_dseg.json"))) < 9
+    assert "skipped" in cli("segment", "scans", "-o", "out", status=1).err
     summary = {row["name"]: row for row in rows("out/summary.tsv")}
     assert "cut short" in summary.pop("s3")["error"]
     assert [row["status"] for row in summary.values()] == ["ok"] * 9
     for name in summary:
         assert np.array_equal(voxels(f"out/{name}_dseg.nii.gz"), scan.labels)
     shutil.copy(scan.path, "scans/s3.nii.gz")
-    assert "1 ok, 9 skipped" in cli("segment", "scans", "-o", "out", *OFF).err
+    assert "1 ok, 9 skipped" in cli("segment", "scans", "-o", "out").err
     assert not list(Path("out").glob(".*")) + list(Path("out").glob("*failed*"))
 
 
@@ -176,17 +177,9 @@ def test_a_scan_that_cannot_be_hashed_fails_alone(scan, cli, monkeypatch, thread
             raise PermissionError(errno.EACCES, "Permission denied", str(path))
         return "digest"
 
-    monkeypatch.setattr(identity, "_content", content)
+    monkeypatch.setattr(inputs, "_content", content)
     paths = [save(name, scan.values, scan.affine) for name in ("locked.nii", "open.nii")]
-    cli("segment", *paths, "-o", "out", "--threads", threads, *OFF, status=1)
+    cli("segment", *paths, "-o", "out", "--threads", threads, status=1)
     locked, other = rows("out/summary.tsv")
     assert (locked["status"], other["status"]) == ("failed", "ok")
     assert "Permission denied" in locked["error"]
-
-
-def test_a_rerun_on_other_threads_knows_its_result(scan, cli):
-    """With a spare thread, the scan is hashed while it is read."""
-    cli("segment", scan.path, "-o", "out", "--threads", 2, *OFF)
-    before = Path("out/brain_dseg.nii.gz").stat().st_mtime_ns
-    cli("segment", scan.path, "-o", "out", "--threads", 1, *OFF)
-    assert Path("out/brain_dseg.nii.gz").stat().st_mtime_ns == before

@@ -95,14 +95,16 @@ def test_a_background_that_is_not_finite(scan, value):
 
 
 @pytest.mark.parametrize("which", ["values", "head"])
-def test_scale_outliers_and_padding(scan, which):
-    values = getattr(scan, which).astype(float)
-    clean, spiked = labels_of(values, scan.affine), values.copy()
+def test_scale_outliers_and_padding(procedural, unrecognised, which):
+    values = getattr(procedural, which).astype(float)
+    clean, spiked = labels_of(values, procedural.affine), values.copy()
     spiked[20, 30, 35], spiked[40, 40, 40] = -300, 1e6
-    padded = labels_of(np.pad(values, ((7, 30), (0, 3), (11, 0))), scan.affine)[7:-30, :-3, 11:]
+    padded = labels_of(np.pad(values, ((7, 30), (0, 3), (11, 0))), procedural.affine)[
+        7:-30, :-3, 11:
+    ]
     assert dice(padded, clean).min() >= 0.995
     for changed in (values * 1000, values * 0.001, spiked):
-        assert dice(labels_of(changed, scan.affine), clean).min() >= 0.995
+        assert dice(labels_of(changed, procedural.affine), clean).min() >= 0.995
 
 
 @pytest.mark.parametrize(("unit", "scale"), [("meter", 1e-3), ("micron", 1e3), ("unknown", 1)])

@@ -19,6 +19,7 @@ SHAPE = (21, 13, 10)
 
 LAYOUTS = [
     ("zyx", 2, {"dtype": "<i2", "compressors": Blosc()}),
+    ("zyx", 2, {"dtype": "<i2", "compressors": Blosc(), "order": "F"}),
     ("xyz", 2, {"dtype": ">u2", "compressors": Zlib()}),
     ("yzx", 2, {"dtype": "<f4", "compressors": GZip()}),
     ("zyx", 3, {"dtype": "u2", "serializer": BytesCodec(endian="big")}),
@@ -65,4 +66,4 @@ def test_a_damaged_chunk_gets_one_line(packed, large, tmp_path, damage):
     chunk = max(path for path in tmp_path.glob("a.zarr/0/**/[0-9]*") if path.is_file())
     chunk.write_bytes(damage(chunk.read_bytes()))
     with pytest.raises(VoxopfError, match=r"a\.zarr(: cannot be read|.*: this chunk is damaged)"):
-        unpacked(packed[0], Runner(2), tmp_path)
+        unpacked(open_volume(tmp_path / "a.zarr"), Runner(2), tmp_path)

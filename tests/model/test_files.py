@@ -5,13 +5,26 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import voxels
+from helpers import record, voxels
+from networks import save_later
 
 import voxopf
-from voxopf.model import format2
+from voxopf.model import format3
 from voxopf.model.archive import read_archive
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture(scope="module")
+def later_network(tmp_path_factory):
+    return save_later(tmp_path_factory.mktemp("network"))
+
+
+@pytest.fixture(params=["shipped", "later"])
+def is_later(request, later_network, monkeypatch):
+    if request.param == "later":
+        monkeypatch.setenv("VOXOPF_NETWORK", str(later_network))
+    return request.param == "later"
 
 
 def altered(source, target, **changes):
@@ -25,7 +38,7 @@ def altered(source, target, **changes):
     [("scan", name) for name in ("paper", "standard", "context", "svm", "forest")]
     + [("head", name) for name in ("paper", "standard", "context")],
 )
-def test_format_1_still_gives_its_labels(scan_file, name, tmp_path):
+def test_format_1_still_gives_its_labels(scan_file, name, tmp_path, is_later):
     """Also once saved in today's format. The rivals follow scikit-learn's version."""
     model = voxopf.load_model(FIXTURES / f"format1/{'head_' * (scan_file == 'head')}{name}.npz")
     model.save(tmp_path / "again.npz")
@@ -40,21 +53,33 @@ def test_format_1_still_gives_its_labels(scan_file, name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["paper", "standard", "context", "channels"])
-def test_format_2_still_opens_whole(name):
-    """It holds what it held when it was saved, and still labels a head."""
+@pytest.mark.slow
+def test_format_2_still_opens_whole_and_keeps_its_dice(name, human, is_later, caplog):
     path = FIXTURES / f"format2/{name}.npz"
     model, stored = voxopf.load_model(path), read_archive(path)
-    again = format2.contents(model._fitted)
+    again = format3.contents(model._fitted)
+    assert {key for key, value in again.meta.items() if stored.meta.get(key) != value} == (
+        {"network", "recipe"} if name == "context" else {"network"}
+    )
+    assert all(np.array_equal(array, stored.arrays[key]) for key, array in again.arrays.items())
+    t2 = {"anatomy": "human", "voxel_size": 2, "contrast": (1, 0.5, 0.3)}
+    channel = voxopf.make_phantom(**t2)[0] if name == "channels" else None
+    with caplog.at_level("INFO", "voxopf"):
+        result = voxopf.segment_volume(human.path, model=model, truth=human.truth, channel=channel)
+    assert result.dice == pytest.approx(record(FIXTURES / "format2/dice.json")[name], abs=0.005)
+    for text in (caplog.text, " ".join(result.info["notes"])):
+        assert ("another anatomy network" in text) == is_later
+
+
+def test_format_3_still_opens_whole_and_knows_its_network(human, is_later):
+    path = FIXTURES / "format3/context.npz"
+    model, stored = voxopf.load_model(path), read_archive(path)
+    again = format3.contents(model._fitted)
     assert again.meta.items() <= stored.meta.items() and len(again.meta) == len(stored.meta) - 3
     assert all(np.array_equal(array, stored.arrays[key]) for key, array in again.arrays.items())
-    image, truth = voxopf.make_phantom(anatomy="human", voxel_size=2, noise=2)
-    t2 = (
-        voxopf.make_phantom(anatomy="human", voxel_size=2, contrast=(1, 0.5, 0.3))[:1]
-        if name == "channels"
-        else ()
-    )
-    result = voxopf.segment_volume(image, model=model, truth=truth, channel=list(t2))
-    assert min(result.dice["GM"], result.dice["WM"]) > 0.75
+    result = voxopf.segment_volume(human.path, model=model, truth=human.truth)
+    assert result.dice == pytest.approx(record(FIXTURES / "format3/dice.json"), abs=0.005)
+    assert (result.info["network"] != stored.meta["network"]) == is_later
 
 
 def test_no_constant_is_left_to_a_default(model_path, tmp_path):
@@ -69,7 +94,7 @@ def test_no_constant_is_left_to_a_default(model_path, tmp_path):
 
 def test_foreign_and_later_files_are_refused(model_path, refused, scan):
     meta = json.loads(str(np.load(model_path)["meta"]))
-    altered(model_path, "later.npz", meta=json.dumps(meta | {"format_version": 3}))
+    altered(model_path, "later.npz", meta=json.dumps(meta | {"format_version": 99}))
     altered(model_path, "pickle.npz", nodes=np.array([{}], object))
     np.savez("foreign.npz", weights=np.ones(3))
     with zipfile.ZipFile("huge.npz", "w") as archive, archive.open("nodes.npy", "w") as file:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import KILL, VOXOPF, contents, posix_only, record, save, voxels
+from helpers import KILL, VOXOPF, content, contents, posix_only, record, save, voxels
 
 import voxopf
 
@@ -47,6 +47,7 @@ def test_a_rerun_skips_and_other_settings_are_refused(scan, cli, refused):
     cli("segment", scan.path, "-o", "out", "--seed", 1, "--overwrite")
     assert sorted(path.name for path in Path("out").iterdir()) == [
         *(f"brain_{end}" for end in ("dseg.json", "dseg.nii.gz", "dseg.tsv", "mask.nii.gz")),
+        "structures.tsv",
         "summary.tsv",
     ]
 
@@ -105,7 +106,7 @@ def test_of_two_jobs_with_one_name_only_one_writes(scan, tmp_path, monkeypatch, 
 def test_a_result_saves_what_the_command_writes(scan, cli):
     cli("segment", scan.path, "-o", "a")
     path = voxopf.segment_volume(scan.path).save("b")
-    assert path.read_bytes() == Path("a/brain_dseg.nii.gz").read_bytes()
+    assert content(path) == content("a/brain_dseg.nii.gz")
     assert contents("a").keys() == contents("b").keys()
 
 
@@ -114,6 +115,7 @@ def test_a_result_saves_what_the_command_writes(scan, cli):
     ("fault", "status"),
     [(KILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 130), ("full", 1)],
 )
+@pytest.mark.slow
 def test_a_fault_in_mid_run(scan, cli, fault, status):
     cli("segment", scan.path, "-o", "out")
     before = contents("out")
@@ -156,6 +158,7 @@ def test_a_kill_between_renames_is_not_taken_for_a_result(scan, cli, monkeypatch
     assert np.array_equal(voxels("out/brain_dseg.nii.gz"), scan.labels)
 
 
+@pytest.mark.slow
 def test_it_runs_where_no_cache_can_be_written(scan, tmp_path):
     package = tmp_path / "voxopf"
     shutil.copytree(Path(voxopf.__file__).parent, package, ignore=shutil.ignore_patterns("__py*"))
@@ -164,7 +167,9 @@ def test_it_runs_where_no_cache_can_be_written(scan, tmp_path):
     blocked = dict.fromkeys(
         ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), f"{package}/__pycache__/x"
     )
-    command = [*VOXOPF, "segment", scan.path, "-o", "out", "--priors", "off"]
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ | blocked, capture_output=True)
-    assert b"Compiling" in done.stderr and not list(tmp_path.rglob("*.nbi"))
+    command = [*VOXOPF, "segment", scan.path, "-o", "out"]
+    for _ in range(2):  # A kernel that had been kept anywhere would spare the second run.
+        done = subprocess.run(command, cwd=tmp_path, env=os.environ | blocked, capture_output=True)
+        assert b"Compiling" in done.stderr and not done.returncode
+        command += ["--overwrite"]
     assert np.array_equal(voxels(tmp_path / "out/brain_dseg.nii.gz"), scan.labels)

@@ -8,6 +8,7 @@ import voxopf
 SMALL = ["--shape", "40,48,70", "--voxel-size", "4,4,2.5"]
 
 
+@pytest.mark.slow
 def test_files_follow_the_seed_alone(cli, refused):
     cli("phantom", "-o", "a", *SMALL, "--threads", 1, "--pve")
     cli("phantom", "-o", "b", *SMALL, "--threads", 2, "--pve")

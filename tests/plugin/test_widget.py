@@ -6,7 +6,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import save, voxels
+from helpers import content, save, voxels
 from scipy.spatial.transform import Rotation
 
 import voxopf
@@ -69,7 +69,20 @@ def test_segment_paint_undo_and_save(opened, cli, human):
         assert np.array_equal(widget.tissues.data, before)
     cli("segment", "T1.nii.gz", "--edits", "saved/T1_desc-edits_dseg.nii.gz", "-o", "command")
     for name in ("T1_dseg.nii.gz", "T1_mask.nii.gz", "T1_dseg.tsv"):
-        assert Path("saved", name).read_bytes() == Path("command", name).read_bytes()
+        assert content(f"saved/{name}") == content(f"command/{name}")
+
+
+def test_a_products_label_map_is_a_layer_that_follows_the_strokes(opened):
+    viewer, widget, settle = opened
+    widget.products["structures"].setChecked(True)
+    widget.segment()
+    settle()
+    layer = viewer.layers["structures"]
+    assert in_line(viewer) and np.array_equal(layer.data > 0, widget.tissues.data > 0)
+    voxel = tuple(np.argwhere(layer.data)[5000])
+    widget.strokes.paint(voxel, 255)
+    settle()
+    assert layer.data[voxel] == 0 and "Intracranial volume: " in widget.summary.toPlainText()
 
 
 def test_training_on_strokes(opened, human):

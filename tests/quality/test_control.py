@@ -8,6 +8,8 @@ from helpers import record, rows, save
 
 import voxopf
 
+pytestmark = pytest.mark.slow
+
 DAMAGE = {
     "top": ("cut_off", lambda v: v[..., :-21]),
     "cerebellum": ("cut_off", lambda v: v[..., -58:]),

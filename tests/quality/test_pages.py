@@ -14,6 +14,8 @@ from helpers import record, save
 
 from voxopf.cohort import summary
 
+pytestmark = pytest.mark.slow
+
 
 def in_chromium(page, script, tmp_path):
     """What a script returns, once it has been added to a copy of the page and that has loaded."""

@@ -6,9 +6,9 @@ from helpers import voxels
 import voxopf
 
 
-def test_the_overlay_has_true_proportions_and_left_on_the_left(scan):
-    lopsided = scan.values[:, :, ::2] * (np.arange(60) < 36)[:, None, None]
-    image = nib.Nifti1Image(lopsided, scan.affine @ np.diag([1, 1, 2, 1]))
+def test_the_overlay_has_true_proportions_and_left_on_the_left(procedural):
+    lopsided = procedural.values[:, :, ::2] * (np.arange(60) < 36)[:, None, None]
+    image = nib.Nifti1Image(lopsided, procedural.affine @ np.diag([1, 1, 2, 1]))
     result = voxopf.segment_volume(image.as_reoriented([[0, -1], [1, 1], [2, 1]]), mask="nonzero")
     coronal = result.plot().axes[1]
     shown = coronal.images[0]

@@ -8,8 +8,8 @@ from scipy import ndimage
 
 import voxopf
 from voxopf.phantom.human import LABEL_MAP
+from voxopf.products.fmri_masks import BBR_WM, DEEP_WM, VENTRICLES
 from voxopf.segment import priors
-from voxopf.segment.maps import BBR_WM, DEEP_WM, VENTRICLES
 
 
 @pytest.fixture(scope="module")
@@ -48,20 +48,20 @@ def test_structures(human, aseg, tmp_path):
 
 
 def test_masks_for_fmri(human, aseg):
-    deep, fluid, white = (human.result._maps.stores[k] > 0 for k in (DEEP_WM, VENTRICLES, BBR_WM))
+    deep, fluid, white = (human.result._maps[k].data > 0 for k in (DEEP_WM, VENTRICLES, BBR_WM))
     assert np.isin(aseg[deep], (2, 41)).mean() > 0.98 and deep.sum() * 0.008 > 80
     assert np.isin(aseg[fluid], (4, 43, 136, 137, 163, 164)).mean() > 0.95 and fluid.sum() > 100
     assert ndimage.label(white)[1] == ndimage.label(~white)[1] == 1
     assert (white == (human.truth == 3))[human.truth > 0].mean() > 0.9
 
 
-def test_chunks_threads_and_axis_order_change_nothing(human):
+def test_chunks_threads_and_axis_order_change_nothing(human, fresh_anatomy):
     everything = {"structures": True, "masks": True, "pve": True, "probabilities": True}
     turn = [[2, -1], [0, 1], [1, -1]]
     image = nib.load(human.path).as_reoriented(turn)
     other = voxopf.segment_volume(image, chunk=29, threads=1, **everything)
-    for key, store in human.result._maps.stores.items():
-        assert np.array_equal(nib.apply_orientation(store, turn), other._maps.stores[key]), key
+    for key, volume in human.result._maps.items():
+        assert np.array_equal(nib.apply_orientation(volume.data, turn), other._maps[key].data), key
     probabilities = np.array([voxels(p) for p in human.result.probabilities.values()])
     assert np.allclose(probabilities.sum(axis=0), human.labels > 0, atol=1e-5)
     for maps in (probabilities, np.array([voxels(p) for p in human.result.pve.values()])):
@@ -74,15 +74,16 @@ def test_a_model_saved_from_a_run_gives_its_labels(human, tmp_path):
     assert np.array_equal(voxels(again.labels), human.labels)
 
 
-def test_context_learns_from_the_priors_and_needs_them(human, scan, tmp_path):
+@pytest.mark.slow
+def test_context_learns_from_the_priors_and_needs_them(human, procedural, tmp_path):
     options = {"method": "context", "z1": 3000, "z2": 20_000}
     voxopf.train(human.path, human.truth, **options).save(tmp_path / "context.npz")
     result = voxopf.segment_volume(human.path, model=tmp_path / "context.npz")
     assert dice(voxels(result.labels), human.truth)[1:].min() > 0.92
     with pytest.raises(voxopf.VoxopfError, match="needs anatomy"):
-        voxopf.segment_volume(scan.path, model=tmp_path / "context.npz")
+        voxopf.segment_volume(procedural.path, model=tmp_path / "context.npz")
     with pytest.raises(voxopf.VoxopfError, match="only one of"):
-        voxopf.train([human.path, scan.path], [human.truth, scan.truth], **options)
+        voxopf.train([human.path, procedural.path], [human.truth, procedural.truth], **options)
 
 
 def test_options_that_need_anatomy(human, refused):
@@ -96,7 +97,7 @@ def test_head_starts(rng, by_structure):
     winners, slopes = rng.integers(4, size=300), rng.uniform(1, 9, (4, 4)).astype("f4")
     found, expected = np.zeros((2, 300, 4), "f4")
     rule = priors.Convention(2.0, 0.05, 1.3, by_structure)
-    rows, starts = priors.head_starts(parts[:4].copy(), winners, slopes, rule, 0.9)
+    rows, starts = priors.find_head_starts(parts[:4].copy(), winners, slopes, rule, 0.9)
     found[rows] = starts
     assert starts.any(axis=1).all()
     for row, winner, (cortex, nuclei, white, mixed, fluid) in zip(

@@ -13,6 +13,8 @@ from voxopf.core import boxes
 from voxopf.io.images import open_volume
 from voxopf.io.resampling import resampled
 
+pytestmark = pytest.mark.slow
+
 T2 = (1, 0.55, 0.35)
 MOVE = nib.affines.from_matvec(
     Rotation.from_rotvec([7, -3, 4], degrees=True).as_matrix(), [3, -9, 5]

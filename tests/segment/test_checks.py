@@ -6,6 +6,8 @@ from helpers import voxels
 
 import voxopf
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_model_knows_the_contrast_that_it_was_trained_on(scan, tmp_path):
     t2, truth = voxopf.make_phantom(voxel_size=3, stripped=True, contrast=(1, 0.55, 0.4))

@@ -14,9 +14,11 @@ from helpers import KILL, voxels
 import voxopf
 from voxopf.core.parallel import Runner
 from voxopf.options import Settings, Training
-from voxopf.segment import pipeline
+from voxopf.products import making
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.resources import Resources
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +60,7 @@ def test_a_worker_may_die(cluster, scan):
 
         resources = Resources(Runner(1, client, kill), chunk=16)
         settings = Settings(Training(), format="zarr")
-        result = pipeline.segment(Inputs(scan.path), None, settings, resources)
+        result = making.segment(Inputs(scan.path), None, settings, resources)
     assert not victims
     assert np.array_equal(voxels(voxopf.Result(result).labels), scan.labels)
 

@@ -1,6 +1,5 @@
 """Painted corrections."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -88,17 +87,13 @@ def test_the_command_and_one_stroke_after_another_agree(human, thalamus, cli):
     assert list(stepwise.classes) == ["CSF", "GM", "WM", "stem"]
 
 
-def test_an_edited_copy_works_as_edits_and_not_as_training(human, thalamus, tmp_path):
+def test_an_edited_copy_is_taken_as_it_is(human, thalamus, tmp_path):
     copy = human.labels.copy()
     copy[stroke_in(thalamus, 1) > 0], copy[20:24, 50:54, 70] = 4, 0
     labels = voxels(human.result.refine(copy).labels)
     assert np.array_equal(labels, copy)
     named_like_bids = save(tmp_path / "sub-01_desc-fixed_dseg.nii.gz", copy, human.affine)
     assert np.array_equal(voxels(human.result.refine(named_like_bids).labels), copy)
-    with pytest.warns(voxopf.VoxopfWarning, match="--edits"):
-        voxopf.segment_volume(human.path, train=np.where(copy == 4, 2, copy), z1=500, z2=2000)
-    with warnings.catch_warnings(action="error", category=voxopf.VoxopfWarning):
-        voxopf.segment_volume(human.path, train=human.truth, z1=500, z2=2000)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -8,6 +8,8 @@ from helpers import contents, dice, record, voxels
 import voxopf
 from voxopf.core import limits
 
+pytestmark = pytest.mark.slow
+
 FEW = {"z1": 600, "z2": 3000}
 
 
@@ -32,17 +34,19 @@ def test_no_labels_are_needed(scan):
     + [{"classifier": "forest"}],
     ids=lambda options: "-".join(options.values()),
 )
-def test_chunks_threads_and_saving_change_nothing(scan, tmp_path, options):
-    model = voxopf.train(scan.head_path, scan.truth_path, **FEW, **options)
+def test_chunks_threads_and_saving_change_nothing(procedural, tmp_path, options, unrecognised):
+    model = voxopf.train(procedural.head_path, procedural.truth_path, **FEW, **options)
     model.save(tmp_path / "model.npz")
-    extras = {"probabilities": True, "pve": True, "truth": scan.truth_path}
-    whole = voxopf.segment_volume(scan.head_path, model=model, threads=1, **extras)
-    pieces = voxopf.segment_volume(scan.head_path, model=tmp_path / "model.npz", chunk=23, **extras)
+    extras = {"probabilities": True, "pve": True, "truth": procedural.truth_path}
+    whole = voxopf.segment_volume(procedural.head_path, model=model, threads=1, **extras)
+    pieces = voxopf.segment_volume(
+        procedural.head_path, model=tmp_path / "model.npz", chunk=23, **extras
+    )
     assert np.array_equal(every_map(whole), every_map(pieces))
     for key in ("dice", "dice_unseen", "volumes_ml", "pve_volumes_ml"):
         assert whole.info[key] == pieces.info[key]
     assert whole.dice["WM"] > 0.9
-    labels = voxels(voxopf.segment_volume(scan.head_path, model=model).labels)
+    labels = voxels(voxopf.segment_volume(procedural.head_path, model=model).labels)
     assert np.array_equal(labels, voxels(whole.labels))
     probabilities = np.array([voxels(image) for image in whole.probabilities.values()])
     assert np.allclose(probabilities.sum(axis=0), labels > 0, atol=1e-5)
@@ -52,11 +56,11 @@ def test_chunks_threads_and_saving_change_nothing(scan, tmp_path, options):
 
 
 @pytest.mark.parametrize("method", ["paper", "standard", "context"])
-def test_chunks_smaller_than_the_halo(scan, method):
-    model = voxopf.train(scan.path, scan.truth_path, method=method, **FEW)
-    corner = scan.values[4:18, 28:40, 30:39]
+def test_chunks_smaller_than_the_halo(procedural, method):
+    model = voxopf.train(procedural.path, procedural.truth_path, method=method, **FEW)
+    corner = procedural.values[4:18, 28:40, 30:39]
     one, other = (
-        voxopf.segment_volume(corner, scan.affine, model=model, mask="nonzero", chunk=chunk)
+        voxopf.segment_volume(corner, procedural.affine, model=model, mask="nonzero", chunk=chunk)
         for chunk in (2, 64)
     )
     assert np.array_equal(voxels(one.labels), voxels(other.labels))
@@ -99,7 +103,7 @@ def test_the_papers_problem(scan, cli):
     assert found["learning_curve"][-1] > found["learning_curve"][0]
 
 
-def test_a_model_carries_over_to_another_scanner(model_path):
+def test_a_model_carries_over_to_another_scanner(model_path, unrecognised):
     image, truth = voxopf.make_phantom(voxel_size=2, noise=6, bias=40, contrast=(0.15, 0.55, 1))
     result = voxopf.segment_volume(
         voxels(image) * 37.0, image.affine, model=model_path, truth=truth
@@ -118,13 +122,15 @@ def test_a_few_strokes_are_enough(scan):
     assert (sparse > dense - 0.04).all()
 
 
-def test_context_learns_a_convention_that_intensity_cannot_show(scan):
+def test_context_learns_a_convention_that_intensity_cannot_show(procedural, unrecognised):
     def convention(codes):
         """White matter at the front is a class of its own, and CSF goes unlabelled."""
         return np.where((codes == 3) & (np.arange(72) > 40)[:, None], 9, codes * (codes > 1))
 
     options = {"label_scheme": "2=GM,3=WM,9=frontal", "zero_label": "background", "z1": 3000}
-    model = voxopf.train([scan.path], [convention(scan.truth)], method="context", **options)
+    model = voxopf.train(
+        [procedural.path], [convention(procedural.truth)], method="context", **options
+    )
     image, truth = voxopf.make_phantom(voxel_size=3, stripped=True)
     result = voxopf.segment_volume(image, model=model, probabilities=True)
     scores = voxopf.evaluate(
@@ -134,7 +140,7 @@ def test_context_learns_a_convention_that_intensity_cannot_show(scan):
     assert list(result.probabilities) == ["background", "GM", "WM", "frontal"]
 
 
-def test_fractions_match_the_true_ones(cli):
+def test_fractions_match_the_true_ones(cli, unrecognised):
     cli("phantom", "-o", ".", "--voxel-size", 2, "--stripped", "--pve")
     cli("segment", "phantom_T1w.nii.gz", "-o", "out", "--pve")
     brain = voxels("phantom_truth_dseg.nii.gz") > 0
@@ -146,7 +152,7 @@ def test_fractions_match_the_true_ones(cli):
         assert volume == pytest.approx(true.sum() * 0.008, rel=0.1)
 
 
-def test_fractions_follow_trained_labels():
+def test_fractions_follow_trained_labels(unrecognised):
     image, truth = voxopf.make_phantom(voxel_size=2, stripped=True, noise=1, bias=0)
     generous = np.where((voxels(truth) == 3) & (voxels(image) < 950), 2, voxels(truth))
     result = voxopf.segment_volume(image, train=generous, pve=True, **FEW)

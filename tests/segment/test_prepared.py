@@ -17,7 +17,7 @@ from voxopf.segment.resources import Resources
 def test_new_labels_cost_neither_a_survey_nor_features(scan, monkeypatch):
     stages = []
     resources = Resources(Runner(progress=lambda stage, *_: stages.append(stage)))
-    prepared = PreparedScan(Inputs(scan.path), Settings(), resources, keep_features=True)
+    prepared = PreparedScan(Inputs(scan.path), None, Settings(), resources, keep_features=True)
     strokes = scan.truth * (np.arange(60) == 37)
     expected = voxels(voxopf.segment_volume(scan.path, train=strokes).labels)
     prepared.segment(labels=prepared.open_labels(scan.truth_path, None))
@@ -27,17 +27,6 @@ def test_new_labels_cost_neither_a_survey_nor_features(scan, monkeypatch):
     again = prepared.segment(labels=prepared.open_labels((strokes, scan.affine), None))
     assert "Surveying" not in stages
     assert np.array_equal(voxels(voxopf.Result(again).labels), expected)
-
-
-@pytest.mark.parametrize("extras", [{}, {"pve": True}, {"masks": True}])
-def test_features_that_are_made_ahead_are_used(human, monkeypatch, extras):
-    resources = Resources(Runner(2), chunk=64)
-    prepared = PreparedScan(Inputs(human.path), Settings(**extras), resources)
-    for step in prepared._look_ahead(prepared.features()):
-        step()
-    monkeypatch.delattr(FeatureSet, "_block")
-    assert np.array_equal(voxels(voxopf.Result(prepared.segment()).labels), human.labels)
-    assert not prepared.features()._made
 
 
 @pytest.mark.parametrize("moment", ["Surveying", "Training", "Classifying"])
@@ -51,5 +40,5 @@ def test_it_can_be_cancelled(scan, moment):
 
     resources = Resources(Runner(2, None, progress, cancel), chunk=20)
     with pytest.raises(Cancelled):
-        PreparedScan(Inputs(scan.path), Settings(), resources).segment()
+        PreparedScan(Inputs(scan.path), None, Settings(), resources).segment()
     assert stages.index(moment) == len(stages) - 1

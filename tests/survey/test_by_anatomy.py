@@ -9,6 +9,8 @@ from scipy import ndimage
 import voxopf
 from voxopf.phantom.human import LABEL_MAP
 
+pytestmark = pytest.mark.slow
+
 
 def coil(values, factor):
     places = np.indices(values.shape, sparse=True)
@@ -96,16 +98,17 @@ def test_a_turned_head_gets_the_right_tissues_and_a_warning(human, turn):
     assert dice(voxels(result.labels), truth)[1:].min() > 0.97
 
 
-def test_what_is_no_brain_goes_by_intensity(scan, cli, rng):
-    output = cli("segment", scan.path, "-o", "out", "--structures")
+def test_what_is_no_brain_goes_by_intensity(procedural, cli, rng):
+    output = cli("segment", procedural.path, "-o", "out", "--structures")
     assert "intensity alone" in output.err and "--structures had no effect" in output.err
-    off = voxopf.segment_volume(scan.path, priors="off")
+    off = voxopf.segment_volume(procedural.path, priors="off")
     assert (
-        np.array_equal(voxels(off.labels), scan.labels) and "not_recognised" not in off.qc["flags"]
+        np.array_equal(voxels(off.labels), procedural.labels)
+        and "not_recognised" not in off.qc["flags"]
     )
     assert (off.info["priors"], off.structures_ml, off.icv_ml) == ("off", None, None)
-    assert voxopf.segment_volume(scan.path, priors="on").info["priors"] == "on"
-    noise = voxopf.segment_volume(rng.random((60, 70, 60)), scan.affine, mask="nonzero")
+    assert voxopf.segment_volume(procedural.path, priors="on").info["priors"] == "on"
+    noise = voxopf.segment_volume(rng.random((60, 70, 60)), procedural.affine, mask="nonzero")
     assert "not_recognised" in noise.qc["flags"]
 
 

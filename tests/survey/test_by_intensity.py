@@ -5,6 +5,8 @@ from scipy import ndimage
 
 import voxopf
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unrecognised")]
+
 
 def extracted(values, affine, brain):
     result = voxopf.segment_volume(values, affine)
@@ -35,18 +37,23 @@ def test_bone_in_the_mask_does_not_pass_for_csf():
         assert dark / bright == pytest.approx(0.3, abs=0.03)
 
 
-def test_extraction_copes_with_a_long_neck(scan, rng):
+def test_extraction_copes_with_a_long_neck(procedural, rng):
     neck = np.hypot(*np.ogrid[-30:30, -36:36])[..., None] < np.full(50, 22)
-    values = np.concatenate([neck * rng.normal(650, 30, neck.shape), scan.head], axis=2)
-    assert extracted(values, scan.affine, np.concatenate([0 * neck, scan.truth > 0], axis=2)) > 0.96
+    values = np.concatenate([neck * rng.normal(650, 30, neck.shape), procedural.head], axis=2)
+    assert (
+        extracted(
+            values, procedural.affine, np.concatenate([0 * neck, procedural.truth > 0], axis=2)
+        )
+        > 0.96
+    )
 
 
-def test_extraction_copes_with_tilt(scan):
+def test_extraction_copes_with_tilt(procedural):
     head, brain = (
         ndimage.rotate(np.pad(values, 6), 30, (1, 2), reshape=False, order=order)
-        for values, order in ((scan.head, 1), (scan.truth, 0))
+        for values, order in ((procedural.head, 1), (procedural.truth, 0))
     )
-    assert extracted(head, scan.affine, brain > 0) > 0.95
+    assert extracted(head, procedural.affine, brain > 0) > 0.95
 
 
 @pytest.mark.parametrize("voxel_size", [5, (1.5, 1.5, 5)])
@@ -55,14 +62,16 @@ def test_extraction_copes_with_coarse_voxels(voxel_size):
     assert extracted(voxels(image), image.affine, voxels(truth) > 0) > 0.95
 
 
-def test_auto_tells_a_tight_brain_from_a_zeroed_or_defaced_head(scan, cli):
-    box = ndimage.find_objects((scan.truth > 0).astype(int))[0]
-    assert voxopf.segment_volume(scan.values[box], scan.affine).info["mask"] == "nonzero"
-    zeroed = scan.head * ndimage.binary_fill_holes(scan.head > 300)
-    assert extracted(zeroed, scan.affine, scan.truth > 0) > 0.96
+def test_auto_tells_a_tight_brain_from_a_zeroed_or_defaced_head(procedural, cli):
+    box = ndimage.find_objects((procedural.truth > 0).astype(int))[0]
+    assert (
+        voxopf.segment_volume(procedural.values[box], procedural.affine).info["mask"] == "nonzero"
+    )
+    zeroed = procedural.head * ndimage.binary_fill_holes(procedural.head > 300)
+    assert extracted(zeroed, procedural.affine, procedural.truth > 0) > 0.96
     zeroed[:, 58:, :20] = 0
-    assert extracted(zeroed, scan.affine, scan.truth > 0) > 0.96
-    assert "'extract'" in cli("segment", scan.head_path, "-o", "out").err
+    assert extracted(zeroed, procedural.affine, procedural.truth > 0) > 0.96
+    assert "'extract'" in cli("segment", procedural.head_path, "-o", "out").err
 
 
 @pytest.mark.parametrize("contrast", [(1, 0.55, 0.4), (1, 0.9, 0.7), (0.1, 1, 0.75)])
@@ -75,21 +84,26 @@ def test_another_contrast_is_warned_of_and_can_be_trained(contrast):
 
 
 @pytest.mark.parametrize("background", [1e-6, -1, "spline"])
-def test_a_background_that_is_not_quite_zero(scan, background):
+def test_a_background_that_is_not_quite_zero(procedural, background):
     if background == "spline":
-        values = ndimage.shift(scan.values.astype(float), 0.02)
+        values = ndimage.shift(procedural.values.astype(float), 0.02)
     else:
-        values = np.where(scan.values, scan.values, background)
-    result = voxopf.segment_volume(values, scan.affine)
+        values = np.where(procedural.values, procedural.values, background)
+    result = voxopf.segment_volume(values, procedural.affine)
     assert result.info["mask"] == "nonzero"
-    assert dice(voxels(result.labels), scan.labels).min() > 0.97
+    assert dice(voxels(result.labels), procedural.labels).min() > 0.97
 
 
-def test_normalised_intensities_are_undone(scan):
-    brain = scan.values[scan.values > 0]
-    z_scored = np.where(scan.values, (scan.values - brain.mean()) / brain.std(), 0)
-    for clean, values in ((scan.values, z_scored), (scan.head, scan.head / 700 - 1)):
-        one, other = (voxopf.segment_volume(v, scan.affine, priors="off") for v in (clean, values))
+def test_normalised_intensities_are_undone(procedural):
+    brain = procedural.values[procedural.values > 0]
+    z_scored = np.where(procedural.values, (procedural.values - brain.mean()) / brain.std(), 0)
+    for clean, values in (
+        (procedural.values, z_scored),
+        (procedural.head, procedural.head / 700 - 1),
+    ):
+        one, other = (
+            voxopf.segment_volume(v, procedural.affine, priors="off") for v in (clean, values)
+        )
         assert dice(voxels(one.labels), voxels(other.labels)).min() > 0.96
 
 
@@ -112,6 +126,6 @@ def test_a_mask_without_csf_is_warned_of():
 
 
 @pytest.mark.parametrize("scale", [1000, 0.01, 0.001])
-def test_a_head_in_the_wrong_units_is_refused(scan, scale):
+def test_a_head_in_the_wrong_units_is_refused(procedural, scale):
     with pytest.raises(voxopf.VoxopfError, match="units"):
-        voxopf.segment_volume(scan.head, np.diag([3 * scale] * 3 + [1]), mask="extract")
+        voxopf.segment_volume(procedural.head, np.diag([3 * scale] * 3 + [1]), mask="extract")

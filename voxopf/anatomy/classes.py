@@ -1,27 +1,4 @@
-"""What the network tells apart."""
-
-CLASSES = (
-    "outside",
-    "csf",
-    "cortex",
-    "white_matter",
-    "lateral_ventricle",
-    "third_ventricle",
-    "fourth_ventricle",
-    "cerebellar_cortex",
-    "cerebellar_white_matter",
-    "brainstem",
-    "thalamus",
-    "caudate",
-    "putamen",
-    "pallidum",
-    "hippocampus",
-    "amygdala",
-    "accumbens",
-    "ventral_diencephalon",
-    "lesion",
-)
-"""In the order of its outputs. "csf" is all else inside the skull, the dura included."""
+"""Groups of the network's classes. Its class "csf" is all else inside the skull, dura included."""
 
 VENTRICLES = ("lateral_ventricle", "third_ventricle", "fourth_ventricle")
 CORTICES = ("cortex", "cerebellar_cortex", "hippocampus", "amygdala")

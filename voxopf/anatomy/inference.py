@@ -1,15 +1,16 @@
 """From a reduced copy of a scan to its anatomy."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from voxopf.anatomy import network, recognition
-from voxopf.anatomy.prediction import Anatomy
-from voxopf.anatomy.classes import CLASSES
+from voxopf.anatomy.backends import STAGE
 from voxopf.anatomy.network import CELL_MM, SIDE_MULTIPLE
 from voxopf.anatomy.orientations import OTHER_ORIENTATIONS, UPRIGHT, Orientation
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import boxes, morphology
 from voxopf.core.boxes import Box
 from voxopf.core.coarse import CoarseGrid, trilinear
@@ -24,17 +25,14 @@ _MARGIN = 2
 _CROWN_TO_NECK = 96
 """In cells. The network is first shown only this much, as a long neck would double its time."""
 _MOST_CELLS = 176
-_SPILL = {"caudate": 1.0, "hippocampus": 1.5, "amygdala": 1.5, "thalamus": -0.5}
-"""Taken off their logits. On real scans the first three spill into their surroundings, by a
-quarter, and the thalamus stops short of its faint outer border."""
 _RULED_OUT = -9.0
 """Where every class's logit trails that of the outside by more, none has a chance."""
 _FIELD_OF_VIEW_MM = (40, 90, 700)
 """The least along any axis, and the least and most along the longest, for a human brain."""
 _PROBE = 32
-"""The edge, in cells, of the cube about the brain's centre in which other turns are tried."""
+"""The edge, in cells, of the cube at the brain's centre in which other orientations are tried."""
 _PROMISING = 0.35
-"""The confidence in that cube at which a turn is worth a look at the whole head."""
+"""The confidence in that cube at which an orientation is tried on the whole head."""
 
 
 def find_anatomy(
@@ -52,27 +50,28 @@ def find_anatomy(
     head, own = _head_at_2_mm(image, grid)
     whole = boxes.whole(head.shape)
     top = (*whole[:2], slice(max(head.shape[2] - _CROWN_TO_NECK, 0), head.shape[2]))
-    guess = _look(head[top], own.crop(top), UPRIGHT, runner)
-    if top != whole and not (
-        guess and guess.recognised and guess.grid.origin[2] > own.crop(top).origin[2]
-    ):
-        guess = _look(head, own, UPRIGHT, runner)
-    if guess and not guess.recognised and (turn := _best_turn(head, own, guess, runner)):
-        turned = _look(head, own, turn, runner)
+    guess = _infer(head[top], own.crop(top), UPRIGHT, runner)
+    fits = guess and guess.recognised and guess.grid.origin[2] > own.crop(top).origin[2]
+    if top != whole and not fits:
+        guess = _infer(head, own, UPRIGHT, runner)
+    if guess and not guess.recognised and (other := _best_orientation(head, own, guess, runner)):
+        turned = _infer(head, own, other, runner)
         guess = turned if turned and turned.recognised else guess
     return guess if guess and (insist or guess.recognised) else None
 
 
-def _best_turn(head: np.ndarray, grid: CoarseGrid, guess: Anatomy, runner: Runner) -> Orientation | None:
+def _best_orientation(
+    head: np.ndarray, grid: CoarseGrid, guess: Anatomy, runner: Runner
+) -> Orientation | None:
     """Even in a turned head, the network finds roughly where the brain is."""
+    current = network.current()
     cells = np.argwhere(guess.intracranial >= 0.5 * guess.intracranial.max())
     centre = np.rint(cells.mean(axis=0) + (guess.grid.origin - grid.origin) / grid.step)
     cube = np.pad(network.scaled(head), _PROBE // 2)[boxes.between(centre, centre + _PROBE)]
 
-    def confidence(turn: Orientation) -> float:
-        return recognition.confidence(
-            network.softmax(network.logits(turn.apply(cube), Runner())[:-1])
-        )
+    def confidence(orientation: Orientation) -> float:
+        logits = current.logits(orientation.apply(cube), Runner())
+        return recognition.confidence(network.softmax(logits[:-1]), current.classes)
 
     scores = runner.local().map("Trying other orientations", confidence, OTHER_ORIENTATIONS)
     return OTHER_ORIENTATIONS[np.argmax(scores)] if max(scores) > _PROMISING else None
@@ -110,9 +109,9 @@ class _Slab(NamedTuple):
     probabilities: np.ndarray
 
 
-def _condensed(logits: np.ndarray) -> _Slab:
-    for name, amount in _SPILL.items():
-        logits[CLASSES.index(name)] -= amount
+def _condensed(current: network.Network, logits: np.ndarray) -> _Slab:
+    for name, shift in current.logit_shifts.items():
+        logits[current.classes.index(name)] += shift
     lead = logits[1:-1].max(axis=0) - logits[0]
     possible = lead > _RULED_OUT
     box = boxes.around(possible) if possible.any() else boxes.whole((0, 0, 0))
@@ -120,19 +119,22 @@ def _condensed(logits: np.ndarray) -> _Slab:
     return _Slab(lead > 0, logits[-1].copy(), box, probabilities)
 
 
-def _look(head: np.ndarray, grid: CoarseGrid, turn: Orientation, runner: Runner) -> Anatomy | None:
+def _infer(
+    head: np.ndarray, grid: CoarseGrid, orientation: Orientation, runner: Runner
+) -> Anatomy | None:
     """Run the network, and keep the largest piece that it finds: specks appear in the neck."""
-    runner.report(network.STAGE)
+    runner.report(STAGE)
     runner = replace(runner, progress=None)  # Its many short passes would each restart the bar.
-    slabs = network.map_logits(turn.apply(network.scaled(head)), runner, _condensed)
+    current, image = network.current(), orientation.apply(network.scaled(head))
+    slabs = current.backend(image, runner, partial(_condensed, current))
     inside = np.concatenate([slab.inside for slab in slabs])
     if not inside.any():
         return None
     pieces = morphology.components(inside)
     largest = pieces == np.bincount(pieces[inside]).argmax()
     box = boxes.clip(boxes.grow(boxes.around(largest), 3), inside.shape)
-    near = morphology.dilate(largest[box], grid.spacing[list(turn.order)], 2 * CELL_MM)
-    probabilities = np.zeros((len(CLASSES), *near.shape), np.float32)
+    near = morphology.dilate(largest[box], grid.spacing[list(orientation.order)], 2 * CELL_MM)
+    probabilities = np.zeros((len(current.classes), *near.shape), np.float32)
     probabilities[0] = 1
 
     def paste(number: int) -> None:
@@ -142,8 +144,10 @@ def _look(head: np.ndarray, grid: CoarseGrid, turn: Orientation, runner: Runner)
         source = boxes.shift(target, -boxes.corner(place))
         np.copyto(probabilities[:, *target], slab.probabilities[:, *source], where=near[target])
 
-    runner.local().map(network.STAGE, paste, range(len(slabs)))
+    runner.local().map(STAGE, paste, range(len(slabs)))
     right = np.concatenate([slab.right for slab in slabs])[box]
-    upright = boxes.clip(boxes.grow(boxes.around(turn.undo(largest)), 3), grid.shape)
-    probabilities, right = (np.ascontiguousarray(turn.undo(maps)) for maps in (probabilities, right))
-    return Anatomy(grid.crop(upright), probabilities, right, turn != UPRIGHT)
+    upright = boxes.clip(boxes.grow(boxes.around(orientation.undo(largest)), 3), grid.shape)
+    probabilities = np.ascontiguousarray(orientation.undo(probabilities))
+    right = np.ascontiguousarray(orientation.undo(right))
+    turned = orientation != UPRIGHT
+    return Anatomy(current.id, current.classes, grid.crop(upright), probabilities, right, turned)

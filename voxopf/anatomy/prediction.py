@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from voxopf.anatomy import recognition
-from voxopf.anatomy.classes import CLASSES
 from voxopf.core.coarse import CoarseGrid, trilinear
 
 
@@ -14,10 +13,13 @@ from voxopf.core.coarse import CoarseGrid, trilinear
 class Anatomy:
     """Maps on ``grid``, which has 2 mm cells along the scan's own axes and covers the brain.
 
-    ``probabilities`` (classes, x, y, z) are probabilities, and ``right`` is positive on the right side.
-    ``turned`` says that the head does not lie as its header says.
+    ``probabilities`` (classes, x, y, z) are those of the ``classes`` of the network with this id.
+    ``right`` is positive on the right side. ``turned`` says
+    that the head does not lie as its header says.
     """
 
+    network: str
+    classes: tuple[str, ...]
     grid: CoarseGrid
     probabilities: np.ndarray
     right: np.ndarray
@@ -25,17 +27,17 @@ class Anatomy:
 
     @cached_property
     def confidence(self) -> float:
-        return recognition.confidence(self.probabilities)
+        return recognition.confidence(self.probabilities, self.classes)
 
     @property
     def recognised(self) -> bool:
         return self.confidence >= recognition.RECOGNISED
 
     def probability(self, *names: str) -> np.ndarray:
-        """The probability of being any of these classes."""
+        """The probability of being any of these classes. One that the network lacks has none."""
         total = np.zeros(self.grid.shape, np.float32)
-        for name in names:
-            total += self.probabilities[CLASSES.index(name)]
+        for name in filter(self.classes.__contains__, names):
+            total += self.probabilities[self.classes.index(name)]
         return total
 
     @property

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from voxopf.anatomy.classes import CLASSES
-
 _NUCLEI = ("thalamus", "caudate", "putamen", "pallidum")
 _BASE = ("hippocampus", "amygdala", "brainstem", "ventral_diencephalon")
 RECOGNISED = 0.55
@@ -12,11 +10,11 @@ _WITHOUT_THE_BASE = 0.1
 """A slab may miss the base of the brain. Its nuclei alone then count, less this."""
 
 
-def confidence(probabilities: np.ndarray) -> float:
+def confidence(probabilities: np.ndarray, classes: tuple[str, ...]) -> float:
     """How sure the network is of the deep structures, where it puts them."""
 
     def sureness(names: tuple[str, ...]) -> float:
-        maps = (probabilities[CLASSES.index(name)] for name in names)
+        maps = (probabilities[classes.index(name)] for name in names)
         return float(np.mean([np.square(p).sum() / (p.sum() + 1) for p in maps]))
 
     nuclei = sureness(_NUCLEI)

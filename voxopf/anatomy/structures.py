@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
+from voxopf.anatomy.classes import CORTICES, MIXED_WHITE, NUCLEI, VENTRICLES, WHITE
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.anatomy.classes import CLASSES, CORTICES, MIXED_WHITE, NUCLEI, VENTRICLES, WHITE
+from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.jit import kernel
 from voxopf.io.freesurfer import TABLE
 
-_CODES = np.array([TABLE[name][2:] if name in TABLE else (0, 0) for name in CLASSES], np.uint8)
 _BY_TISSUE = (("csf", *VENTRICLES), (*CORTICES, *NUCLEI), (*WHITE, *MIXED_WHITE))
 
 
@@ -28,10 +28,11 @@ class StructureNamer:
 
     def __init__(self, anatomy: Anatomy) -> None:
         self._anatomy = anatomy
+        self._codes = np.array([TABLE.get(name, [0] * 4)[2:] for name in anatomy.classes], np.uint8)
         self._likeliest = np.empty((3, *anatomy.grid.shape), np.uint8)
         for likeliest, names in zip(self._likeliest, _BY_TISSUE, strict=True):
             most = np.full(anatomy.grid.shape, -1, np.float32)
-            for number in map(CLASSES.index, names):
+            for number in (anatomy.classes.index(n) for n in names if n in anatomy.classes):
                 np.copyto(likeliest, number, where=anatomy.probabilities[number] > most)
                 np.maximum(most, anatomy.probabilities[number], out=most)
 
@@ -39,19 +40,24 @@ class StructureNamer:
         """By the network alone."""
         grey, white = (self._anatomy.grid.interpolate(field, box) for field in self._grey_and_white)
         is_fluid = 1 - grey - white > np.maximum(grey, white)
-        return (1 + (white > grey).view(np.uint8)) * ~is_fluid
+        return 1 + (1 + (white > grey).view(np.uint8)) * ~is_fluid
 
     @cached_property
     def _grey_and_white(self) -> list[np.ndarray]:
         return [self._anatomy.probability(*names) for names in _BY_TISSUE[1:]]
 
     def codes(self, tissues: np.ndarray, box: Box) -> np.ndarray:
-        """From the map of a box in which CSF, GM and WM are 0, 1 and 2, and all else is more."""
+        """From the map of a box in which CSF, GM and WM are 1, 2 and 3, and all else is 0."""
         anatomy, out = self._anatomy, np.zeros(tissues.shape, np.uint8)
+        if not tissues.any():
+            return out
+        part = boxes.around(tissues)
+        box, named = boxes.shift(part, boxes.corner(box)), np.zeros(boxes.size(part), np.uint8)
         places = tuple(anatomy.grid.places_of(box))
         right = anatomy.grid.interpolate(anatomy.right, box)
-        tissues = np.ascontiguousarray(tissues, np.uint8)
-        _name(tissues, places, self._likeliest, anatomy.probabilities, right, _CODES, out)
+        tissues = np.ascontiguousarray(tissues[part], np.uint8)
+        _name(tissues, places, self._likeliest, anatomy.probabilities, right, self._codes, named)
+        out[part] = named
         return out
 
 
@@ -72,15 +78,13 @@ def _name(
         for y in range(tissues.shape[1]):
             j, v = int(places[1][y]), places[1][y] % 1
             for z in range(tissues.shape[2]):
-                tissue = tissues[x, y, z]
-                if tissue > 2:
+                tissue = np.int64(tissues[x, y, z]) - 1
+                if tissue < 0:
                     continue
                 k = int(places[2][z])
-                xs, ys, zs = (
-                    (i, min(i + 1, nx - 1)),
-                    (j, min(j + 1, ny - 1)),
-                    (k, min(k + 1, nz - 1)),
-                )
+                xs = (i, min(i + 1, nx - 1))
+                ys = (j, min(j + 1, ny - 1))
+                zs = (k, min(k + 1, nz - 1))
                 best, candidates = int(likeliest[tissue, i, j, k]), 0
                 for c in range(8):
                     candidates |= 1 << likeliest[tissue, xs[c >> 2], ys[c >> 1 & 1], zs[c & 1]]
@@ -93,7 +97,8 @@ def _name(
                                 weight = (u if c & 4 else 1 - u) * (v if c & 2 else 1 - v)
                                 weight *= w if c & 1 else 1 - w
                                 total += (
-                                    weight * probabilities[number, xs[c >> 2], ys[c >> 1 & 1], zs[c & 1]]
+                                    weight
+                                    * probabilities[number, xs[c >> 2], ys[c >> 1 & 1], zs[c & 1]]
                                 )
                             if total > most:
                                 best, most = number, total

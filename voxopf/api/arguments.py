@@ -1,18 +1,17 @@
 """From the public functions' loose arguments to the library's typed ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from voxopf.api.model import Model, load_model
 from voxopf.core.errors import UsageError
 from voxopf.io.images import PathLike, Source, open_series, open_volume
 from voxopf.io.volume import Grid, Voxels
 from voxopf.model.fitted import FittedModel
-from voxopf.segment.inputs import Inputs
+from voxopf.segment.inputs import COMPANIONS, Inputs
 from voxopf.segment.resources import Resources
 
 Image = Source | Voxels
@@ -36,37 +35,21 @@ def placed(image: Image, grid: Grid) -> Source:
     return array, grid.stored_affine
 
 
-def inputs(
-    at: Resources,
-    image: Image,
-    affine: ArrayLike | None,
-    mask: Image,
-    train: Image | None = None,
-    truth: Image | None = None,
-    exclude: Image | None = None,
-    channel: Image | Sequence[Image] = (),
-    series: int | str | None = None,
-    edits: Image | None = None,
-) -> Inputs:
-    if affine is not None and not _is_bare(image):
+def inputs(given: Mapping[str, Any], at: Resources) -> Inputs:
+    """From a function's arguments, of which it takes those that are a scan's own."""
+    scan, affine = given["image"], given.get("affine")
+    if affine is not None and not _is_bare(scan):
         raise UsageError("affine goes with an array; this image has its own")
-    scan, channels = cast(Source, image if affine is None else (image, affine)), listed(channel)
-    if series is not None:
-        scan = open_series(Path(cast(str, image)).expanduser(), str(series), at.scratch)
-    volume = (
-        open_volume(scan, scratch=at.scratch)
-        if any(map(_is_bare, (mask, train, truth, exclude, edits, *channels)))
-        else None
-    )
-
-    def on_grid(given: Image) -> Source:
-        return placed(given, volume.grid) if volume else cast(Source, given)
-
-    maps = (train, truth, exclude, edits)
-    drawn, true, excluded, painted = (None if given is None else on_grid(given) for given in maps)
-    return Inputs(
-        volume or scan, on_grid(mask), drawn, true, excluded, tuple(map(on_grid, channels)), painted
-    )
+    scan = scan if affine is None else (scan, affine)
+    if (series := given.get("series")) is not None:
+        scan = open_series(Path(given["image"]).expanduser(), str(series), at.scratch)
+    maps = {role: given[role] for role in COMPANIONS if given.get(role) is not None}
+    channels: list[Any] = listed(given.get("channel"))
+    if any(map(_is_bare, (*maps.values(), *channels))):
+        scan = open_volume(scan, scratch=at.scratch)
+        maps = {role: placed(image, scan.grid) for role, image in maps.items()}
+        channels = [placed(image, scan.grid) for image in channels]
+    return Inputs(scan, channels=tuple(channels), **maps)
 
 
 def fitted(model: Model | PathLike | None) -> FittedModel | None:
@@ -75,9 +58,9 @@ def fitted(model: Model | PathLike | None) -> FittedModel | None:
     return (model if isinstance(model, Model) else load_model(model))._fitted
 
 
-def listed(images: Image | Sequence[Image]) -> list[Image]:
+def listed(images: Image | Sequence[Image] | None) -> list[Image]:
     """One image or several. A pair of an array and its affine is one."""
     if not isinstance(images, list | tuple):
-        return [cast(Image, images)]
+        return [] if images is None else [cast(Image, images)]
     is_pair = len(images) == 2 and isinstance(images[1], np.ndarray) and images[1].shape == (4, 4)
     return [cast(Image, images)] if is_pair and isinstance(images, tuple) else list(images)

@@ -11,6 +11,7 @@ from voxopf.io import names
 from voxopf.io.images import open_volume
 from voxopf.options import Settings
 from voxopf.outputs import fsl_fast
+from voxopf.products import making
 from voxopf.quality import control
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
@@ -35,7 +36,11 @@ def _above_zero(values: np.ndarray) -> np.ndarray:
 
 
 def run(
-    images: Sequence[Path], settings: Settings, hints: Hints, files: fsl_fast.FastFiles, at: Resources
+    images: Sequence[Path],
+    settings: Settings,
+    hints: Hints,
+    files: fsl_fast.FastFiles,
+    at: Resources,
 ) -> list[Path]:
     """Of several channels, a T1 leads, wherever it stands on the command line."""
     volumes = [open_volume(image, scratch=at.scratch) for image in images]
@@ -47,12 +52,12 @@ def run(
 
     def is_t1(number: int) -> bool:
         alone = Inputs(volumes[number], mask, hints=Hints(hints.has_bias))
-        return PreparedScan(alone, Settings(), at).survey.first.looks_t1
+        return PreparedScan(alone, None, Settings(), at).survey.first.looks_t1
 
     if len(images) > 1 and (t1 := next(filter(is_t1, order), None)) is not None:
         order, hints = [t1, *(n for n in order if n != t1)], Hints(hints.has_bias)
     first, *further = (volumes[number] for number in order)
     inputs = Inputs(first, mask, channels=tuple(further), hints=hints)
-    result = PreparedScan(inputs, settings, at).segment()
+    result = making.segment(inputs, None, settings, at)
     control.assess(result)
     return fsl_fast.write(result, files, order)

@@ -1,4 +1,4 @@
-"""The public functions. Options are keyword-only, and named like the command line's flags."""
+"""The public functions. Options are keyword-only and named like the flags. None is the default."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,12 +16,13 @@ from voxopf.core.errors import UsageError
 from voxopf.io.images import PathLike, Source
 from voxopf.io.labels import LabelMap, check_comparable, open_labels
 from voxopf.io.volume import Grid
-from voxopf.options import CHUNK, MASK, Settings, Training, parse_tissues, select
+from voxopf.options import MASK, Running, Settings, Training, parse_tissues, select
+from voxopf.products import making
 from voxopf.quality import scores
 from voxopf.quality.scores import Scores
-from voxopf.segment import pipeline
-from voxopf.segment.inputs import paired, shared_out
-from voxopf.segment.maps import LABELS
+from voxopf.segment import learning
+from voxopf.segment.inputs import check_together, paired, shared_out
+from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import open_resources
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def segment_volume(
     report: bool = False,
     format: str = Settings.format,
     truth_scheme: str | None = None,
-    chunk: int = CHUNK,
+    chunk: int = Running.chunk,
     threads: int | None = None,
     scheduler: str | None = None,
     scratch: PathLike | None = None,
@@ -94,31 +95,15 @@ def segment_volume(
     report, format
         What :meth:`Result.save` writes: an HTML report; "nifti" or "zarr".
     chunk, threads, scheduler, scratch
-        How it runs, which never changes a label. An active ``distributed.Client`` is used, and
-        its workers must then be able to reach ``scratch``, the folder for large volumes' files.
+        How it runs, which never changes a label. Dask's ``scheduler`` setting is followed. A
+        cluster's workers must be able to reach ``scratch``, the folder for large volumes' files.
     method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme
         As for :func:`train`.
     """
-    how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
-    settings = Settings(
-        how,
-        parse_tissues(tissues),
-        truth_scheme,
-        probabilities,
-        pve,
-        save_corrected,
-        report,
-        format,
-        priors=priors,
-        convention=convention,
-        structures=structures,
-        masks=masks,
-    )
-    with open_resources(threads, scratch, chunk, scheduler) as resources:
-        inputs = arguments.inputs(
-            resources, image, affine, mask, train, truth, exclude, channel, series, edits
-        )
-        return Result(pipeline.segment(inputs, arguments.fitted(model), settings, resources))
+    settings, running = Settings.of(locals()), Running.of(locals())
+    with open_resources(running) as resources:
+        inputs = arguments.inputs(locals(), resources)
+        return Result(making.segment(inputs, arguments.fitted(model), settings, resources), running)
 
 
 def segment_lazy(
@@ -134,7 +119,7 @@ def segment_lazy(
     priors: str = Settings.priors,
     convention: str = Settings.convention,
     tissues: str | Sequence[str] | None = None,
-    chunk: int = CHUNK,
+    chunk: int = Running.chunk,
     threads: int | None = None,
     scratch: PathLike | None = None,
     method: str = Training.method,
@@ -155,20 +140,17 @@ def segment_lazy(
     import dask
     import dask.array
 
-    how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
-    settings = Settings(how, parse_tissues(tissues), priors=priors, convention=convention)
-    with open_resources(threads, scratch, chunk) as resources:
-        inputs = arguments.inputs(
-            resources, image, affine, mask, train, None, exclude, channel, series
-        )
-        fitted = arguments.fitted(model)
-        prepared = pipeline.prepare(inputs, fitted, settings, replace(resources, lazy=True))
-        predictor = prepared.predictor(fitted)
-    dtype, shape = predictor.plan.types[LABELS], predictor.survey.scan.grid.stored_shape
+    settings, running = Settings.of(locals()), Running.of(locals())
+    with open_resources(running) as resources:
+        inputs, fitted = arguments.inputs(locals(), resources), arguments.fitted(model)
+        check_together(inputs, fitted is not None, settings)
+        prepared = PreparedScan(inputs, fitted, settings, replace(resources, lazy=True))
+        predictor = prepared.predictor()
+    dtype, shape = predictor.plan.dtype, prepared.scan.grid.stored_shape
     return dask.array.map_blocks(
         _lazy_chunk,
         dask.delayed(predictor.labels, pure=False, traverse=False),
-        chunks=dask.array.core.normalize_chunks(chunk, shape),
+        chunks=dask.array.core.normalize_chunks(running.chunk, shape),
         meta=np.empty((0, 0, 0), dtype),
         dtype=dtype,
     )
@@ -223,22 +205,18 @@ def train(
         One mask or kind of mask for all scans, or a list. "truth" means the labelled voxels, or
         only those of ``tissues``.
     """
-    how = Training(method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme)
-    rows = paired(*map(arguments.listed, (images, labels, mask)))
-    with open_resources(threads, scratch) as resources:
+    settings, running = Settings.of(locals()), Running.of(locals())
+    rows = paired(*map(arguments.listed, (images, labels, MASK if mask is None else mask)))
+    with open_resources(running) as at:
         given = [arguments.listed(own) for own in arguments.listed(cast(Image, channel))]
         if len({len(own) for own in given}) > 1:
             raise UsageError("give each image the same number of channels")
         every = [one for own in given for one in own]
         subjects = [
-            arguments.inputs(resources, image, None, one, drawn, channel=list(further))
-            for (image, drawn, one), further in zip(rows, shared_out(every, len(rows)), strict=True)
+            arguments.inputs({"image": t1, "mask": one, "train": drawn, "channel": [*more]}, at)
+            for (t1, drawn, one), more in zip(rows, shared_out(every, len(rows)), strict=True)
         ]
-        return Model(
-            pipeline.train_model(
-                subjects, Settings(how, parse_tissues(tissues), priors=priors), resources
-            )
-        )
+        return Model(learning.train_model(subjects, settings, at))
 
 
 def evaluate(
@@ -259,7 +237,7 @@ def evaluate(
         return open_labels(arguments.placed(truth, grid), truth_scheme, title="truth").on(grid)
 
     if isinstance(segmentation, Result):
-        true = truth_on(segmentation._maps.grid)
+        true = truth_on(segmentation._grid)
         found, only = segmentation._scored_against(true)
         tissues = tissues or only
     else:
@@ -267,7 +245,9 @@ def evaluate(
         true = truth_on(found.volume.grid)
     check_comparable(found.names, true)
     names = select(
-        parse_tissues(tissues), tuple(dict.fromkeys(found.names + true.names)), "each map"
+        None if tissues is None else parse_tissues(tissues),
+        tuple(dict.fromkeys(found.names + true.names)),
+        "each map",
     )
     scored = scores.compare_maps(found, true, names)
     scores.check_codes(scored, found, true)

@@ -10,9 +10,8 @@ from voxopf.cohort import discovery, summary
 from voxopf.cohort.batch import Batch
 from voxopf.core.errors import UsageError, warn
 from voxopf.io.images import PathLike
-from voxopf.options import CHUNK, MASK, MASKS, Settings, Training, parse_tissues
+from voxopf.options import MASK, MASKS, Running, Settings, Training
 from voxopf.outputs.identity import Job
-from voxopf.segment.inputs import Inputs
 from voxopf.segment.resources import open_resources
 
 
@@ -43,7 +42,7 @@ def segment_many(
     z2: int | None = Training.z2,
     iterations: int = Training.iterations,
     seed: int = Training.seed,
-    chunk: int = CHUNK,
+    chunk: int = Running.chunk,
     threads: int | None = None,
     scheduler: str | None = None,
     scratch: PathLike | None = None,
@@ -58,34 +57,19 @@ def segment_many(
     These scans' rows of ``summary.tsv``, with a further key for each structure's volume.
     ``pandas.DataFrame`` takes them.
     """
-    settings = Settings(
-        training=Training(
-            method, classifier, kernel, z1=z1, z2=z2, iterations=iterations, seed=seed
-        ),
-        tissues=parse_tissues(tissues),
-        truth_scheme=truth_scheme,
-        probabilities=probabilities,
-        pve=pve,
-        save_corrected=save_corrected,
-        report=report,
-        format=format,
-        priors=priors,
-        convention=convention,
-        structures=structures,
-        masks=masks,
-    )
+    settings, running = Settings.of(locals()), Running.of(locals())
     images = [
         Path(p).expanduser() for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)
     ]
     if not images and not manifest:
         raise UsageError("give a scan, a folder of scans, or a manifest")
     folder, table = Path(folder).expanduser(), Path(manifest).expanduser() if manifest else None
-    common = Inputs(Path(), mask if mask in MASKS else Path(mask).expanduser())
+    shared = {"mask": mask if mask in MASKS else Path(mask).expanduser()} if mask else {}
     entries = discovery.find_scans(
-        images, table, common, folder, None if series is None else str(series)
+        images, table, shared, folder, None if series is None else str(series)
     )
     job, others = Job(settings, arguments.fitted(model)), (table,) if table else ()
-    with open_resources(threads, scratch or folder, chunk, scheduler) as resources:
+    with open_resources(running, folder=folder) as resources:
         batch = Batch(entries, folder, job, resources, others, overwrite, fail_alone=True)
         records = batch.run(lambda _: None)
     rows = {row["name"]: row for row in summary.rebuild(folder).values()}
@@ -93,4 +77,4 @@ def segment_many(
         if "error" in record:
             warn(record["error"])
             rows[record["name"]] = summary.row(record, [])
-    return [rows[record["name"]] | record.get("structures_ml", {}) for record in records]
+    return [rows[record["name"]] | summary.further_cells(record) for record in records]

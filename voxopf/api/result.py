@@ -16,32 +16,25 @@ from voxopf.api.model import Model
 from voxopf.cohort import naming, summary
 from voxopf.core.errors import UsageError
 from voxopf.core.parallel import Runner
-from voxopf.io import freesurfer, schemes
+from voxopf.io import schemes
 from voxopf.io.images import PathLike, open_volume
 from voxopf.io.labels import LabelMap, open_labels
 from voxopf.io.nifti import as_image
 from voxopf.io.scratch import whole_file
-from voxopf.io.volume import Volume
+from voxopf.options import Running
 from voxopf.outputs import writing
-from voxopf.outputs.identity import identify_result
+from voxopf.outputs.identity import identify
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.reading import SavedResult, read_result
 from voxopf.outputs.record import make_record
+from voxopf.products import corrected, fractions, making, structures
 from voxopf.quality import view
 from voxopf.segment import checks
 from voxopf.segment.correction import correct
 from voxopf.segment.inputs import Inputs
-from voxopf.segment.maps import (
-    BIAS,
-    CORRECTED,
-    FRACTION,
-    LABELS,
-    MASK,
-    PROBABILITY,
-    STRUCTURES,
-    MapKey,
-)
+from voxopf.segment.maps import LABELS, MASK, PROBABILITY, Map
 from voxopf.segment.record import QualityRecord, Record
+from voxopf.segment.resources import open_resources
 from voxopf.segment.segmentation import Segmentation
 
 if TYPE_CHECKING:
@@ -55,8 +48,14 @@ class Result:
     folder, and are read when their data is asked for.
     """
 
-    def __init__(self, source: Segmentation | SavedResult, earlier: Record | None = None) -> None:
-        self._source, self._maps = source, source.maps
+    def __init__(
+        self,
+        source: Segmentation | SavedResult,
+        running: Running | None = None,
+        earlier: Record | None = None,
+    ) -> None:
+        self._source, self._maps, self._running = source, source.maps, running or Running()
+        self._grid = self._maps[LABELS].grid
         if isinstance(source, SavedResult):
             self._record, self._classes = source.record, source.classes
         else:
@@ -70,14 +69,15 @@ class Result:
             )
         return self._source
 
-    def _image(self, key: MapKey) -> nib.Nifti1Image:
-        return as_image(self._maps.stores[key], self._maps.grid, self._maps.folders)
+    def _image(self, key: Map) -> nib.Nifti1Image:
+        volume = self._maps[key]
+        return as_image(volume.data, volume.grid, volume.keep)
 
-    def _optional(self, key: MapKey) -> nib.Nifti1Image | None:
-        return self._image(key) if key in self._maps.stores else None
+    def _optional(self, key: Map) -> nib.Nifti1Image | None:
+        return self._image(key) if key in self._maps else None
 
-    def _by_class(self, kind: str) -> dict[str, nib.Nifti1Image]:
-        return {key.label: self._image(key) for key in self._maps.stores if key.kind == kind}
+    def _by_class(self, kind: Map) -> dict[str, nib.Nifti1Image]:
+        return {key.label: self._image(key) for key in self._maps if key.key == kind.key}
 
     @property
     def labels(self) -> nib.Nifti1Image:
@@ -109,26 +109,26 @@ class Result:
     @property
     def pve(self) -> dict[str, nib.Nifti1Image]:
         """Partial-volume fractions by tissue, if they were asked for."""
-        return self._by_class(FRACTION)
+        return self._by_class(fractions.FRACTION)
 
     @property
     def corrected(self) -> nib.Nifti1Image | None:
         """The scan divided by :attr:`bias`, with ``save_corrected``."""
-        return self._optional(CORRECTED)
+        return self._optional(corrected.CORRECTED)
 
     @property
     def bias(self) -> nib.Nifti1Image | None:
-        return self._optional(BIAS)
+        return self._optional(corrected.BIAS)
 
     @property
     def structures(self) -> nib.Nifti1Image | None:
         """The map of structures in FreeSurfer's codes, with ``structures=True``."""
-        return self._optional(STRUCTURES)
+        return self._optional(structures.STRUCTURES)
 
     @property
     def structures_ml(self) -> dict[str, float] | None:
         """By FreeSurfer's names, if anatomy was used."""
-        return self.info.get("structures_ml")
+        return structures.VOLUMES.value(self.info)
 
     @property
     def icv_ml(self) -> float | None:
@@ -161,8 +161,10 @@ class Result:
         label_scheme
             Names for its codes, as in ``"4=thalamus"``.
         """
-        source = placed(edits, self._maps.grid)
-        return Result(correct(self._segmentation, source, label_scheme, None), self._record)
+        # A connection that the first run made has ended with it.
+        with open_resources(replace(self._running, scheduler=None)) as resources:
+            result = correct(self._segmentation, placed(edits, self._grid), label_scheme, resources)
+            return Result(making.with_products(result, resources), self._running, self._record)
 
     def save(self, folder: PathLike, *, name: str | None = None, overwrite: bool = False) -> Path:
         """Write the files that ``voxopf segment`` writes; return the label map's path."""
@@ -171,9 +173,10 @@ class Result:
             paths = naming.name_scans([(Inputs(files[0]), "")], folder)[0].paths
         else:
             paths = OutputPaths(folder, name or "image")
-        identity = identify_result(result, self._record)
-        if converted := result.survey.scan.channels[0].converted:
-            identity = replace(identity, source=str((folder / converted.name).resolve()))
+        converted = result.survey.scan.channels[0].converted
+        identity = identify(
+            result, folder / converted.name if converted else next(iter(files), None)
+        )
         writing.write(result, self._record, paths, identity, result.files, overwrite, Runner())
         for volume in result.survey.scan.channels:
             if volume.converted:
@@ -205,20 +208,21 @@ class Result:
             return view.of_segmentation(self._source)
         source = self._record.get("source")
         scan = open_volume(source) if source and Path(source).exists() else None
-        if scan and scan.grid.shape != self._maps.grid.shape:
+        if scan and scan.grid.shape != self._grid.shape:
             scan = None
         return view.of_maps(self._maps, scan, self._classes, tuple(self._classes))
 
     def _scored_against(self, truth: LabelMap) -> tuple[LabelMap, Sequence[str] | None]:
         """The map that matches this truth, and the tissues that it was limited to, if any."""
         key, codes, only = LABELS, self._classes, self._record["settings"]["tissues"]
-        if STRUCTURES in self._maps.stores and {*truth.names} & {*freesurfer.STRUCTURES} - {"CSF"}:
-            key, codes, only = STRUCTURES, freesurfer.STRUCTURES, None
-        elif isinstance(self._source, Segmentation):
+        for other in self._maps:
+            if other != LABELS and {*truth.names} & {*(other.table or ())} - {"CSF"}:
+                key, codes, only = other, other.table or {}, None
+        if key == LABELS and isinstance(self._source, Segmentation):
             checks.truth(self._source.survey, truth)
         meaning = {0: schemes.BACKGROUND} | {code: name for name, code in codes.items()}
         scheme = schemes.Scheme("the result's", meaning, codes)
-        labels = open_labels(Volume(self._maps.stores[key], self._maps.grid), scheme)
+        labels = open_labels(self._maps[key], scheme).on(self._grid)
         return labels, cast(Sequence[str] | None, only)
 
     def _repr_html_(self) -> str | None:

@@ -1,7 +1,6 @@
 """What ``segment`` and ``bids`` share: the job, and telling how its batch went."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,11 +13,11 @@ if TYPE_CHECKING:
     from voxopf.outputs.identity import Job
 
 
-def job(settings: Settings, model: Path | None) -> "Job":
+def job(flags: dict[str, Any]) -> "Job":
     from voxopf.model import files
     from voxopf.outputs.identity import Job
 
-    return Job(settings, files.load(model) if model else None)
+    return Job(Settings.of(flags), files.load(flags["model"]) if flags["model"] else None)
 
 
 def tell(record: Record) -> None:
@@ -29,11 +28,11 @@ def tell(record: Record) -> None:
 
 
 def conclude(batch: "Batch", records: list[Record]) -> None:
-    from voxopf.outputs.layout import SUMMARY
+    from voxopf.segment.figures import SUMMARY
 
     statuses = [record["status"] for record in records]
     if statuses == ["ok"] or statuses == ["skipped"]:
-        console.by_tissue(records[0])
+        console.result(records[0])
         console.notice(f"Labels: {batch.entries[0].paths.folder / records[0]['outputs'][0]}")
     elif len(records) > 1:
         console.by_scan(records)

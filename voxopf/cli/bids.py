@@ -47,31 +47,13 @@ def _following(context: click.Context) -> dict[str, list[str]]:
     Option("--session-label", "LABEL...", "Only these.", multiple=True),
     Option("--bids-filter-file", "JSON", "Entities to select by, as in fMRIPrep.", type=PATH),
     Option("--skip-bids-validator", None, "Accepted: none is run.", expose_value=False),
-    Option(
-        "--channel",
-        "SUFFIX",
-        "Also use the visit's T2w or FLAIR; repeatable.",
-        "Inputs",
-        multiple=True,
-    ),
-    *(o.MODEL, o.MASK, o.TISSUES, *o.EXTRAS, o.OVERWRITE, *o.ANATOMY),
-    *(o.METHOD, o.CLASSIFIER, *o.LEARNING, *o.RUNNING),
+    Option("--channel", "SUFFIX", "Also use the visit's T2w or FLAIR.", "Inputs", multiple=True),
+    *(o.MODEL, o.MASK, o.OVERWRITE),
+    *o.flags(but=("format", "label_scheme", "truth_scheme", "zero_label")),
     kind=_BidsCommand,
     context_settings=_CONTEXT,
 )
-def bids(
-    bids_dir: Path,
-    out_dir: Path,
-    analysis_level: str,
-    participant_label: tuple[str, ...],
-    session_label: tuple[str, ...],
-    bids_filter_file: Path | None,
-    channel: tuple[str, ...],
-    model: Path | None,
-    mask: str,
-    overwrite: bool,
-    **flags: Any,
-) -> None:
+def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> None:
     """Run as a BIDS App, and write a derivative.
 
     \b
@@ -86,27 +68,24 @@ def bids(
     from voxopf.cohort.bids import Selection, find_scans, read_filters
     from voxopf.outputs.derivative import describe
 
-    settings = o.settings(flags | {"bids_order": True})
+    job, filters = batches.job(flags | {"bids_order": True}), flags["bids_filter_file"]
     selection = Selection(
-        [*participant_label, *more["--participant-label"]],
-        [*session_label, *more["--session-label"]],
-        read_filters(bids_filter_file) if bids_filter_file else {},
-        channel,
+        [*flags["participant_label"], *more["--participant-label"]],
+        [*flags["session_label"], *more["--session-label"]],
+        read_filters(filters) if filters else {},
+        flags["channel"],
     )
-    entries, job = (
-        find_scans(bids_dir, out_dir, selection, o.mask(mask)),
-        batches.job(settings, model),
-    )
+    entries = find_scans(bids_dir, out_dir, selection, o.mask(flags["mask"]))
     describe(out_dir, bids_dir, job.model)
     with o.resources(flags, out_dir) as resources:
-        batch = Batch(entries, out_dir, job, resources, (), overwrite, fail_alone=True)
+        batch = Batch(entries, out_dir, job, resources, (), flags["overwrite"], fail_alone=True)
         records = batch.run(batches.tell)
     batches.conclude(batch, records)
 
 
 def _group(folder: Path) -> None:
     from voxopf.cohort import summary
-    from voxopf.outputs.layout import SUMMARY
+    from voxopf.segment.figures import SUMMARY
 
     if not summary.read_records(folder, nested=True):
         raise VoxopfError(f"{folder}: holds no result yet; run the participant level first")

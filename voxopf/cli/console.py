@@ -5,11 +5,14 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from voxopf.core.errors import VoxopfWarning, log
 from voxopf.core.parallel import Progress
 from voxopf.segment.record import Record
+
+if TYPE_CHECKING:
+    from voxopf.segment.figures import Figure
 
 
 def notice(message: str) -> None:
@@ -79,28 +82,20 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     Console(width=None if sys.stdout.isatty() else 400).print(shown)
 
 
-def by_tissue(record: Mapping[str, Any]) -> None:
-    """A row for each tissue, with whichever of its figures ``record`` has."""
-    titles = {
-        "volumes_ml": "Volume (mL)",
-        "pve_volumes_ml": "From fractions (mL)",
-        "truth_volumes_ml": "Truth (mL)",
-        "dice": "Dice",
-        "dice_unseen": "Unseen Dice",
-        "jaccard": "Jaccard",
-        "hd95_mm": "HD95 (mm)",
-        "mean_surface_mm": "Mean (mm)",
-    }
-    digits = {key: {"_ml": 1, "_mm": 2}.get(key[-3:], 4) for key in titles if key in record}
-    table(
-        ["Tissue", *(titles[key] for key in digits)],
-        (
-            [name, *(number(record[key].get(name), n) for key, n in digits.items())]
-            for name in record.get("dice") or record["volumes_ml"]
-        ),
-    )
-    if record.get("icv_ml"):
-        print(f"Intracranial volume: {record['icv_ml']:,.0f} mL")
+def figures(declared: Iterable["Figure"], record: Mapping[str, Any]) -> None:
+    """A row for each tissue, and a line for each single number."""
+    from voxopf.segment.figures import shown
+
+    text = shown(declared, record)
+    table(text.headings, text.rows)
+    for line in text.lines:
+        print(line)
+
+
+def result(record: Record) -> None:
+    from voxopf.products import catalogue
+
+    figures(catalogue.figures(), record)
     for note in record.get("notes", ()):
         print(note)
     if "calibration_error" in record:

@@ -2,13 +2,13 @@
 
 import math
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from voxopf.cli import console
 from voxopf.cli import options as o
 from voxopf.cli.parsing import PATH, Option, command, whole_number
 from voxopf.core.errors import UsageError
-from voxopf.options import Scanner, check
+from voxopf.options import Scanner, Settings
 
 _CONTRAST = ",".join(f"{signal:g}" for signal in Scanner.contrast)
 
@@ -30,29 +30,10 @@ def _numbers(text: str | None, kind: type[Number], name: str) -> list[Number] | 
     Option("--bias", "%", "20 is a field from 0.9 to 1.1.", default=Scanner.bias),
     Option("--contrast", "CSF,GM,WM", "The tissues' signals.", default=_CONTRAST),
     Option("--stripped", None, "Zero all but the brain."),
-    Option(
-        "--seed", "N", "Decides folds, field and noise.", type=whole_number, default=Scanner.seed
-    ),
     o.input_file("--anatomy", "human|LABELS", "A real head, or this label map."),
-    *(o.LABEL_SCHEME, o.FOLDER, o.PVE, o.FORMAT, o.OVERWRITE, o.THREADS),
+    *(o.FOLDER, o.OVERWRITE, *o.flags("seed", "label_scheme", "pve", "format", "threads")),
 )
-def phantom(
-    name: str,
-    shape: str | None,
-    voxel_size: str | None,
-    noise: float,
-    bias: float,
-    contrast: str,
-    stripped: bool,
-    seed: int,
-    anatomy: Path | None,
-    label_scheme: str | None,
-    output: Path,
-    pve: bool,
-    format: str,
-    overwrite: bool,
-    threads: int | None,
-) -> None:
+def phantom(name: str, output: Path, overwrite: bool, **flags: Any) -> None:
     """Simulate a T1 scan of a head, with its truth.
 
     \b
@@ -63,17 +44,17 @@ def phantom(
     from voxopf.io.names import check_name
     from voxopf.phantom.files import write_phantom
     from voxopf.phantom.imaging import Phantom
-    from voxopf.segment.resources import open_resources
 
-    check("format", format)
     check_name(name)
-    scanner = Scanner(noise, bias, _numbers(contrast, float, "contrast") or (), stripped, seed)
-    size = _numbers(shape, int, "shape"), _numbers(voxel_size, float, "voxel size")
-    with console.progress() as progress, open_resources(threads, None, progress=progress) as at:
-        head = Phantom(scanner, *size, anatomy, label_scheme)
-        paths = write_phantom(
-            head, output, name, at.runner, fractions=pve, file_format=format, overwrite=overwrite
-        )
+    scanner = Scanner.of(flags | {"contrast": _numbers(flags["contrast"], float, "contrast")})
+    size = (
+        _numbers(flags["shape"], int, "shape"),
+        _numbers(flags["voxel_size"], float, "voxel size"),
+    )
+    settings = Settings.of(flags)
+    with o.resources(flags) as resources:
+        head = Phantom(scanner, *size, flags["anatomy"], flags["label_scheme"])
+        paths = write_phantom(head, output, name, settings, overwrite, resources.runner)
     print(*paths, sep="\n")
 
 
@@ -87,7 +68,7 @@ def demo(output: Path | None, overwrite: bool) -> None:
     image, truth = make_phantom(anatomy="human", bias=40)
     console.notice("Segmenting it with no labels. Its truth is only scored against.")
     result = segment_volume(image, truth=truth, convention="anatomy", structures=True)
-    console.by_tissue(result.info)
+    console.result(result.info)
     if output:
         console.notice(f"Labels: {result.save(output, name='demo', overwrite=overwrite)}")
     console.notice("Now a scan of your own: voxopf segment T1.nii.gz -o out")
@@ -101,14 +82,7 @@ def demo(output: Path | None, overwrite: bool) -> None:
     Option("--url", "ADDRESS", "A mirror of the site."),
     Option("--timeout", "SECONDS", "The longest silence to wait through.", default=60.0),
 )
-def fetch(
-    noise: int | None,
-    bias: int | None,
-    subject: int | None,
-    cache: Path | None,
-    url: str | None,
-    timeout: float,
-) -> None:
+def fetch(cache: Path | None, url: str | None, timeout: float, **which: Any) -> None:
     """Download a BrainWeb image and its truth, and print their paths.
 
     \b
@@ -119,7 +93,7 @@ def fetch(
 
     if not 0.01 <= timeout < math.inf:
         raise UsageError(f"timeout cannot be {timeout:g}; give 0.01 seconds or more")
-    wanted = brainweb.aliases(noise, bias, subject)
+    wanted = brainweb.aliases(**which)
     with console.progress() as progress:
         paths = [brainweb.fetch(a, cache, url or brainweb.SITE, timeout, progress) for a in wanted]
     print(*paths, sep="\n")

@@ -44,23 +44,7 @@ _TUNING = [
     Option("-A", "FILE", "", nargs=3, hidden=True, name="own_priors"),
     *_TUNING,
 )
-def fast(
-    images: tuple[Path, ...],
-    out: Path | None,
-    kind: int,
-    channels: int,
-    classes: int,
-    no_bias: bool,
-    segments: bool,
-    probabilities: bool,
-    bias: bool,
-    restored: bool,
-    no_pve: bool,
-    verbose: bool,
-    install: Path | None,
-    own_priors: tuple[str, ...] | None,
-    **tuning: Any,
-) -> None:
+def fast(images: tuple[Path, ...], kind: int, channels: int, classes: int, **flags: Any) -> None:
     """Take the flags of FSL's fast, and write its files.
 
     \b
@@ -73,26 +57,29 @@ def fast(
     from voxopf.outputs.fsl_fast import FastFiles, suffix_of
     from voxopf.survey.findings import Hints
 
-    if install:
+    if install := flags["install"]:
         console.notice(f"Written: {fast_script.install(install)}. Put its folder first in PATH.")
         return
     if classes != 3:
         raise UsageError(f"-n {classes} cannot be honoured: voxopf labels CSF, GM and WM")
-    if own_priors:
+    if flags["own_priors"]:
         raise UsageError("-A cannot be honoured: voxopf takes no other priors than its own")
     if kind not in (1, 2, 3):
         raise UsageError(f"-t cannot be {kind}; use 1 for a T1, 2 for a T2 or 3 for a PD")
     if not images or len(images) != channels:
         raise UsageError(f"-S is {channels}, so give {channels} image{'s' * (channels != 1)}")
-    if given := [option.opts[0] for option in _TUNING if tuning[option.name]]:
+    if given := [option.opts[0] for option in _TUNING if flags[option.name]]:
         console.notice(f"{', '.join(given)}: no effect, since voxopf does not use FAST's algorithm")
-    base, suffix = out or images[-1], suffix_of(os.environ.get("FSLOUTPUTTYPE") or "NIFTI_GZ")
+    base = flags["out"] or images[-1]
+    suffix = suffix_of(os.environ.get("FSLOUTPUTTYPE") or "NIFTI_GZ")
     if base.name in ("", ".."):
         raise UsageError(f"-o {base} is a folder; add how the files' names start")
-    files = FastFiles(base.with_name(names.stem(base)), suffix, segments, bias, restored)
-    settings = Settings(pve=not no_pve, probabilities=probabilities)
+    base = base.with_name(names.stem(base))
+    files = FastFiles(base, suffix, flags["segments"], flags["bias"], flags["restored"])
+    settings = Settings(pve=not flags["no_pve"], probabilities=flags["probabilities"])
+    hints = Hints(not flags["no_bias"], kind > 1)
     with o.resources({}, base.parent) as resources:
         paths = [stand_in.find_image(image) for image in images]
-        written = stand_in.run(paths, settings, Hints(not no_bias, kind > 1), files, resources)
-    if verbose:
+        written = stand_in.run(paths, settings, hints, files, resources)
+    if flags["verbose"]:
         print(*written, sep="\n")

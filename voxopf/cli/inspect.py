@@ -14,7 +14,7 @@ from voxopf.cli.parsing import PATH, Option, command
 @command(
     Argument(["segmentation"], type=PATH, help="The label map to score."),
     Argument(["truth"], type=PATH, help="The labels to score it against."),
-    *(o.TISSUES, o.LABEL_SCHEME, o.TRUTH_SCHEME),
+    *o.flags("tissues", "label_scheme", "truth_scheme"),
     Option("--surface", None, "Add HD95 and the mean distance.", "Outputs"),
     o.JSON,
 )
@@ -25,12 +25,13 @@ def evaluate(segmentation: Path, truth: Path, as_json: bool, **flags: Any) -> No
     voxopf evaluate out/T1_dseg.nii.gz truth.nii.gz --surface
     """
     from voxopf.api import functions as api
+    from voxopf.quality.scores import FIGURES
 
     scores = api.evaluate(segmentation, truth, **flags)
     if as_json:
         print(json.dumps(scores.as_dict(), indent=2))
         return
-    console.by_tissue(scores.as_dict())
+    console.figures(FIGURES, scores.as_dict())
     mean, accuracy = console.number(scores.mean_dice), console.number(scores.accuracy)
     print(f"Mean Dice {mean}; the paper's accuracy {accuracy}\n")
     rows = zip(scores.classes, scores.confusion, strict=True)

@@ -10,7 +10,7 @@ from voxopf.cli import console
 from voxopf.cli import options as o
 from voxopf.cli.parsing import PATH, Option, command, positive_number
 from voxopf.core.errors import UsageError, VoxopfError
-from voxopf.options import MASK
+from voxopf.options import MASK, Settings
 
 _CLASSIFIERS = "opf,opf-swap,opf-edit,svm,forest"
 
@@ -29,18 +29,11 @@ _CLASSIFIERS = "opf,opf-swap,opf-edit,svm,forest"
     ),
     o.input_file("--channel", "IMAGE", "Further contrasts, scan by scan.", multiple=True),
     Option("--output -o", "MODEL", "The file to write.", "Outputs", type=PATH, required=True),
-    *(o.TISSUES, o.LABEL_SCHEME, o.OVERWRITE, o.PRIORS),
-    *(o.METHOD, o.CLASSIFIER, o.ZERO_LABEL, *o.LEARNING, o.THREADS, o.SCRATCH),
+    o.OVERWRITE,
+    *o.flags("tissues", "label_scheme", "priors", "method", "classifier", *o.LEARNING),
+    *o.flags("threads", "scratch"),
 )
-def train(
-    image: tuple[Path, ...],
-    labels: tuple[Path, ...],
-    mask: tuple[str, ...],
-    channel: tuple[Path, ...],
-    output: Path,
-    overwrite: bool,
-    **flags: Any,
-) -> None:
+def train(image: tuple[Path, ...], labels: tuple[Path, ...], output: Path, **flags: Any) -> None:
     """Train a model on labelled scans.
 
     \b
@@ -50,18 +43,18 @@ def train(
     """
     from voxopf.io.scratch import refuse_to_replace
     from voxopf.model import files
-    from voxopf.segment import pipeline
+    from voxopf.segment import learning
     from voxopf.segment.inputs import Inputs, paired, shared_out
 
-    settings, masks = o.settings(flags), [o.mask(m) for m in mask or [MASK]]
-    rows = zip(paired(image, labels, masks), shared_out(channel, len(image)), strict=True)
+    settings, masks = Settings.of(flags), [o.mask(m) for m in flags["mask"] or [MASK]]
+    rows = zip(paired(image, labels, masks), shared_out(flags["channel"], len(image)), strict=True)
     subjects = [Inputs(i, m, d, channels=further) for (i, d, m), further in rows]
     refuse_to_replace([output], [file for inputs in subjects for file in inputs.every_file()])
     if output.is_dir():
         raise VoxopfError(f"{output}: is a folder; name the model's file, as in model.npz")
     with o.resources(flags, output.parent) as resources:
-        model = pipeline.train_model(subjects, settings, resources)
-    if output.exists() and not overwrite and not files.holds(output, model):
+        model = learning.train_model(subjects, settings, resources)
+    if output.exists() and not flags["overwrite"] and not files.holds(output, model):
         raise VoxopfError(
             f"{output}: exists, and is not this model; give --overwrite to replace it"
         )
@@ -75,28 +68,16 @@ def train(
     Argument(["scan_labels"], metavar="[LABELS]", required=False, type=PATH, help="A scan's."),
     o.input_file("--labels", "FILE", "The same as LABELS."),
     Option("--mask", "KIND|FILE", o.MASK_HELP, "Inputs", default="truth"),
-    *(o.TISSUES, o.LABEL_SCHEME),
+    *o.flags("tissues", "label_scheme"),
     Option("--output -o", "DIR", "Write the table and the plot.", "Outputs", type=PATH),
     *(o.JSON, o.OVERWRITE),
     Option("--classifiers", "NAMES", "Which to run.", "Training", default=_CLASSIFIERS),
     Option("--repeats", "N", "How many splits.", "Training", type=positive_number, default=10),
-    Option("--method", "NAME", o.METHOD_HELP, "Training", default="paper"),
-    *(o.ZERO_LABEL, *o.LEARNING),
+    *o.flags("method", default="paper"),
+    *o.flags(*o.LEARNING),
     Option("--z3", "N", "Samples to test on.", "Training", type=positive_number),
 )
-def compare(
-    data: Path,
-    scan_labels: Path | None,
-    labels: Path | None,
-    mask: str,
-    output: Path | None,
-    as_json: bool,
-    overwrite: bool,
-    classifiers: str,
-    repeats: int,
-    z3: int | None,
-    **flags: Any,
-) -> None:
+def compare(data: Path, output: Path | None, repeats: int, as_json: bool, **flags: Any) -> None:
     """Run the paper's experiment: OPF against its rivals.
 
     They are an SVM and a random forest.
@@ -108,19 +89,19 @@ def compare(
     from voxopf.quality import compare as experiment
     from voxopf.segment.inputs import Inputs
 
-    settings, labels = o.settings(flags), labels or scan_labels
+    settings, labels = Settings.of(flags), flags["labels"] or flags["scan_labels"]
     if (labels is None) != (data.suffix.lower() in (".dat", ".opf")):
         raise UsageError("give a scan and its labels, or a LibOPF .dat file alone")
-    kinds = [kind.strip() for kind in classifiers.split(",")]
-    targets = experiment.targets(output, data, overwrite) if output else None
+    kinds = [kind.strip() for kind in flags["classifiers"].split(",")]
+    targets = experiment.targets(output, data, flags["overwrite"]) if output else None
     with o.resources(flags) as resources:
         if labels is None:
             problem = experiment.from_file(data)
         else:
-            inputs = Inputs(data, o.mask(mask), labels)
+            inputs = Inputs(data, o.mask(flags["mask"]), labels)
             problem = experiment.from_image(inputs, settings, resources)
         outcomes, sizes = experiment.compare(
-            problem, kinds, settings.training, z3, repeats, resources.runner
+            problem, kinds, settings.training, flags["z3"], repeats, resources.runner
         )
     results = {kind: outcome.summary() for kind, outcome in outcomes.items()}
     if as_json:

@@ -68,10 +68,7 @@ def _postpone_collecting() -> None:
 def main() -> None:
     # The runner owns the cores. BLAS's threads would only spin beside its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Where pydicom is installed, nibabel imports it: a tenth of a run, for nothing that we use.
-    sys.modules.setdefault("pydicom", None)  # type: ignore[arg-type]
     _postpone_collecting()
-    sys.setswitchinterval(2e-4)  # Or each step of the survey would wait 5 ms for Numba's import.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # A job scheduler's request to stop should clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -19,7 +19,7 @@ from voxopf.core.errors import UsageError
         type=PATH,
         help="Scans, or folders of scans or of DICOM.",
     ),
-    *(o.FOLDER, *o.EXTRAS, o.FORMAT, o.OVERWRITE, o.MODEL),
+    *(o.FOLDER, o.OVERWRITE, o.MODEL),
     o.input_file("--train", "LABELS", "Labels drawn on this scan, to train on."),
     o.input_file("--truth", "LABELS", "Labels to score against."),
     o.input_file(
@@ -27,31 +27,16 @@ from voxopf.core.errors import UsageError
         "TSV",
         "A batch: columns image and, optionally, truth, mask, exclude, channel1, name.",
     ),
-    *(o.MASK, o.TISSUES),
+    o.MASK,
     o.input_file("--exclude", "MASK", "A lesion or cavity to leave out."),
     o.input_file(
         "--channel", "IMAGE", "A further contrast of the head; repeatable.", multiple=True
     ),
     o.input_file("--edits", "LABELS", "Painted corrections; 0 is 'leave alone'."),
     Option("--series", "N", "Which series of a DICOM folder.", "Inputs"),
-    *(o.LABEL_SCHEME, o.TRUTH_SCHEME, *o.ANATOMY),
-    *(o.METHOD, o.CLASSIFIER, o.ZERO_LABEL, *o.LEARNING, *o.RUNNING),
+    *o.flags(),
 )
-def segment(
-    images: tuple[Path, ...],
-    output: Path,
-    model: Path | None,
-    train: Path | None,
-    truth: Path | None,
-    manifest: Path | None,
-    mask: str,
-    exclude: Path | None,
-    channel: tuple[Path, ...],
-    edits: Path | None,
-    series: str | None,
-    overwrite: bool,
-    **flags: Any,
-) -> None:
+def segment(images: tuple[Path, ...], output: Path, manifest: Path | None, **flags: Any) -> None:
     """Label the tissues of one scan or many.
 
     \b
@@ -63,13 +48,13 @@ def segment(
         raise UsageError("give a scan, a folder of scans, or a --manifest")
     from voxopf.cohort import discovery
     from voxopf.cohort.batch import Batch
-    from voxopf.segment.inputs import Inputs
+    from voxopf.segment.inputs import COMPANIONS
 
-    settings = o.settings(flags)
-    common = Inputs(Path(), o.mask(mask), train, truth, exclude, channel, edits)
-    entries = discovery.find_scans(images, manifest, common, output, series)
-    job, others = batches.job(settings, model), tuple(filter(None, (model, manifest)))
+    shared = {role: flags[role] for role in COMPANIONS}
+    shared |= {"mask": o.mask(flags["mask"]), "channels": flags["channel"]}
+    job, others = batches.job(flags), tuple(filter(None, (flags["model"], manifest)))
+    entries = discovery.find_scans(images, manifest, shared, output, flags["series"])
     with o.resources(flags, output) as resources:
-        batch = Batch(entries, output, job, resources, others, overwrite)
+        batch = Batch(entries, output, job, resources, others, flags["overwrite"])
         records = batch.run(batches.tell)
     batches.conclude(batch, records)

@@ -5,25 +5,26 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from voxopf.cohort import summary
-from voxopf.cohort.naming import BatchEntry, with_moved_scans
+from voxopf.cohort.naming import BatchEntry
 from voxopf.core.errors import Cancelled, Occupied, VoxopfError, one_line
 from voxopf.core.parallel import Runner
 from voxopf.io.scratch import refuse_to_replace, sweep, write_text
 from voxopf.io.tables import format_json
 from voxopf.outputs import writing
 from voxopf.outputs.earlier import EarlierResult
-from voxopf.outputs.identity import Identity, Job
-from voxopf.outputs.layout import SUMMARY
+from voxopf.outputs.identity import Job
 from voxopf.outputs.record import make_record
-from voxopf.segment import pipeline
+from voxopf.products import making
+from voxopf.segment.correction import correct
+from voxopf.segment.figures import SUMMARY
 from voxopf.segment.inputs import check_together
+from voxopf.segment.maps import LABELS
 from voxopf.segment.record import Record
 from voxopf.segment.resources import Resources
-from voxopf.segment.segmentation import Segmentation
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,19 +46,18 @@ class Batch:
         """Return each scan's record, and ``tell`` of each as it ends."""
         runner, nested = self.resources.runner, self.entries[0].paths.bids
         self._check()
-        entries = (
-            with_moved_scans(self.entries, self.folder, self.job) if not nested else self.entries
-        )
         for folder in {self.folder, *(entry.paths.folder for entry in self.entries)}:
             sweep(folder)
-        if len(entries) == 1 and not self.fail_alone:
-            records = [self._one(entries[0], self.resources)]
+        if len(self.entries) == 1 and not self.fail_alone:
+            records = [self._one(self.entries[0], self.resources)]
             tell(records[0])
             summary.rebuild(self.folder, nested)
             return records
         # Each thread takes a scan. That keeps every core busy through the serial stretches.
-        stop, threads = threading.Event(), max(runner.threads // len(self.entries), 1)
-        resources = replace(self.resources, runner=Runner(threads, runner.client, cancel=stop))
+        # But Dask's callbacks, such as a profiler, cannot follow two graphs at once.
+        stop, at_once = threading.Event(), 1 if runner.callbacks else runner.threads
+        threads = runner.threads // min(at_once, len(self.entries))
+        resources = replace(self.resources, runner=Runner(threads, runner.scheduler, cancel=stop))
 
         def work(entry: BatchEntry) -> Record:
             record = self._guarded(entry, resources)
@@ -66,7 +66,9 @@ class Batch:
 
         try:
             try:
-                return runner.local().map("Scans", work, entries, stop=stop)
+                return replace(runner.local(), threads=at_once).map(
+                    "Scans", work, self.entries, stop
+                )
             finally:
                 if self.folder.is_dir():
                     summary.rebuild(self.folder, nested)
@@ -96,9 +98,9 @@ class Batch:
         except Exception as error:  # Whatever else it is, the other scans go on.
             if _is_out_of_space(error):
                 raise
-            scan_digest = ""
+            scan_digest = None
             with suppress(OSError):  # The scan may be unreadable.
-                scan_digest = self.job.identify(entry.inputs).scan_digest
+                scan_digest = entry.inputs.digests["image"]
             record = Record(
                 name=entry.paths.name,
                 status="refused" if isinstance(error, Occupied) else "failed",
@@ -120,42 +122,41 @@ class Batch:
     def _one(self, entry: BatchEntry, resources: Resources) -> Record:
         if entry.problem:
             raise entry.problem
-        earlier = EarlierResult(entry.paths)
-        if earlier.record and entry.inputs.path.exists() and not self.overwrite:
-            return self._resume(entry, earlier, resources)
-        # With nothing to compare them to, the files can be hashed while they are read.
-        hashing = resources.runner.start(partial(self.job.identify, entry.inputs))
-        result = self._segment(entry, resources)
-        return self._write(entry, result, hashing.result(), resources)
-
-    def _segment(self, entry: BatchEntry, resources: Resources) -> Segmentation:
-        return pipeline.segment(entry.inputs, self.job.model, self.job.settings, resources)
-
-    def _write(
-        self, entry: BatchEntry, result: Segmentation, identity: Identity, resources: Resources
-    ) -> Record:
-        record, runner = make_record(result), resources.runner
-        return writing.write(
-            result, record, entry.paths, identity, self._inputs, self.overwrite, runner
+        inputs, paths, settings = entry.inputs, entry.paths, self.job.settings
+        earlier, identity = EarlierResult(paths), self.job.identify(inputs)
+        if stands := earlier.is_finished and inputs.path.exists() and not self.overwrite:
+            earlier.check_job(identity)
+            if earlier.answers(identity, settings):
+                return _skipped(entry, earlier.record)
+            settings = earlier.with_its_extras(settings)
+        result = making.label(inputs, self.job.model, settings, resources)
+        if stands and "edits" in earlier.record and not result.correction:
+            # Its labels are an edited copy of ours, unless ours have changed since.
+            result = correct(result, paths.map(LABELS, settings.format), None, resources)
+            assert result.correction is not None
+            if result.correction.changed_voxels != earlier.record["edits"]["changed_voxels"]:
+                raise earlier.differs(identity.record, "labels")
+        result, was_whole = making.with_products(result, resources), stands and earlier.is_whole
+        record = writing.write(
+            result,
+            make_record(result),
+            paths,
+            identity,
+            self._inputs,
+            self.overwrite,
+            resources.runner,
         )
+        nothing_new = was_whole and {*record["outputs"]} == {*earlier.record["outputs"]}
+        return record | Record(status="skipped") if nothing_new else record
 
-    def _resume(self, entry: BatchEntry, earlier: EarlierResult, resources: Resources) -> Record:
-        paths, identity = entry.paths, self.job.identify(entry.inputs)
-        earlier.check_job(identity)
-        if not (earlier.is_whole and earlier.is_current(identity)):
-            result = self._segment(entry, resources)
-            if not earlier.is_current(identity):
-                earlier.check_maps(result)
-            if not earlier.is_whole:
-                return self._write(entry, result, identity, resources)
-        writing.forget_failure(paths)
-        # The result stands. Note that it is this algorithm's too, and where its scan is now.
-        record = earlier.record | Record(algorithm=identity.algorithm, source=identity.source)
-        if Path(earlier.record["source"] or "").resolve() != entry.inputs.path.resolve():
-            record["input"] = str(entry.inputs.path)
-        if record != earlier.record:
-            write_text(paths.record, format_json(record))
-        return record | Record(status="skipped")
+
+def _skipped(entry: BatchEntry, record: Record) -> Record:
+    """The result stands. Note where its scan is now."""
+    writing.forget_failure(entry.paths)
+    if record["source"] != (source := str(entry.inputs.path.resolve())):
+        record = record | Record(source=source, input=str(entry.inputs.path))
+        write_text(entry.paths.record, format_json(record))
+    return record | Record(status="skipped")
 
 
 def _is_out_of_space(error: BaseException) -> bool:

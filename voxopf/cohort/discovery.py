@@ -1,27 +1,32 @@
 """Finding a batch's scans: in files, folders, DICOM exports and manifests."""
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from voxopf.cohort import summary
 from voxopf.cohort.manifest import read_manifest
 from voxopf.cohort.naming import BatchEntry, name_scans
 from voxopf.core.errors import UsageError, VoxopfError, log
 from voxopf.io import dicom, names
 from voxopf.io.images import Source
 from voxopf.io.tables import digest
-from voxopf.outputs.layout import OutputPaths, is_named_like_a_map
+from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.writing import forget_failure
-from voxopf.segment.inputs import Inputs
+from voxopf.segment.inputs import COMPANIONS, Inputs
 
 
-def _holds_labels(path: Path) -> bool:
-    return is_named_like_a_map(names.stem(path)) or names.suffix(path).startswith(".seg")
+def _is_label_map(path: Path) -> bool:
+    """By its format, or by the table of labels that BIDS puts beside one."""
+    stem = names.stem(path)
+    has_table = stem.endswith("_dseg") and path.with_name(f"{stem}.tsv").is_file()
+    return has_table or names.suffix(path).startswith(".seg")
 
 
 def expand(path: Path) -> list[Path]:
-    """A file or a DICOM folder as it is; for another folder, the images in it."""
+    """A file or a DICOM folder as it is; for another folder, its scans."""
     if not path.exists() and (matches := sorted(glob.glob(str(path)))):  # noqa: PTH207
         return [scan for match in matches for scan in expand(Path(match))]  # Windows's shell won't.
     if not path.is_dir() or names.is_zarr(path):
@@ -31,11 +36,17 @@ def expand(path: Path) -> list[Path]:
         for file in sorted(path.iterdir())
         if names.suffix(file) and not names.suffix(file).startswith(".img") and file.name[0] != "."
     ]
-    scans = [file for file in found if not _holds_labels(file)]
-    if others := [file.name for file in found if _holds_labels(file)]:
-        log.info("%s: passing over what is named like an output, such as %s", path, others[0])
+    ours = {
+        n
+        for record in summary.read_records(path, False).values()
+        for n in record.get("outputs", ())
+    }
+    theirs = [file for file in found if file.name not in ours]
+    scans = [file for file in theirs if not _is_label_map(file)]
+    if label_maps := [file.name for file in theirs if file not in scans]:
+        log.info("%s: passing over the label maps %s", path, ", ".join(label_maps))
     if found and not scans:
-        raise VoxopfError(f"{path}: all its images are named like outputs; give them one by one")
+        raise VoxopfError(f"{path}: holds only results and label maps; give a folder of scans")
     if not scans and dicom.holds_dicom(path):
         return [path]
     if not scans:
@@ -48,39 +59,35 @@ def expand(path: Path) -> list[Path]:
 def find_scans(
     images: Sequence[Path],
     manifest: Path | None,
-    common: Inputs,
+    shared: Mapping[str, Any],
     folder: Path,
     series: str | None = None,
 ) -> list[BatchEntry]:
-    """The scans in these files, folders and manifest. ``common`` has what goes with them all."""
-    scans = [(replace(common, image=scan), "") for path in images for scan in expand(path)]
-    scans += read_manifest(manifest, common) if manifest else []
-    _check_shared(common, [inputs for inputs, _ in scans])
+    """The scans in these files, folders and manifest. ``shared`` has the inputs of them all."""
+    scans = [(Inputs(scan, **shared), "") for path in images for scan in expand(path)]
+    scans += read_manifest(manifest, shared) if manifest else []
+    _check_shared(shared, [inputs for inputs, _ in scans])
     images_only, failures = [], []
     for inputs, name in scans:
         paths = OutputPaths(folder, name or f"dicom-{digest(str(inputs.path.resolve()))[:8]}")
         try:
             images_only.append((_converted(inputs, series, paths), name))
         except VoxopfError as error:
-            failures.append(BatchEntry(inputs, paths, True, error))
+            failures.append(BatchEntry(inputs, paths, error))
     entries = name_scans(images_only, folder) + failures
-    shared = [
-        str(f)
-        for f in (common.mask, common.train, common.truth, common.exclude)
-        if isinstance(f, Path)
-    ]
-    if shared and len(entries) > 1:
-        log.info("%s: used for every scan; a --manifest can give each its own", ", ".join(shared))
+    files = [str(shared[role]) for role in COMPANIONS if isinstance(shared.get(role), Path)]
+    if files and len(entries) > 1:
+        log.info("%s: used for every scan; a --manifest can give each its own", ", ".join(files))
     return entries
 
 
-def _check_shared(common: Inputs, scans: list[Inputs]) -> None:
+def _check_shared(shared: Mapping[str, Any], scans: list[Inputs]) -> None:
     """Refuse, for several scans, what can belong to only one."""
     if len({inputs.path.resolve() for inputs in scans}) < 2:
         return
-    if common.edits:
+    if shared.get("edits"):
         raise UsageError("--edits belong to one scan; for many, give a --manifest a column edits")
-    if common.train:
+    if shared.get("train"):
         raise UsageError(
             "--train labels belong to one scan; for many, use 'voxopf train' and --model"
         )

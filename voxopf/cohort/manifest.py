@@ -1,19 +1,20 @@
 """A table that lists a batch's scans, each with the files that go with it."""
 
 import re
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from voxopf.core.errors import VoxopfError, log
 from voxopf.io.tables import is_missing, read_table
 from voxopf.options import MASKS
-from voxopf.segment.inputs import Inputs
+from voxopf.segment.inputs import COMPANIONS, Inputs
 
-_PATHS = ("image", "truth", "mask", "exclude", "edits")
+_PATHS = {"image", *COMPANIONS} - {"train"}
 _CHANNEL = re.compile(r"channel\d?")
 
 
-def read_manifest(path: Path, common: Inputs) -> list[tuple[Inputs, str]]:
+def read_manifest(path: Path, shared: Mapping[str, Any]) -> list[tuple[Inputs, str]]:
     """Each row's inputs and name. Paths are relative to the manifest."""
     entries = []
     rows = read_table(path, ("image",))
@@ -36,9 +37,8 @@ def read_manifest(path: Path, common: Inputs) -> list[tuple[Inputs, str]]:
         channels = tuple(
             path.parent / Path(row[c]).expanduser() for c in channel_columns if c in row
         )
-        entries.append(
-            (replace(common, channels=channels or common.channels, **given), row.get("name", ""))
-        )
+        given |= {"channels": channels} if channels else {}
+        entries.append((Inputs(**{**shared, **given}), row.get("name", "")))
     if not entries:
         raise VoxopfError(f"{path}: lists no scan; add a row for each")
     return entries

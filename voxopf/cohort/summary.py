@@ -1,36 +1,22 @@
 """The cohort's tables and index. They are rebuilt from the records, so jobs can share a folder."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from voxopf.cohort import outliers
 from voxopf.core.errors import UsageError, VoxopfError, log
 from voxopf.io import names
-from voxopf.io.freesurfer import STRUCTURES
-from voxopf.io.schemes import TISSUES
 from voxopf.io.scratch import write_text
 from voxopf.io.tables import format_table, read_table
-from voxopf.outputs.layout import FAILURE, INDEX, RECORD, STRUCTURE_TABLE, SUMMARY, OutputPaths
+from voxopf.outputs.layout import FAILURE, INDEX, RECORD, OutputPaths
 from voxopf.outputs.record import read_record
+from voxopf.products import catalogue
+from voxopf.segment.figures import ICV, OF_ICV, QUALITY, SUMMARY, Figure
 from voxopf.segment.record import Record
 
 Row = dict[str, str | float | None]
 
 _OUR_COLUMNS = ("name", "status", "error", "notes", "input")
-_BY_TISSUE = {
-    "volumes_ml": "{}_ml",
-    "pve_volumes_ml": "{}_pve_ml",
-    "dice": "dice_{}",
-    "dice_unseen": "dice_unseen_{}",
-}
-_LAST_COLUMNS = (
-    "ICV_ml",
-    *(f"{tissue}_of_ICV" for tissue in TISSUES),
-    "CNR",
-    "CJV",
-    "SNR",
-    "qc_flags",
-)
-"""Here a missing value is an empty cell, which R reads as NA. The others have kept ``n/a``."""
 
 
 def check_folder(folder: Path) -> None:
@@ -62,42 +48,60 @@ def read_records(folder: Path, nested: bool) -> dict[OutputPaths, Record]:
     return dict(sorted(records.items(), key=lambda item: item[0].record))
 
 
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else round(value, 4)
+def _cells(figures: Iterable[Figure], record: Record) -> Row:
+    return {column: value for figure in figures for column, value in figure.cells(record).items()}
+
+
+def _leading() -> list[Figure]:
+    return [figure for figure in catalogue.figures() if figure.leads]
+
+
+def _last_cells(record: Record, outlying: list[str]) -> Row:
+    flags = ",".join([*record.get("qc", {}).get("flags", []), *map(outliers.flag, outlying)])
+    later = (f for f in catalogue.figures() if f.table == SUMMARY and not f.leads)
+    return _cells((ICV, OF_ICV, *QUALITY), record) | {"qc_flags": flags} | _cells(later, record)
 
 
 def row(record: Record, outlying: list[str]) -> Row:
-    cells: Row = {"name": record["name"], "status": record["status"]}
-    for key, column in _BY_TISSUE.items():
-        for tissue, value in record.get(key, {}).items():  # type: ignore[attr-defined]
-            cells[column.format(tissue)] = _rounded(value)
-    cells["error"] = record.get("error")
-    cells["notes"] = " ".join(record.get("warnings", []) + record.get("notes", [])) or None
-    cells["input"] = record.get("input")
-    icv, volumes, quality = record.get("icv_ml"), record.get("volumes_ml", {}), record.get("qc", {})
-    shares = [volumes[tissue] / icv if icv and tissue in volumes else None for tissue in TISSUES]
-    figures = [icv, *shares, quality.get("cnr"), quality.get("cjv"), quality.get("snr")]
-    flags = ",".join([*quality.get("flags", []), *map(outliers.flag, outlying)])
-    return cells | dict(zip(_LAST_COLUMNS, [*map(_rounded, figures), flags], strict=True))
+    notes = " ".join(record.get("warnings", []) + record.get("notes", []))
+    return {
+        "name": record["name"],
+        "status": record["status"],
+        **_cells(_leading(), record),
+        "error": record.get("error"),
+        "notes": notes or None,
+        "input": record.get("input"),
+        **_last_cells(record, outlying),
+    }
 
 
-def _write_summary(path: Path, rows: list[Row]) -> None:
-    last = ("error", "notes", "input", *_LAST_COLUMNS)
-    first = dict.fromkeys(["name", "status", *(c for row in rows for c in row if c not in last)])
-    write_text(path, format_table(rows, [*first, *last], blank=_LAST_COLUMNS))
+def further_cells(record: Record) -> Row:
+    """Those that a scan has in the products' own tables."""
+    return _cells(
+        (f for f in catalogue.figures() if f.table != SUMMARY and f.value(record)), record
+    )
 
 
-def _write_structures(path: Path, records: list[Record]) -> None:
-    if not _is_ours_or_free(path, ("name", "icv_ml", *(name.lower() for name in STRUCTURES))):
+def _write_summary(path: Path, records: list[Record], rows: list[Row]) -> None:
+    """After ``input``, a missing value is an empty cell, which R reads as NA. Before, ``n/a``."""
+    leading = dict.fromkeys(c for figure in _leading() for r in records for c in figure.cells(r))
+    first = ["name", "status", *leading, "error", "notes", "input"]
+    every = (column for row in (_last_cells({}, []), *rows) for column in row)
+    last = [*dict.fromkeys(column for column in every if column not in first)]
+    write_text(path, format_table(rows, first + last, blank=last))
+
+
+def _write_further(path: Path, records: list[Record]) -> None:
+    figures = [figure for figure in catalogue.figures() if figure.table == path.name]
+    if not (path.exists() or any(figure.value(r) for figure in figures for r in records)):
+        return
+    always = ("name", *(column.lower() for column in _cells([ICV, *figures], {})))
+    if not _is_ours_or_free(path, always):
         log.info("%s: is not voxopf's, so the table is voxopf_%s", path, path.name)
         path = path.with_name(f"voxopf_{path.name}")
-    columns = ["ICV_ml", *STRUCTURES]
-    rows = [
-        {"name": record["name"], "ICV_ml": _rounded(record.get("icv_ml"))}
-        | {name: _rounded(ml) for name, ml in record.get("structures_ml", {}).items()}
-        for record in records
-    ]
-    write_text(path, format_table(rows, ["name", *columns], blank=columns))
+    rows = [{"name": record["name"], **_cells([ICV, *figures], record)} for record in records]
+    columns = [*dict.fromkeys(column for row in rows for column in row)]
+    write_text(path, format_table(rows, columns, blank=columns[1:]))
 
 
 def _write_index(
@@ -129,12 +133,9 @@ def rebuild(folder: Path, nested: bool = False, with_index: bool = False) -> dic
         records = list(by_paths.values())
         outlying = outliers.outliers([outliers.figures(record) for record in records])
         rows = [row(record, far) for record, far in zip(records, outlying, strict=True)]
-        _write_summary(folder / SUMMARY, rows)
-        if (
-            any("structures_ml" in record for record in records)
-            or (folder / STRUCTURE_TABLE).exists()
-        ):
-            _write_structures(folder / STRUCTURE_TABLE, records)
+        _write_summary(folder / SUMMARY, records, rows)
+        for table in {figure.table for figure in catalogue.figures()} - {SUMMARY}:
+            _write_further(folder / table, records)
         reported = any(record.get("settings", {}).get("report") for record in records)
         if with_index or (reported and len(records) > 1):
             _write_index(folder, by_paths, outlying)

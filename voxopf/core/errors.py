@@ -3,7 +3,7 @@
 import importlib
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import ModuleType
@@ -35,15 +35,18 @@ _warned: ContextVar[list[str] | None] = ContextVar("warned", default=None)
 
 
 def warn(message: str) -> None:
+    """A result gets each warning once."""
     if (record := _warned.get()) is not None:
+        if message in record:
+            return
         record.append(message)
     warnings.warn(message, VoxopfWarning, stacklevel=2)
 
 
 @contextmanager
-def recorded_warnings() -> Iterator[list[str]]:
+def recorded_warnings(earlier: Iterable[str] = ()) -> Iterator[list[str]]:
     """Collect what this thread warns of, for a result's own record."""
-    record: list[str] = []
+    record = [*earlier]
     token = _warned.set(record)
     try:
         yield record

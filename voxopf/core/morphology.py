@@ -1,6 +1,6 @@
 """Distances, components and blurs on a coarse grid, in mm.
 
-Not through scipy.ndimage: importing it takes longer than the whole survey.
+Not through scipy.ndimage, whose import would lengthen every default run.
 """
 
 from typing import Literal

@@ -1,15 +1,20 @@
-"""Running one function over many items: on local threads, or on an active Dask cluster."""
+"""Running one function over many items, as a Dask graph.
 
-import os
+Dask is imported only when it is first needed, so that help is instant.
+"""
+
+import pickle
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from threading import Event, Thread
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from voxopf.core.errors import Cancelled, VoxopfError, log, optional
+from voxopf.core.errors import Cancelled, VoxopfError, log, one_line, optional
 
 if TYPE_CHECKING:
     import dask.array
@@ -26,43 +31,53 @@ _WATCH_SECONDS = 2.0
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Dask's ``num_workers`` setting, or else the cores that this process or container may use."""
+    import dask.system
 
-
-def active_client() -> "Client | None":
-    """The current ``distributed.Client``, if the user has made one."""
-    if "distributed" not in sys.modules:
-        return None
-    try:
-        return sys.modules["distributed"].default_client()
-    except ValueError:
-        return None
+    return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
 
 
 @contextmanager
-def connected(scheduler: str | None) -> Iterator["Client | None"]:
-    """A client of the scheduler at this address; without one, the active client or None."""
-    if scheduler is None:
-        yield active_client()
+def open_runner(
+    threads: int | None, address: str | None, progress: Progress | None
+) -> Iterator["Runner"]:
+    """On the cluster at ``address``; without one, where Dask's ``scheduler`` setting says."""
+    import dask.threaded
+
+    threads = threads or cores()
+    if address is None:
+        try:  # Without a setting, Dask would import all of distributed to look for a client.
+            get = dask.base.get_scheduler() if dask.config.get("scheduler", None) else None
+        except (ValueError, RuntimeError) as error:
+            raise VoxopfError(f"Dask's scheduler setting is wrong ({one_line(error)})") from error
+        if get is dask.get:
+            get, threads = None, 1
+        owner = getattr(get, "__self__", None)
+        get = owner if _is_client(owner) else None if get is dask.threaded.get else get
+        yield Runner(threads, get, progress)
         return
     distributed = optional("distributed", "--scheduler")
     try:
-        client = distributed.Client(scheduler, timeout=10, set_as_default=False)
+        client = distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise VoxopfError(
-            f"{scheduler}: no Dask scheduler answers there; check the address"
+            f"{address}: no Dask scheduler answers there; check the address"
         ) from error
     with client:
         if not client.nthreads():
-            log.info("%s: has no workers yet; waiting for one", scheduler)
-        yield client
+            log.info("%s: has no workers yet; waiting for one", address)
+        yield Runner(threads, client, progress)
+
+
+def _is_client(scheduler: object) -> bool:
+    return isinstance(scheduler, getattr(sys.modules.get("distributed"), "Client", ()))
 
 
 def compute_in_task(block: "dask.array.Array") -> "np.ndarray":
     """Compute a piece of a user's Dask array on the spot, unless a cluster holds its chunks."""
     distributed = sys.modules.get("distributed")
     if not distributed or not distributed.futures_of(block):
-        return block.compute(scheduler="synchronous")
+        return block.compute(scheduler="synchronous", callbacks=[])
     try:
         distributed.get_worker()
     except ValueError:
@@ -73,12 +88,28 @@ def compute_in_task(block: "dask.array.Array") -> "np.ndarray":
 
 @dataclass(frozen=True)
 class Runner:
-    """Where work runs. The results never depend on it."""
+    """Where work runs. The results never depend on it.
+
+    ``scheduler`` is a client or a Dask ``get`` function, whose tasks may not share our memory.
+    None stands for Dask's threads. The tasks of a ``hidden`` runner are kept from Dask's callbacks.
+    """
 
     threads: int = 1
-    client: "Client | None" = None
+    scheduler: Any = None
     progress: Progress | None = None
     cancel: Event | None = None
+    hidden: bool = False
+
+    def local(self) -> "Runner":
+        """For steps that share arrays in memory, or that are no chunks of a volume."""
+        return replace(self, scheduler=None, hidden=True)
+
+    @property
+    def callbacks(self) -> list[tuple]:
+        """Those that the user has registered with Dask, such as a profiler's."""
+        from dask.callbacks import Callback
+
+        return [] if self.hidden else [*Callback.active]
 
     def report(self, stage: str, done: int = 0, total: int = 0) -> None:
         """Tell of progress. This is where work that was cancelled stops."""
@@ -98,97 +129,55 @@ class Runner:
 
         ``stop`` is set on the way out, so that long items can give up after Ctrl-C.
         """
-        done = -1
+        import dask.threaded
 
-        def tick(*_: object) -> None:
+        name, done = f"{stage.replace(' ', '_')}-{uuid.uuid4().hex}", 0
+        keys = [(name, number) for number in range(len(items))]
+
+        def tick(key: object, *_: object) -> None:
             nonlocal done
-            done += 1
+            done += key != name
             self.report(stage, done, len(items))
 
-        tick()
-        if self.client is not None:
-            return self._on_cluster(work, items, tick)
-        if self.threads == 1:
-            results = []
-            for item in items:
-                results.append(work(item))
-                tick()
-            return results
-        # The pool is joined on the way out, so no task outlives a failure or Ctrl-C.
-        pool = ThreadPoolExecutor(self.threads)
-        try:
-            tasks = [pool.submit(work, item) for item in items]
-            for task in as_completed(tasks):
-                task.result()
-                tick()
-            return [task.result() for task in tasks]
-        finally:
-            if stop:
-                stop.set()
-            pool.shutdown(cancel_futures=True)
-
-    @contextmanager
-    def meanwhile(self, steps: Sequence[Callable[[], object]]) -> Iterator[None]:
-        """Use the spare threads for as many of ``steps`` as begin before the block ends.
-
-        They only prepare what the work would otherwise do later, and that is where their errors
-        are met.
-        """
-        pool = ThreadPoolExecutor(max(self.threads - 1, 1))
-        try:
-            for step in steps if self.threads > 1 else ():
-                pool.submit(step)
-            yield
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def start(self, work: Callable[[], Out]) -> Future[Out]:
-        """Begin ``work`` on a spare thread, or else do it now, and raise its error now.
-
-        It must only read, since nothing waits for it after a failure or Ctrl-C.
-        """
-        future: Future[Out] = Future()
-
-        def run() -> None:
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
-
-        if self.threads > 1:
-            Thread(target=run, daemon=True).start()
+        tick(name)
+        # Each call is wrapped, or Dask would search its arguments for keys.
+        if self.scheduler:  # A task, not scattered data: it can be made again if a worker dies.
+            graph = {k: (partial(_apply, item), name) for k, item in zip(keys, items, strict=True)}
+            graph[name] = (partial(pickle.loads, pickle.dumps(work)),)  # type: ignore[index,assignment]
         else:
-            future.set_result(work())
-        return future
+            graph = {k: (partial(work, item),) for k, item in zip(keys, items, strict=True)}  # type: ignore[misc]
+        if _is_client(self.scheduler):
+            return _on_cluster(self.scheduler, graph, keys, tick)
+        callbacks = [*self.callbacks, (None, None, None, tick, None)]
+        if self.scheduler or self.threads == 1:
+            get = self.scheduler or dask.get
+            return list(get(graph, keys, callbacks=callbacks, num_workers=self.threads))
+        # A pool of our own is joined on the way out, so no task outlives a failure or Ctrl-C.
+        with ThreadPoolExecutor(self.threads) as pool:
+            try:
+                return list(dask.threaded.get(graph, keys, callbacks=callbacks, pool=pool))
+            finally:
+                if stop:
+                    stop.set()
 
-    def local(self) -> "Runner":
-        """For steps too small to be worth sending to a cluster."""
-        return replace(self, client=None)
 
-    def _on_cluster(
-        self, work: Callable[[Item], Out], items: Sequence[Item], tick: Callable[[], None]
-    ) -> list[Out]:
-        assert self.client is not None
-        import pickle
+def _on_cluster(client: "Client", graph: dict, keys: list, tick: Callable[[object], None]) -> list:
+    import dask
+    import distributed
 
-        import dask
-        import distributed
-
-        # A task, not scattered data: the scheduler can then make it again if its workers die.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4 GB"}):
-            shared = self.client.submit(pickle.loads, pickle.dumps(work), pure=False)
-        futures = self.client.map(_apply, items, work=shared, pure=False)
-        ended = Event()
-        Thread(target=_watch_workers, args=(self.client, ended), daemon=True).start()
-        try:
-            for future in distributed.as_completed(futures, loop=self.client.loop):
-                if future.status == "error":
-                    future.result()
-                tick()
-            return list(self.client.gather(futures))
-        finally:
-            ended.set()
-            self.client.cancel(futures)
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4 GB"}):
+        futures = client.get(graph, keys, sync=False)
+    ended = Event()
+    Thread(target=_watch_workers, args=(client, ended), daemon=True).start()
+    try:
+        for future in distributed.as_completed(futures, loop=client.loop):
+            if future.status == "error":
+                future.result()
+            tick(future.key)
+        return list(client.gather(futures))
+    finally:
+        ended.set()
+        client.cancel(futures)
 
 
 def _watch_workers(client: "Client", ended: Event) -> None:

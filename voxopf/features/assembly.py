@@ -31,6 +31,13 @@ class Block:
         places = np.unravel_index(self._flat[rows], self.inside.shape)
         return np.column_stack(places) + boxes.corner(self.box)
 
+    def placed(self, column: np.ndarray, box: Box) -> np.ndarray:
+        """A value for each row, as a map of a ``box`` that holds this one. It is 0 elsewhere."""
+        # Padded: with strides of a power of two, changing the axis order thrashes the cache.
+        placed = np.zeros(np.add(boxes.size(box), 2), column.dtype)[2:, 2:, 2:]
+        placed[boxes.shift(self.box, -boxes.corner(box))][self.inside] = column
+        return placed
+
 
 class FeatureSet:
     """A recipe, applied to one surveyed scan. With ``keep``, no block is computed twice."""
@@ -42,16 +49,13 @@ class FeatureSet:
         self._keep = keep
         self._made: dict[str, Block | None] = {}
 
-    def make_ahead(self, box: Box) -> None:
-        """Hold the block of ``box`` until it is asked for."""
-        self._made[str(box)] = self.block(box)
-
     def block(self, box: Box) -> Block | None:
         """The local features of the mask's voxels in ``box``; None if there are none."""
-        block = self._made.pop(key) if (key := str(box)) in self._made else self._block(box)
-        if self._keep:
-            self._made[key] = block
-        return block
+        if not self._keep:
+            return self._block(box)
+        if str(box) not in self._made:
+            self._made[str(box)] = self._block(box)
+        return self._made[str(box)]
 
     def vectors(self, block: Block, rows: np.ndarray | slice) -> np.ndarray:
         """The whole vectors of some rows of a block."""

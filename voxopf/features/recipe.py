@@ -6,13 +6,13 @@ import numpy as np
 
 from voxopf.core.errors import log
 from voxopf.features.intensity import ChannelIntensity, CleanIntensity, RawIntensity
-from voxopf.features.priors import StructureChances
+from voxopf.features.priors import StructureProbabilities
 from voxopf.features.surroundings import Surroundings
 from voxopf.survey.findings import Contrast, Survey, SurveyRules
 
 LocalFeature = RawIntensity | CleanIntensity | ChannelIntensity
 """Computed from the voxels within its halo."""
-FieldFeature = Surroundings | StructureChances
+FieldFeature = Surroundings | StructureProbabilities
 """Read from fields that the survey's results give."""
 
 _POSITION_JITTER, _LEVEL_JITTER = 0.05, 0.02
@@ -39,7 +39,7 @@ class Recipe:
 
     @property
     def needs_anatomy(self) -> bool:
-        return any(isinstance(feature, StructureChances) for feature in self.fields)
+        return any(isinstance(feature, StructureProbabilities) for feature in self.fields)
 
     def with_channels_of(self, survey: Survey) -> "Recipe":
         """This recipe for one channel, with the names of all and a feature for each further one."""
@@ -71,9 +71,9 @@ class Recipe:
 def _weight(survey: Survey, channel: int) -> float:
     """Less for a channel that is noisier than the first, and far less for one of thicker slices."""
 
-    def uncertainty(contrast: Contrast) -> float:
+    def uncertainty(contrast: Contrast, is_measured: bool = True) -> float:
         """Of GM against WM, as a share of the gap between them."""
-        spread = 0.0 if contrast.spreads is None else contrast.spreads[2]
+        spread = contrast.spreads[2] if is_measured else 0.0
         return float(
             np.hypot(contrast.noise / 2, max(spread, 0.01)) / np.ptp(contrast.relative_means[1:])
         )
@@ -83,5 +83,6 @@ def _weight(survey: Survey, channel: int) -> float:
         title = survey.scan.channels[channel].title
         log.info("%s: its slices are too thick beside the first scan's to have a say", title)
         return 0.0
-    worth = min(uncertainty(survey.first) / uncertainty(survey.contrasts[channel]), 1.0)
+    first = uncertainty(survey.first, is_measured=survey.first.route == "anatomy")
+    worth = min(first / uncertainty(survey.contrasts[channel]), 1.0)
     return round(float(worth / max(thickness, 1) ** 2), 3)

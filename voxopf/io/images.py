@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from voxopf.core import boxes
 from voxopf.core.errors import UsageError, VoxopfError, one_line, warn
 from voxopf.io import brainweb, dicom, headers, minc, names, nifti
-from voxopf.io.shapes import check_fits_in_memory, checked_shape
 from voxopf.io.scratch import Scratch
+from voxopf.io.shapes import check_fits_in_memory, checked_shape
 from voxopf.io.volume import Volume, Voxels, plain_grid
 
 PathLike = str | os.PathLike[str]

@@ -114,10 +114,8 @@ def stored_array(
     with ExitStack() as stack:
         copy = stack.enter_context(source.open("wb")) if isinstance(source, Path) else None
         for piece in inflated(path):  # To the end, since only there is the checksum verified.
-            wanted, offset = (
-                np.frombuffer(piece, np.uint8)[offset:][: size - found],
-                max(offset - len(piece), 0),
-            )
+            wanted = np.frombuffer(piece, np.uint8)[offset:][: size - found]
+            offset = max(offset - len(piece), 0)
             if copy:
                 copy.write(wanted.data)
             else:

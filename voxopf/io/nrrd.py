@@ -64,10 +64,8 @@ def _segments(header: dict, layers: np.ndarray, title: str) -> tuple[np.ndarray,
     numbers = [match[1] for key in header if (match := re.fullmatch(r"Segment(\d+)_Name", key))]
     codes, class_names = np.zeros(layers.shape[:3], np.uint16), dict[int, str]()
     for number in numbers:
-        value, name = (
-            int(header.get(f"Segment{number}_LabelValue", 1)),
-            header[f"Segment{number}_Name"],
-        )
+        value = int(header.get(f"Segment{number}_LabelValue", 1))
+        name = header[f"Segment{number}_Name"]
         layer = int(header.get(f"Segment{number}_Layer") or (number if layers.shape[3] > 1 else 0))
         voxels = layers[..., layer] == value
         if taken := codes[voxels].max(initial=0):

@@ -1,7 +1,6 @@
 """OME-Zarr. What is written is NIfTI-Zarr: OME-Zarr 0.4 with the NIfTI header beside it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError
 from voxopf.io import ngff, nifti
 from voxopf.io.volume import Grid, plain_grid
-from voxopf.io.zarr_chunks import ChunkFiles, plain_chunks
 
 _BLOSC = Blosc("lz4", 5, Blosc.SHUFFLE)
 
@@ -46,39 +44,32 @@ class ZarrArray:
     def dtype(self) -> np.dtype:
         return np.dtype(self.array.dtype)
 
-    @cached_property
-    def _files(self) -> ChunkFiles | None:
-        return plain_chunks(self.array, self.path)
-
     def __getitem__(self, index: object) -> np.ndarray:
         slicers = nib.fileslice.canonical_slicers(index, self.shape)
         spatial, every = dict(zip(self.axes, slicers, strict=True)), range(self.array.ndim)
-        if self._files and all(isinstance(s, slice) and s.step is None for s in slicers):
-            spans = (range(n)[spatial.get(a, slice(1))] for a, n in enumerate(self.array.shape))
-            block = self._files.read(tuple(slice(s.start, s.start + len(s)) for s in spans))
-            block = block.squeeze(tuple({*every} - {*self.axes}))
-        else:
-            block = np.asarray(self.array[tuple(spatial.get(axis, 0) for axis in every)])
+        block = np.asarray(self.array[tuple(spatial.get(axis, 0) for axis in every)])
         kept = [axis for axis in self.axes if isinstance(spatial[axis], slice)]
         block = np.transpose(block, np.argsort(np.argsort(kept)))
         return nifti.scaled(block, self.slope, self.inter)
 
     def __setitem__(self, box: Box, block: np.ndarray) -> None:
-        """Write whole chunks of an image from :func:`create_zarr`.
-
-        Not through Zarr, which does every caller's work in one thread of its own.
-        """
-        assert not (boxes.corner(box) % self.chunks).any()
-        for tile in boxes.tiles(box, self.chunks):
-            chunk = np.zeros(self.chunks, self.dtype, order="F")
-            chunk[boxes.whole(boxes.size(tile))] = block[boxes.shift(tile, -boxes.corner(box))]
-            if chunk.any():
-                file = self.path.joinpath("0", *map(str, (boxes.corner(tile) // self.chunks)[::-1]))
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(_BLOSC.encode(chunk.T))
+        """For an image from :func:`create_zarr`, each of whose voxels is written once at most."""
+        if block.any():
+            self.array[box[::-1]] = np.ascontiguousarray(block.T, self.dtype)
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[boxes.whole(self.shape)], dtype)
+
+
+def _check_chunks(array: zarr.Array, folder: Path) -> None:
+    """Zarr takes an empty shard for a blank one, and Blosc makes up what a cut chunk lacks."""
+    is_blosc = not array.shards and "blosc" in repr(array.compressors[-1:]).lower()
+    for path in folder.rglob("*[0-9]"):
+        if path.is_file():
+            with path.open("rb") as file:
+                claimed = int.from_bytes(file.read(16)[12:], "little") if is_blosc else 0
+            if path.stat().st_size < max(claimed, 1):
+                raise VoxopfError(f"{path}: this chunk is damaged or cut short; copy it again")
 
 
 def read_zarr(path: Path) -> tuple[ZarrArray, Grid]:
@@ -100,6 +91,7 @@ def read_zarr(path: Path) -> tuple[ZarrArray, Grid]:
     ):
         raise VoxopfError(f"{path}: has axes {order} of shape {array.shape}; give one 3D volume")
     axes = tuple(order.index(name) for name in "xyz")
+    _check_chunks(array, path / array.path)
     data = ZarrArray(array, path.absolute(), axes)
     if "nifti" in group:
         block = np.asarray(group["nifti"][...]).tobytes()
@@ -112,10 +104,10 @@ def read_zarr(path: Path) -> tuple[ZarrArray, Grid]:
     return data, plain_grid(data.shape, affine)
 
 
-def create_zarr(path: Path, grid: Grid, dtype: np.dtype, chunk: int) -> ZarrArray:
-    """An image of zeros, where tasks of edge ``chunk`` never write to the same file."""
+def create_zarr(path: Path, grid: Grid, dtype: np.dtype, edges: tuple[int, ...]) -> ZarrArray:
+    """An image of zeros, where tasks with these ``edges`` never write to the same file."""
     # Thin chunks keep small the slab that is needed to stream the image out again.
-    depth = next((n for n in range(32, 7, -1) if chunk % n == 0), chunk)
+    depth = next((n for n in range(32, 7, -1) if edges[2] % n == 0), edges[2])
     group = zarr.open_group(path, mode="w-", zarr_format=2)
     sizes = nib.affines.voxel_sizes(grid.stored_affine)
     changes = [
@@ -134,10 +126,11 @@ def create_zarr(path: Path, grid: Grid, dtype: np.dtype, chunk: int) -> ZarrArra
     array = group.create_array(
         "0",
         shape=grid.stored_shape[::-1],
-        chunks=tuple(map(min, (depth, chunk, chunk), grid.stored_shape[::-1])),
+        chunks=tuple(map(min, (depth, edges[1], edges[0]), grid.stored_shape[::-1])),
         dtype=dtype,
         fill_value=0,
         compressors=_BLOSC,
         chunk_key_encoding={"name": "v2", "separator": "/"},
+        config={"write_empty_chunks": True},  # Looking for them takes longer than writing them.
     )
     return ZarrArray(array, path)

@@ -24,10 +24,8 @@ class _Resampled:
         corners = np.array(np.meshgrid(*([s.start, s.stop - 1] for s in box))).reshape(3, -1).T
         places = nib.affines.apply_affine(self.mapping, corners)
         needed = boxes.between(np.floor(places.min(axis=0)) - 2, np.ceil(places.max(axis=0)) + 3)
-        needed, out = (
-            boxes.clip(needed, self.source.grid.shape),
-            np.zeros(boxes.size(box), np.float32),
-        )
+        needed = boxes.clip(needed, self.source.grid.shape)
+        out = np.zeros(boxes.size(box), np.float32)
         if min(boxes.size(needed)):
             values = np.nan_to_num(self.source.read(needed), posinf=0, neginf=0)
             _cubic(values, boxes.corner(needed), self.mapping, boxes.corner(box), out)
@@ -79,10 +77,8 @@ def _cubic(
                 along_x, along_y, along_z = _weights(u), _weights(v), _weights(w)
                 for di in range(4):
                     for dj in range(4):
-                        row, line = (
-                            (min(max(i + di - 1, 0), nx - 1), min(max(j + dj - 1, 0), ny - 1)),
-                            0.0,
-                        )
+                        row = (min(max(i + di - 1, 0), nx - 1), min(max(j + dj - 1, 0), ny - 1))
+                        line = 0.0
                         for dk in range(4):
                             value = values[row[0], row[1], min(max(k + dk - 1, 0), nz - 1)]
                             line += along_z[dk] * (value if value else nearest)

@@ -3,51 +3,53 @@
 import math
 import shutil
 from pathlib import Path
-from types import ModuleType
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from voxopf.core import limits
 from voxopf.core.boxes import Box
 from voxopf.io.nifti import write_nifti
 from voxopf.io.scratch import Scratch
-from voxopf.io.volume import Grid, Voxels
+from voxopf.io.volume import Grid, Volume
 
 SUFFIXES = {"nifti": ".nii.gz", "zarr": ".nii.zarr"}
 
 Key = TypeVar("Key")
 
 
-class Store(Voxels, Protocol):
-    """A map in the file's own axis order."""
+def new_volumes(
+    layouts: dict[Key, tuple[Grid, DTypeLike]],
+    edges: tuple[int, ...],
+    file_format: str,
+    scratch: Path | None,
+) -> dict[Key, Volume]:
+    """Blank maps: in memory if they are small, or else Zarr arrays, which any worker can write."""
+    sizes = [math.prod(grid.shape) for grid, _ in layouts.values()]
+    if max([*sizes, sum(sizes) / 10]) <= limits.IN_MEMORY_VOXELS and file_format != "zarr":
+        return {
+            key: Volume(np.zeros(grid.stored_shape, dtype, order="F"), grid)
+            for key, (grid, dtype) in layouts.items()
+        }
+    from voxopf.io.omezarr import create_zarr
 
-    def __setitem__(self, box: Box, block: np.ndarray, /) -> None: ...
-
-
-def import_zarr() -> ModuleType:
-    """That is slow, and only a large scan's stores need it."""
-    from voxopf.io import omezarr
-
-    return omezarr
-
-
-def new_stores(
-    grid: Grid, types: dict[Key, np.dtype], chunk: int, file_format: str, scratch: Path | None
-) -> tuple[dict[Key, Store], Scratch | None]:
-    """Arrays in memory for a small scan; otherwise Zarr arrays, which any worker can write."""
-    size = math.prod(grid.shape) * max(len(types) / 10, 1)
-    if size <= limits.IN_MEMORY_VOXELS and file_format != "zarr":
-        return {key: np.zeros(grid.stored_shape, t, order="F") for key, t in types.items()}, None
     folder = Scratch(scratch)
     return {
-        key: import_zarr().create_zarr(folder.path / str(number), grid, dtype, chunk)
-        for number, (key, dtype) in enumerate(types.items())
-    }, folder
+        key: Volume(
+            create_zarr(folder.path / str(n), grid, np.dtype(dtype), edges), grid, keep=folder
+        )
+        for n, (key, (grid, dtype)) in enumerate(layouts.items())
+    }
 
 
-def write_store(path: Path, store: Store, grid: Grid) -> None:
+def put(volume: Volume, box: Box, values: np.ndarray) -> None:
+    """Write a canonical box of a map from :func:`new_volumes`."""
+    volume.data[volume.grid.stored_box(box)] = volume.grid.to_stored(values)  # type: ignore[index]
+
+
+def write_store(path: Path, volume: Volume) -> None:
     if path.suffix == ".zarr":
-        shutil.copytree(store.path, path)  # type: ignore[attr-defined]
+        shutil.copytree(volume.data.path, path)  # type: ignore[attr-defined]
     else:
-        write_nifti(path, store, grid)
+        write_nifti(path, volume.data, volume.grid)

@@ -10,17 +10,17 @@ from voxopf import __version__
 from voxopf.core.errors import VoxopfError, one_line
 from voxopf.io import tables
 from voxopf.io.scratch import whole_file
-from voxopf.model import format1, format2
+from voxopf.model import format1, format2, format3
 from voxopf.model.archive import read_archive, require
 from voxopf.model.fitted import FittedModel
 from voxopf.opf.forest import Forest
 
 _FORMAT = "voxopf-model"
-_READERS = {1: format1.read, 2: format2.read}
+_READERS = {1: format1.read, 2: format2.read, 3: format3.read}
 
 
 def save(model: FittedModel, path: Path) -> None:
-    archive = format2.contents(model)
+    archive = format3.contents(model)
     header = {"format": _FORMAT, "format_version": max(_READERS), "voxopf_version": __version__}
     meta = np.array(json.dumps(header | archive.meta))
     with whole_file(path) as staged, staged.open("wb") as file:
@@ -46,7 +46,7 @@ def load(path: Path) -> FittedModel:
 
 def digest(model: FittedModel) -> str:
     """Equal for models that hold the same, whichever version saved them."""
-    archive = format2.contents(model)
+    archive = format3.contents(model)
     arrays = [hashlib.sha256(array.tobytes()).hexdigest() for array in archive.arrays.values()]
     return tables.digest([archive.meta, arrays])
 
@@ -71,6 +71,7 @@ def describe(model: FittedModel) -> dict[str, object]:
         "classifier": model.training.classifier,
         "classes": model.codes,
         "channels": list(model.recipe.channels),
+        "network": model.network,
         "features": model.recipe.width,
         "samples": len(classifier.nodes),
         **kind,

@@ -19,8 +19,8 @@ class FittedModel:
 
     ``training_voxels`` maps the checksum of each training scan to the flat indices of its voxels in
     Z1 and Z2. ``calibrated`` is the temperature and calibration error, or the part of Z2 to find
-    them on. ``looks_t1`` has the survey's verdict on each training scan. ``format1_digest`` is how
-    voxopf 0.1 knew the file that the model came from.
+    them on. ``looks_t1`` has the survey's verdict on each training scan. ``network`` is the id of
+    the anatomy network that they were surveyed with, if any.
 
     ``priors`` is the say that anatomy has by default: "weigh" if a phantom was trained on, since
     that knows no anatomy; "veto", which only keeps dura and vessels out of GM and WM; or "none".
@@ -36,7 +36,7 @@ class FittedModel:
     training_voxels: dict[int, np.ndarray] = field(default_factory=dict)
     looks_t1: tuple[bool, ...] = (True,)
     priors: str = "none"
-    format1_digest: tuple[str, ...] = ()
+    network: str | None = None
 
     def embed(self, vectors: np.ndarray) -> np.ndarray:
         """Vectors as the classifier sees them: through the learned metric, if there is one."""
@@ -54,12 +54,15 @@ class FittedModel:
         return temperature, calibration.calibration_error(probabilities, truth[1::2])
 
     def probabilities(
-        self, vectors: np.ndarray, labels: np.ndarray, helped: tuple[np.ndarray, np.ndarray] | None
+        self,
+        vectors: np.ndarray,
+        labels: np.ndarray,
+        favoured: tuple[np.ndarray, np.ndarray] | None,
     ) -> np.ndarray:
-        """``helped`` is some rows and their head starts: see :mod:`voxopf.segment.priors`."""
+        """``favoured`` is some rows and their head starts: see :mod:`voxopf.segment.priors`."""
         temperature = self.calibration[0]
         evidence = self.classifier.evidence(vectors, temperature)
-        rows, head_starts = helped or (np.empty(0, int), 0)
+        rows, head_starts = favoured or (np.empty(0, int), 0)
         if len(rows):
             evidence[rows] = self.classifier.evidence(vectors[rows]).clip(-FAR_BEHIND) + head_starts
         return calibration.probabilities(evidence, temperature, labels)

@@ -1,8 +1,5 @@
 """Model format 1, as voxopf 0.1 wrote it. Frozen: it spells out every constant that was implied."""
 
-import hashlib
-from dataclasses import replace
-
 import numpy as np
 
 from voxopf.features.intensity import CleanIntensity, RawIntensity
@@ -20,8 +17,7 @@ _SURVEY = SurveyRules(
 
 def read(archive: Archive) -> FittedModel:
     training, recipe = Training(**archive.meta["training"]), _recipe(archive.meta["recipe"])
-    digests = (hashlib.sha256(array.tobytes()).hexdigest() for array in archive.arrays.values())
-    return replace(fitted_model(archive, training, recipe), format1_digest=tuple(digests))
+    return fitted_model(archive, training, recipe)
 
 
 def _recipe(stored: Json) -> Recipe:

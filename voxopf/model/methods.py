@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from voxopf.features.intensity import CleanIntensity, RawIntensity
-from voxopf.features.priors import StructureChances
+from voxopf.features.priors import StructureProbabilities
 from voxopf.features.recipe import Recipe
 from voxopf.features.surroundings import Surroundings
 
@@ -14,7 +14,8 @@ class Method:
 
     ``metric`` holds the layer widths of a learned metric, if there is one. With ``phantom``, the
     method can make up for labels that are sparse. ``plain_recipe`` stands in for a recipe that
-    needs anatomy, where there is none.
+    needs anatomy, where there is none. With ``costs_are_levels``, a forest's path costs are
+    differences of clean intensity, so the tissues' spreads turn them into odds.
     """
 
     recipe: Recipe
@@ -24,15 +25,16 @@ class Method:
     metric: tuple[int, ...] = ()
     phantom: bool = False
     plain_recipe: Recipe | None = None
+    costs_are_levels: bool = False
 
 
 METHODS = {
     "paper": Method(Recipe((RawIntensity(),)), "swap", 10_000, 100_000),
-    "standard": Method(Recipe(), "edit", 30_000, 400_000, phantom=True),
+    "standard": Method(Recipe(), "edit", 30_000, 400_000, phantom=True, costs_are_levels=True),
     "context": Method(
         Recipe(
             (CleanIntensity(weight=1.0),),
-            (Surroundings(scales=(2.0, 4.0), offsets=(2.0, 5.0)), StructureChances()),
+            (Surroundings(scales=(2.0, 4.0), offsets=(2.0, 5.0)), StructureProbabilities()),
         ),
         "edit",
         60_000,

@@ -43,7 +43,8 @@ def from_phantom(features: FeatureSet, training: Training) -> FittedModel:
     z1, z2 = _phantom_sets(features, training, means, rng)
     model = _fit(training, features.recipe, dict(FAST), z1, z2, rng, with_curve=False)
     priors = "weigh" if method.phantom else "none"
-    return replace(model, priors=priors, looks_t1=(features.survey.first.looks_t1,))
+    survey = features.survey
+    return replace(model, priors=priors, looks_t1=(survey.first.looks_t1,), network=survey.network)
 
 
 def _phantom_sets(
@@ -72,6 +73,7 @@ def from_labels(
     codes: dict[str, int] = {BACKGROUND: 0}
     vectors, numbers, titles, strokes, looks_t1 = [], [], [], [], []
     recipe: Recipe | None = None
+    network: str | None = None
     voxels: dict[int, np.ndarray] = {}
     for features, labels in subjects:
         survey, recipe = features.survey, recipe or features.recipe
@@ -85,6 +87,7 @@ def from_labels(
             warn(f"{survey.scan.title}: looks like {own}, and the first scan like {first}")
         if features.recipe != recipe:  # The first scan decides the channels' weights.
             features = FeatureSet(survey, recipe)
+        network = network or survey.network
         titles.append(title := labels.volume.title)
         looks_t1.append(survey.first.looks_t1)
         quota = -(-(n1 + n2) // count)
@@ -133,7 +136,12 @@ def from_labels(
     model = _fit(training, recipe, codes, z1, z2, rng)
     priors = "weigh" if strokes else "veto" if method.phantom else "none"
     return replace(
-        model, priors=priors, layers=layers, training_voxels=voxels, looks_t1=tuple(looks_t1)
+        model,
+        priors=priors,
+        layers=layers,
+        training_voxels=voxels,
+        looks_t1=tuple(looks_t1),
+        network=network,
     )
 
 

@@ -5,13 +5,18 @@ from pathlib import Path
 import numpy as np
 
 from voxopf.api.result import Result
+from voxopf.core import boxes
 from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
 from voxopf.io import schemes
+from voxopf.io.labels import LabelMap
 from voxopf.io.nifti import write_nifti
 from voxopf.io.scratch import whole_file, write_text
 from voxopf.napari.layers import ShownScan
 from voxopf.options import Settings
+from voxopf.products import catalogue, making
+from voxopf.quality import view
+from voxopf.segment.figures import shown
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import Resources
@@ -23,12 +28,16 @@ BRUSHES = {**schemes.FAST, "not brain": NOT_BRAIN}
 class Session:
     """One scan, surveyed once. ``result`` is the latest, with its corrections."""
 
-    def __init__(self, scan: ShownScan, convention: str, runner: Runner) -> None:
+    def __init__(self, scan: ShownScan, settings: Settings, runner: Runner) -> None:
         self.scan, self._strokes = scan, np.zeros(scan.volume.grid.stored_shape, np.uint8)
         self._brushes = BRUSHES
-        inputs, settings = Inputs(scan.volume), Settings(convention=convention)
-        self._prepared = PreparedScan(inputs, settings, Resources(runner), keep_features=True)
-        self.result = self._uncorrected = Result(self._prepared.segment())
+        inputs, resources = Inputs(scan.volume), Resources(runner)
+        self._prepared = PreparedScan(inputs, None, settings, resources, keep_features=True)
+        self.result = self._uncorrected = self._segment(None)
+
+    def _segment(self, labels: LabelMap | None) -> Result:
+        prepared = self._prepared
+        return Result(making.with_products(prepared.segment(labels=labels), prepared.resources))
 
     def _take(self, strokes: np.ndarray, brushes: dict[str, int]) -> str:
         """Keep the strokes, and return their scheme."""
@@ -49,12 +58,21 @@ class Session:
         labels = self._prepared.open_labels(
             (self._strokes, self.scan.volume.grid.stored_affine), scheme
         )
-        self._uncorrected = Result(self._prepared.segment(labels=labels))
+        self._uncorrected = self._segment(labels)
         return self.correct(strokes, brushes)
 
     @property
     def labels(self) -> np.ndarray:
         return self.scan.to_layer(np.asarray(self.result.labels.dataobj))
+
+    @property
+    def overlays(self) -> dict[str, tuple[np.ndarray, dict[str, int]]]:
+        """The products' label maps by title, each with its classes' numbers."""
+        grid, layers = self.scan.volume.grid, {}
+        for title, labels in view.overlays(self.result._maps).items():
+            numbers = self.scan.to_layer(grid.to_stored(labels.classes(boxes.whole(grid.shape))))
+            layers[title.lower()] = numbers, {name: n for n, name in enumerate(labels.names, 1)}
+        return layers
 
     def save(self, folder: Path, overwrite: bool) -> Path:
         """The files of ``voxopf segment``, and the strokes that ``--edits`` takes."""
@@ -67,9 +85,13 @@ class Session:
         return path
 
 
+def options_with_overlays() -> list[str]:
+    return [p.option for p in catalogue.PRODUCTS if any(key.table for key in p.maps)]
+
+
 def describe(result: Result) -> str:
-    lines = [f"{name}: {volume:,.1f} mL" for name, volume in result.volumes_ml.items()]
-    lines += [f"Intracranial: {result.icv_ml:,.0f} mL"] if result.icv_ml else []
+    figures = shown(catalogue.figures(), result.info)
+    lines = [f"{name}: {volume} mL" for name, volume, *_ in figures.rows] + figures.lines
     return "\n".join(
         [*lines, *result.info["notes"], *(result.qc["sentences"] or ["No quality flag."])]
     )

@@ -17,6 +17,7 @@ from voxopf.core.parallel import Runner, cores
 from voxopf.io import schemes
 from voxopf.napari import layers, session
 from voxopf.napari.session import BRUSHES, Session
+from voxopf.options import Settings
 
 _PAUSE_MS = 120
 """After the last change to the strokes, before they are applied."""
@@ -33,6 +34,7 @@ class SegmentWidget(qt.QWidget):
         self.session: Session | None = None
         self.tissues: Labels | None = None
         self.strokes: Labels | None = None
+        self.overlays: dict[str, Labels] = {}
         self._applied: np.ndarray = np.zeros(0)
         self._cancel = threading.Event()
         self._timer = QTimer(self, singleShot=True, interval=_PAUSE_MS)
@@ -45,7 +47,8 @@ class SegmentWidget(qt.QWidget):
 
     def _build(self) -> None:
         self.image, self.convention, self.brush = qt.QComboBox(), qt.QComboBox(), qt.QComboBox()
-        self.convention.addItems(["appearance", "anatomy"])
+        self.convention.addItems(Settings.declarations()["convention"].choices)
+        self.products = {name: qt.QCheckBox(name) for name in session.options_with_overlays()}
         self.brush.addItems(self.brushes)
         self.brush.currentTextChanged.connect(self._choose_brush)
         self.new_class = qt.QLineEdit(placeholderText="Name, then Enter")
@@ -66,7 +69,7 @@ class SegmentWidget(qt.QWidget):
         form, (segment, cancel, *others) = qt.QFormLayout(self), self.buttons.values()
         form.addRow("Image", self.image)
         form.addRow("Convention", self.convention)
-        for widget in (segment, self.progress, cancel):
+        for widget in (*self.products.values(), segment, self.progress, cancel):
             form.addRow(widget)
         form.addRow("Paint", self.brush)
         form.addRow("New class", self.new_class)
@@ -75,10 +78,8 @@ class SegmentWidget(qt.QWidget):
 
     def _refresh(self, _: object = None) -> None:
         """List the image layers, and enable what can be done now."""
-        chosen, images = (
-            self.image.currentData(),
-            [x for x in self.viewer.layers if isinstance(x, Image)],
-        )
+        chosen = self.image.currentData()
+        images = [x for x in self.viewer.layers if isinstance(x, Image)]
         self.image.clear()
         for layer in images:
             self.image.addItem(layer.name, layer)
@@ -119,7 +120,9 @@ class SegmentWidget(qt.QWidget):
         create_worker(guarded, _connect={"returned": ended})
 
     def segment(self) -> None:
-        layer, convention = self.image.currentData(), self.convention.currentText()
+        layer = self.image.currentData()
+        ticked = {n: b.isChecked() for n, b in self.products.items()}
+        settings = Settings.of(ticked | {"convention": self.convention.currentText()})
         runner = Runner(cores(), None, self._progressed.emit, self._cancel)
 
         def begin(new: Session) -> None:
@@ -129,12 +132,17 @@ class SegmentWidget(qt.QWidget):
                 and self.strokes in self.viewer.layers
                 and self.strokes.metadata["over"] is layer
             )
-            if self.tissues in self.viewer.layers:
-                self.viewer.layers.remove(self.tissues)
+            for shown in (self.tissues, *self.overlays.values()):
+                if shown in self.viewer.layers:
+                    self.viewer.layers.remove(shown)
             place, blank = layers.placement(layer), np.zeros(new.labels.shape, np.uint8)
             self.tissues = self.viewer.add_labels(
                 blank.copy(), name="tissues", opacity=0.45, **place
             )
+            self.overlays = {
+                name: self.viewer.add_labels(blank.copy(), name=name, opacity=0.45, **place)
+                for name in new.overlays
+            }
             self.tissues.editable, self.session, self._applied = False, new, blank.copy()
             if not same:
                 options = {"name": "strokes", "opacity": 1, "metadata": {"over": layer}}
@@ -146,7 +154,7 @@ class SegmentWidget(qt.QWidget):
             self._choose_brush(self.brush.currentText())
             self._show(new)
 
-        self._run(lambda: Session(layers.scan_of(layer), convention, runner), begin)
+        self._run(lambda: Session(layers.scan_of(layer), settings, runner), begin)
 
     def add_class(self, name: str) -> None:
         name = schemes.class_name(name)
@@ -172,11 +180,9 @@ class SegmentWidget(qt.QWidget):
 
     def _with_strokes(self, step: Callable[[Session, np.ndarray, dict[str, int]], Session]) -> None:
         assert self.session and self.strokes is not None
-        current, brushes, self._applied = (
-            self.session,
-            dict(self.brushes),
-            np.array(self.strokes.data),
-        )
+        current = self.session
+        brushes = dict(self.brushes)
+        self._applied = np.array(self.strokes.data)
         self._run(lambda: step(current, self._applied, brushes), self._show)
 
     def _apply_strokes(self) -> None:
@@ -193,8 +199,10 @@ class SegmentWidget(qt.QWidget):
 
     def _show(self, current: Session) -> None:
         assert self.tissues is not None
-        self.tissues.data, self.tissues.colormap = current.labels, _colours(current.result.classes)
-        self.tissues.editable = False
+        maps = [(self.tissues, (current.labels, current.result.classes))]
+        maps += [(self.overlays[name], overlay) for name, overlay in current.overlays.items()]
+        for layer, (values, codes) in maps:
+            layer.data, layer.colormap, layer.editable = values, _colours(codes), False
         self.summary.setPlainText(session.describe(current.result))
 
     def save(self, folder: Path, overwrite: bool = False) -> None:

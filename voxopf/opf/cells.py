@@ -94,7 +94,11 @@ class MarginCells:
             margins = self._index.margins(grid.centres(fresh), np.inf)
             self._margins[fresh] = margins.clip(max=FAR_BEHIND)
             grid.verdicts[fresh] = _MIXED  # Only now may other threads read these margins.
-            rows = rows[: _settle_with_head_starts(cells, self._margins, head_starts, grid.diagonal, rows, labels)]
+            rows = rows[
+                : _settle_with_head_starts(
+                    cells, self._margins, head_starts, grid.diagonal, rows, labels
+                )
+            ]
         # A class that trails by more than a sample's largest start needs no search.
         largest = np.where(head_starts[rows] < OVERRULE, head_starts[rows], 0).max(axis=1)
         for low, reach in itertools.pairwise((-1, *_REACHES)):

@@ -10,41 +10,21 @@ from voxopf.io.scratch import write_text
 from voxopf.io.tables import format_json
 from voxopf.model.fitted import FittedModel
 from voxopf.options import output_codes
-from voxopf.outputs.layout import NOT_BIDS, OutputPaths
-from voxopf.segment import maps
+from voxopf.outputs.layout import OutputPaths, not_bids
+from voxopf.segment.maps import LABELS, Map
 from voxopf.segment.segmentation import Segmentation
 
 _SOURCE = "source"
 """The name by which sidecars link to the input data set."""
-_FIELDS: dict[str, dict[str, object]] = {
-    maps.LABELS.kind: {"Description": "Tissue labels", "Manual": False},
-    maps.STRUCTURES.kind: {"Description": "Structures, in FreeSurfer's codes", "Manual": False},
-    maps.PROBABILITY: {"Description": "The probability of a class", "Manual": False},
-    maps.FRACTION: {"Description": "The partial-volume fraction of a tissue", "Manual": False},
-    maps.MASK.kind: {"Description": "The brain and the CSF around it", "Type": "Brain"},
-    maps.DEEP_WM.kind: {"Description": "Pure white matter, for nuisance signals", "Type": "ROI"},
-    maps.VENTRICLES.kind: {
-        "Description": "Pure ventricular CSF, for nuisance signals",
-        "Type": "ROI",
-    },
-    maps.BBR_WM.kind: {
-        "Description": "White matter, for boundary-based registration",
-        "Type": "ROI",
-    },
-    maps.CORRECTED.kind: {"Description": "The scan, divided by its bias field"},
-}
 
 
-def sidecar(key: maps.MapKey, result: Segmentation, paths: OutputPaths) -> dict[str, object]:
-    """Empty for a map that BIDS has no name for."""
-    if key.kind not in _FIELDS:
-        return {}
+def sidecar(key: Map, result: Segmentation, paths: OutputPaths) -> dict[str, object]:
     parts = paths.folder.parts
     subject = max(n for n, part in enumerate(parts) if part.startswith("sub-"))
     scans = [volume.files[0].name for volume in result.survey.scan.channels]
     uris = [f"bids:{_SOURCE}:{'/'.join((*parts[subject:], name))}" for name in scans]
-    fields = _FIELDS[key.kind] | {"Sources": uris, "SpatialReference": uris[0]}
-    if key == maps.CORRECTED:
+    fields = {**key.sidecar, "Sources": uris, "SpatialReference": uris[0]}
+    if key.bids_name.endswith("_T1w"):
         fields["SkullStripped"] = result.survey.stripped
     if "_res-" in paths.name:
         fields["Resolution"] = "That of the source"
@@ -78,7 +58,7 @@ def describe(out: Path, source: Path, model: FittedModel | None) -> None:
     texts = {
         path.name: format_json(description),
         "dseg.tsv": schemes.format_scheme({name: code for name, code in codes.items() if code}),
-        "dseg.json": format_json(_FIELDS[maps.LABELS.kind] | {"SpatialReference": "orig"}),
+        "dseg.json": format_json({**LABELS.sidecar, "SpatialReference": "orig"}),
         "README": "Tissue labels, volumes and quality that voxopf made from the scans of\n"
         "the data set that dataset_description.json names. summary.tsv has a row for each.\n",
     }
@@ -89,5 +69,5 @@ def describe(out: Path, source: Path, model: FittedModel | None) -> None:
         write_text(path, format_json(description | existing))
     ignore = out / ".bidsignore"
     listed = ignore.read_text("utf-8").splitlines() if ignore.exists() else []
-    if missing := [pattern for pattern in NOT_BIDS if pattern not in listed]:
+    if missing := [pattern for pattern in not_bids() if pattern not in listed]:
         write_text(ignore, "\n".join([*listed, *missing, ""]))

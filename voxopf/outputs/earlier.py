@@ -1,6 +1,7 @@
 """The result that an earlier run left under a name: whether it is whole, and the same."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,15 @@ import numpy as np
 from voxopf.core import boxes
 from voxopf.core.errors import Occupied
 from voxopf.io.images import open_volume
+from voxopf.io.volume import Volume
+from voxopf.options import Settings, flag
 from voxopf.outputs.identity import Identity
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.record import read_record
-from voxopf.segment.maps import LABELS
-from voxopf.segment.segmentation import Segmentation
+from voxopf.segment.maps import LABELS, Map
+from voxopf.segment.record import Record
 
 _MEND = "give --overwrite to replace it, or use another folder or name"
-_EXTRAS = ("structures", "masks", "probabilities", "pve", "save_corrected", "report")
 
 
 def sizes(paths: Iterable[Path]) -> list[int | None]:
@@ -27,6 +29,7 @@ class EarlierResult:
 
     def __init__(self, paths: OutputPaths) -> None:
         self._paths, self.record = paths, read_record(paths.record)
+        self.is_finished = self.record.get("status") == "ok"
 
     @property
     def files(self) -> list[Path]:
@@ -34,39 +37,64 @@ class EarlierResult:
         start, listed = self._paths.prefix, self.record.get("outputs", [])
         return [self._paths.folder / n for n in listed if Path(n).name == n and n.startswith(start)]
 
-    def check_job(self, identity: Identity) -> None:
-        """Refuse to replace the result of another job."""
-        ours = (identity.fingerprint, identity.former)
-        if self.record.get("status") == "ok" and self.record["fingerprint"] not in ours:
-            extras = [key for key in _EXTRAS if self.record.get("settings", {}).get(key)]
-            extras += ["truth"] if "dice" in self.record else []
-            flags = " ".join(f"--{key.replace('_', '-')}" for key in extras)
-            made = f" (made with {flags})" if flags else ""
-            raise Occupied(
-                f"{self._paths.record}: holds a result for other input or settings{made}; {_MEND}"
-            )
-
     @property
     def is_whole(self) -> bool:
+        return sizes(self.files) == self.record["output_bytes"]
+
+    def with_its_extras(self, settings: Settings) -> Settings:
+        made = {name: True for name in settings.extras if self.record["settings"].get(name)}
+        return replace(settings, **made)  # type: ignore[arg-type]
+
+    def check_job(self, identity: Identity) -> None:
+        """Refuse to replace what is known to be another job's. One with no edits keeps these."""
+        settings, inputs = self.record["settings"], self.record.get("inputs", {})
+        for name, value in identity.settings.items():
+            if (made := settings.get(name, value)) != value:
+                how = f"without {flag(name)}" if made is None else f"with {flag(name)} {made}"
+                raise self._other(f"made {how}")
+        # Before 0.4 a record did not list its inputs. Its maps and scores then decide.
+        for role in sorted({*inputs, *identity.inputs}) if inputs else ():
+            name = "scan" if role == "image" else flag(role.rstrip("0123456789"))
+            if role not in inputs:
+                raise self._other(f"made without {name}")
+            if role not in identity.inputs and role != "edits":
+                raise self._other(f"made with {name}")
+            if len({inputs.get(role), identity.inputs.get(role)} - {None}) > 1:
+                raise self._other(f"made with another {name}")
+
+    def answers(self, identity: Identity, settings: Settings) -> bool:
+        """Whether it is known to be all that this job would make."""
         return (
-            self.record.get("status") == "ok" and sizes(self.files) == self.record["output_bytes"]
+            self.record.get("algorithm") == identity.algorithm
+            and identity.inputs.items() <= self.record.get("inputs", {}).items()
+            and all(self.record["settings"].get(name) for name, on in settings.extras.items() if on)
+            and self.is_whole
         )
 
-    def is_current(self, identity: Identity) -> bool:
-        return self.record.get("algorithm") == identity.algorithm
+    def check_result(self, record: Record, maps: dict[Path, tuple[Map, Volume]]) -> None:
+        """Refuse unless its scores, and those of its maps that are still there, are the same."""
+        for path, (key, new) in maps.items():
+            if path in self.files and path.exists() and not self._holds(path, new):
+                raise self.differs(record, "labels" if key == LABELS else f"{key.key} maps")
+        if self.record.get("dice") != record.get("dice"):
+            raise self._other("made with another --truth")
 
-    def check_maps(self, result: Segmentation) -> None:
-        """Refuse to replace what another algorithm made, if that differs from ``result``."""
-        plan, tiles = result.plan, boxes.tiles(boxes.whole(result.maps.grid.shape), 128)
-        for key in result.maps.stores if self.record.get("status") == "ok" else ():
-            path = self._paths.map(key, plan.settings.format, plan.codes)
-            if not path.exists():
-                continue
-            old = open_volume(path, scratch=self._paths.folder)
-            if not all(np.array_equal(old.raw(t), result.maps.read(key, t)) for t in tiles):
-                what = "labels" if key == LABELS else f"{key.kind} maps"
-                version = self.record["versions"]["voxopf"]
-                raise Occupied(
-                    f"{self._paths.record}: was made by voxopf {version}, "
-                    f"and its {what} would now differ; {_MEND}"
-                )
+    def differs(self, record: Record, what: str) -> Occupied:
+        if self.record.get("algorithm") == record["algorithm"]:
+            return self._other(f"its {what} differ")
+        version = self.record["versions"]["voxopf"]
+        cause = f"was made by voxopf {version}, and its {what} would now differ"
+        return Occupied(f"{self._paths.record}: {cause}; {_MEND}")
+
+    def _holds(self, path: Path, new: Volume) -> bool:
+        old = open_volume(path, scratch=path.parent)
+        tiles = boxes.tiles(boxes.whole(new.grid.shape), 128)
+        return (
+            old.grid.shape == new.grid.shape
+            and np.allclose(old.grid.affine, new.grid.affine, atol=1e-3)
+            and all(np.array_equal(old.raw(tile), new.raw(tile)) for tile in tiles)
+        )
+
+    def _other(self, how: str) -> Occupied:
+        cause = f"holds a result for other input or settings ({how})"
+        return Occupied(f"{self._paths.record}: {cause}; {_MEND}")

@@ -11,6 +11,7 @@ from voxopf.core import boxes
 from voxopf.core.errors import UsageError
 from voxopf.io.nifti import as_image, write_nifti
 from voxopf.io.scratch import Scratch, publish, refuse_to_replace
+from voxopf.products.fractions import FRACTIONS
 from voxopf.segment.maps import LABELS, MASK
 from voxopf.segment.segmentation import Segmentation
 
@@ -45,14 +46,15 @@ def _maps(
     result: Segmentation, files: FastFiles, order: Sequence[int]
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each file's ending, and its voxels in the scan's own axis order."""
-    grid, stores, plan = result.maps.grid, result.maps.stores, result.plan
+    grid, plan = result.survey.scan.grid, result.plan
+    stores = {key: volume.data for key, volume in result.maps.items()}
     labels = np.asarray(stores[LABELS], np.int32)
     yield "seg", labels
     held = np.zeros(labels.shape, np.uint8)
-    for number, key in enumerate(plan.fractions):
+    for number, key in enumerate(FRACTIONS if plan.settings.pve else ()):
         yield f"pve_{number}", (fraction := np.asarray(stores[key]))
         held += (fraction > 0) * np.uint8(1 << number)
-    if plan.fractions:
+    if plan.settings.pve:
         yield "pveseg", labels  # A voxel's largest fraction is its label's.
         yield "mixeltype", _MIXELTYPES[held]
     for number in range(3 * files.segments):
@@ -74,7 +76,7 @@ def _maps(
 
 def write(result: Segmentation, files: FastFiles, order: Sequence[int]) -> list[Path]:
     """``order`` gives each channel's place on the command line. Earlier outputs are replaced."""
-    folder, grid = files.base.parent, result.maps.grid
+    folder, grid = files.base.parent, result.survey.scan.grid
     with Scratch(folder) as stage:
         for ending, values in _maps(result, files, order):
             path = stage / f"{files.base.name}_{ending}{files.suffix}"

@@ -2,19 +2,15 @@
 
 import json
 import sys
-from dataclasses import asdict
-from importlib import metadata
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 
 from voxopf import __version__
-from voxopf.core.errors import recorded_warnings
-from voxopf.io.freesurfer import STRUCTURES
-from voxopf.io.schemes import TISSUES
+from voxopf.core.errors import log, recorded_warnings
+from voxopf.outputs.identity import described
 from voxopf.quality import control, scores
-from voxopf.segment.correction import Corrected
 from voxopf.segment.record import QualityRecord, Record, SurveyRecord
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.findings import Survey
@@ -22,14 +18,15 @@ from voxopf.survey.findings import Survey
 _TRAINED_ON = (
     "This scan was also trained on: Dice covers the training voxels, unseen Dice leaves them out."
 )
-_LIBRARIES = ("numpy", "scipy", "numba", "nibabel", "onnxruntime")
+_OTHER_NETWORK = (
+    "The model was trained with another anatomy network, so labels may differ a little."
+)
+_LIBRARIES = ("numpy", "scipy", "numba", "nibabel", "dask", "onnxruntime")
 
 
 def make_record(result: Segmentation, earlier: Record | None = None) -> Record:
     """``earlier`` is the record before a correction, whose quality measures still hold."""
     survey, model, settings = result.survey, result.model, result.plan.settings
-    described = asdict(settings)
-    del described["training"]
     record: Record = {
         "input": survey.scan.title,
         "volumes_ml": result.volumes_ml,
@@ -37,21 +34,19 @@ def make_record(result: Segmentation, earlier: Record | None = None) -> Record:
         "trained_on_this_scan": result.trained_on_this_scan,
         "survey": _survey(survey),
         "learning_curve": list(model.curve),
-        "settings": described | asdict(model.training) | {"mask": result.mask_kind},
-        "versions": {"voxopf": __version__, "dask": metadata.version("dask")}
+        "settings": described(settings, model, result.mask_kind),
+        "versions": {"voxopf": __version__}
         | {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
     }
     if len(survey.contrasts) > 1:
         record["channels"] = [volume.title for volume in survey.scan.channels]
-    if isinstance(result, Corrected):
+    if correction := result.correction:
         record["edits"] = {
-            "painted_voxels": len(result.strokes.codes),
-            "changed_voxels": result.changed_voxels,
-            "changed_ml": result.changed_voxels * survey.scan.grid.voxel_ml,
+            "painted_voxels": len(correction.strokes.codes),
+            "changed_voxels": correction.changed_voxels,
+            "changed_ml": correction.changed_voxels * survey.scan.grid.voxel_ml,
         }
-    if settings.pve:
-        sums = result.totals.fractions * survey.scan.grid.voxel_ml
-        record["pve_volumes_ml"] = dict(zip(TISSUES, sums.tolist(), strict=True))
+    record |= cast(Record, result.figures)
     if settings.probabilities:
         record["model_classes"] = result.plan.codes
         record["temperature"], record["calibration_error"] = model.calibration
@@ -63,18 +58,18 @@ def make_record(result: Segmentation, earlier: Record | None = None) -> Record:
         record["notes"] += [f"The voxels of {survey.excluded.volume.title} were excluded."]
     if edits := record.get("edits"):
         record["notes"] += [f"Painted corrections changed {edits['changed_ml']:.2f} mL."]
-    with recorded_warnings() as warnings:
-        record |= _anatomy(result, earlier["qc"] if earlier else control.assess(result))
-    record["warnings"], record["timings_s"] = (
-        earlier["warnings"] if earlier else result.warnings + warnings,
-        result.timings,
-    )
+    if survey.network and model.network not in (None, survey.network):
+        log.info("%s: %s", survey.scan.title, _OTHER_NETWORK)
+        record["notes"] += [_OTHER_NETWORK]
+    with recorded_warnings([*result.warnings, *(earlier or {}).get("warnings", [])]) as warnings:
+        record |= _anatomy(survey, earlier["qc"] if earlier else control.assess(result))
+    record["warnings"], record["timings_s"] = [*dict.fromkeys(warnings)], result.timings
     return record
 
 
-def _anatomy(result: Segmentation, quality: QualityRecord) -> Record:
-    survey, voxel_ml = result.survey, result.maps.grid.voxel_ml
-    record = Record(priors="on" if survey.anatomy else "off", icv_ml=None)
+def _anatomy(survey: Survey, quality: QualityRecord) -> Record:
+    record = Record(priors="on" if survey.anatomy else "off", route=survey.first.route)
+    record |= Record(network=survey.network, icv_ml=None)
     if not survey.anatomy:
         record["icv_missing"] = "Anatomy was not used."
     elif survey.stripped:
@@ -83,9 +78,6 @@ def _anatomy(result: Segmentation, quality: QualityRecord) -> Record:
         record["icv_missing"] = "The head is cut off by the field of view."
     else:
         record["icv_ml"] = survey.anatomy.intracranial_ml
-    if survey.anatomy:
-        counts = result.totals.structures
-        record["structures_ml"] = {n: float(counts[c] * voxel_ml) for n, c in STRUCTURES.items()}
     record["qc"] = quality
     return record
 
@@ -102,7 +94,7 @@ def _survey(survey: Survey) -> SurveyRecord:
 
 
 def _scores(result: Segmentation) -> Record:
-    totals, voxel_ml = result.totals, result.maps.grid.voxel_ml
+    totals, voxel_ml = result.totals, result.survey.scan.grid.voxel_ml
     scored = scores.from_counts(totals.everywhere, totals.names, voxel_ml)
     record = Record(dice=scored.dice, mean_dice=scored.mean_dice, accuracy=scored.accuracy)
     if result.trained_on_this_scan:

@@ -10,16 +10,17 @@ from pathlib import Path
 
 from voxopf.core.errors import Occupied, VoxopfError
 from voxopf.core.parallel import Runner
-from voxopf.io import freesurfer, schemes
+from voxopf.io import schemes
 from voxopf.io.scratch import Scratch, publish, refuse_to_replace, stage_has_rival, write_text
 from voxopf.io.stores import write_store
 from voxopf.io.tables import format_json
+from voxopf.options import Settings
 from voxopf.outputs import derivative
 from voxopf.outputs.earlier import EarlierResult, sizes
 from voxopf.outputs.identity import Identity
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.record import read_record
-from voxopf.segment.maps import LABELS, STRUCTURES
+from voxopf.segment.maps import LABELS
 from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
 
@@ -31,22 +32,30 @@ def forget_failure(paths: OutputPaths) -> None:
 
 def _small_files(result: Segmentation, record: Record, paths: OutputPaths) -> dict[Path, bytes]:
     """All but the maps and the record."""
-    settings, pictures = result.plan.settings, {}
-    texts = {paths.sidecar(LABELS, ".tsv"): schemes.format_scheme(result.plan.written)}
-    if STRUCTURES in result.maps.stores:
-        texts[paths.sidecar(STRUCTURES, ".tsv")] = schemes.format_scheme(freesurfer.STRUCTURES)
-    for key in result.maps.stores if paths.bids else ():
-        if key != LABELS and (fields := derivative.sidecar(key, result, paths)):
-            texts[paths.map(key, "json", result.plan.codes)] = format_json(fields)
-    if settings.report:
+    texts, pictures = {}, {}
+    for key in result.maps:
+        if key.table:
+            texts[paths.map(key, "tsv")] = schemes.format_scheme(key.table)
+        if paths.bids and key.sidecar and key != LABELS:
+            texts[paths.map(key, "json")] = format_json(derivative.sidecar(key, result, paths))
+    if record["settings"]["report"]:
         from voxopf.quality import report, stacks, view
 
         shown = view.of_segmentation(result)
         texts[paths.report] = report.page(paths.name, shown, record)
         pictures[paths.thumbnail] = stacks.thumbnail(shown)
-    return {
-        path: text.encode("utf-8", "backslashreplace") for path, text in texts.items()
-    } | pictures
+    return {p: text.encode("utf-8", "backslashreplace") for p, text in texts.items()} | pictures
+
+
+def _joined(earlier: Record, new: Record, settings: Settings) -> Record:
+    """The record of both, whose labels are the same. It keeps how those came to be."""
+    extras = {name: True for name in settings.extras if earlier["settings"].get(name)}
+    joined = earlier | new | Record(settings=new["settings"] | extras)
+    known = {role: digest for role, digest in earlier.get("inputs", {}).items() if digest}
+    joined["inputs"] = new["inputs"] | known
+    if "edits" in earlier:
+        joined["edits"] = earlier["edits"]
+    return joined
 
 
 def write(
@@ -58,33 +67,35 @@ def write(
     overwrite: bool,
     runner: Runner,
 ) -> Record:
-    """Write all of a result's files, and return its record as it was written."""
-    plan, grid, earlier = result.plan, result.maps.grid, EarlierResult(paths)
-    stores = result.maps.stores.items()
-    maps = {paths.map(key, plan.settings.format, plan.codes): store for key, store in stores}
-    small = _small_files(result, record, paths)
-    targets, owned = [*maps, *small], earlier.files
-    refuse_to_replace([*targets, *owned, paths.record], inputs)
-    if not overwrite:
-        for target in (*targets, *([] if owned else [paths.record])):
-            if target.exists() and target not in owned:
-                raise VoxopfError(
-                    f"{target}: exists, and is not voxopf's; move it, or give --overwrite"
-                )
+    """Write a result's files, and return its record as it was written.
+
+    Without ``overwrite``, an earlier result must be the same. It then gains what it lacks.
+    """
+    settings, earlier = result.plan.settings, EarlierResult(paths)
+    record = Record(name=paths.name, status="ok") | record | identity.record
+    maps = {paths.map(k, settings.format): (k, v) for k, v in result.maps.items() if k.name}
+    owned, kept = earlier.files, []
+    if earlier.is_finished and not overwrite:
         earlier.check_job(identity)
-    known_by = Record(
-        fingerprint=identity.fingerprint,
-        algorithm=identity.algorithm,
-        source=identity.source,
-        scan_digest=identity.scan_digest,
-    )
+        earlier.check_result(record, maps)
+        record, kept = _joined(earlier.record, record, settings), [p for p in owned if p.exists()]
+    small = _small_files(result, record, paths)
+    outputs = [*dict.fromkeys([*maps, *small, *kept])]
+    targets = [*(path for path in maps if path not in kept), *small]
+    stale = [path for path in owned if path not in outputs]
+    refuse_to_replace([*targets, *stale, paths.record], inputs)
+    for target in () if overwrite else (*targets, *([] if owned else [paths.record])):
+        if target.exists() and target not in owned:
+            raise VoxopfError(
+                f"{target}: exists, and is not voxopf's; move it, or give --overwrite"
+            )
     with Scratch(paths.folder) as stage:
-        runner.local().map("Writing", lambda p: write_store(stage / p.name, maps[p], grid), [*maps])
+        new_maps = [path for path in targets if path in maps]
+        runner.local().map("Writing", lambda p: write_store(stage / p.name, maps[p][1]), new_maps)
         for path, content in small.items():
             (stage / path.name).write_bytes(content)
-        record = Record(name=paths.name, status="ok") | record | known_by
-        record["outputs"] = [path.name for path in targets]
-        record["output_bytes"] = sizes(stage / path.name for path in targets)
+        record["outputs"] = [path.name for path in outputs]
+        record["output_bytes"] = sizes(stage / p.name if p in targets else p for p in outputs)
         fields = derivative.sidecar(LABELS, result, paths) if paths.bids else {}
         (stage / paths.record.name).write_text(format_json({**fields, **record}), "utf-8")
         # Whichever job looks second sees the other's record, staged or published.
@@ -93,12 +104,12 @@ def write(
             or read_record(paths.record) != earlier.record
         ):
             raise Occupied(f"{paths.record}: another job is writing a result of this name; rerun")
-        every = sorted({path.name for path in (*targets, *owned)})
-        interim = Record(name=paths.name, status="incomplete", outputs=every) | known_by
-        write_text(paths.record, format_json(interim))
-        for stale in {*owned} - {*targets}:
-            if os.path.lexists(stale):
-                stale.rename(stage / stale.name)
+        # Until the last rename, the record owns every file. One that only gains files still holds.
+        every = Record(outputs=[*dict.fromkeys(path.name for path in (*owned, *outputs))])
+        unfinished = Record(name=paths.name, status="incomplete") | identity.record
+        write_text(paths.record, format_json((earlier.record if kept else unfinished) | every))
+        for path in filter(os.path.lexists, stale):
+            path.rename(stage / path.name)
         for path in (*targets, paths.record):
             publish(stage / path.name, path)
     forget_failure(paths)

@@ -7,22 +7,16 @@ from voxopf.core.parallel import Runner
 from voxopf.io import schemes
 from voxopf.io.scratch import Scratch, publish, refuse_to_replace
 from voxopf.io.stores import SUFFIXES, write_store
+from voxopf.options import Settings
 from voxopf.phantom.imaging import Phantom
 
 
 def write_phantom(
-    phantom: Phantom,
-    folder: Path,
-    name: str,
-    runner: Runner,
-    *,
-    fractions: bool = False,
-    file_format: str = "nifti",
-    overwrite: bool = False,
+    phantom: Phantom, folder: Path, name: str, settings: Settings, overwrite: bool, runner: Runner
 ) -> list[Path]:
     """Return the paths: the scan, the truth, any fractions, and the truth's table."""
-    keys = ["dseg", *(f"label-{tissue}_pve" for tissue in schemes.TISSUES if fractions)]
-    suffix = SUFFIXES[file_format]
+    keys = ["dseg", *(f"label-{tissue}_pve" for tissue in schemes.TISSUES if settings.pve)]
+    suffix = SUFFIXES[settings.format]
     paths = {"T1w": folder / f"{name}_T1w{suffix}"}
     paths |= {key: folder / f"{name}_truth_{key}{suffix}" for key in keys}
     targets = [*paths.values(), table := folder / f"{name}_truth_dseg.tsv"]
@@ -31,11 +25,9 @@ def write_phantom(
         if target.exists() and not overwrite:
             raise VoxopfError(f"{target}: exists; give --overwrite, or another --name")
     with Scratch(folder) as stage:
-        stores, _held = phantom.render(runner, fractions, file_format, stage)
-        runner.map(
-            "Writing",
-            lambda k: write_store(stage / paths[k].name, stores[k], phantom.grid),
-            [*paths],
+        volumes = phantom.render(runner, settings.pve, settings.format, stage)
+        runner.local().map(
+            "Writing", lambda k: write_store(stage / paths[k].name, volumes[k]), [*paths]
         )
         (stage / table.name).write_text(schemes.format_scheme(schemes.FAST), "utf-8", newline="")
         for target in targets:

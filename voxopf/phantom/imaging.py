@@ -13,8 +13,8 @@ from voxopf.core.parallel import Runner, cores
 from voxopf.io.images import Source
 from voxopf.io.nifti import as_image
 from voxopf.io.schemes import TISSUES
-from voxopf.io.scratch import Scratch
-from voxopf.io.stores import Store, new_stores
+from voxopf.io.stores import new_volumes
+from voxopf.io.volume import Volume
 from voxopf.model.training_phantom import rician, waves
 from voxopf.options import Scanner
 from voxopf.phantom import human
@@ -77,18 +77,22 @@ class Phantom:
         fractions: bool = False,
         file_format: str = "nifti",
         scratch: Path | None = None,
-    ) -> tuple[dict[str, Store], Scratch | None]:
-        types: dict[str, np.dtype] = {"T1w": np.dtype("i2"), "dseg": np.dtype("u1")}
-        types |= {f"label-{name}_pve": np.dtype("f4") for name in TISSUES if fractions}
-        stores, folder = new_stores(self.grid, types, _TILE, file_format, scratch)
+    ) -> dict[str, Volume]:
+        types = {"T1w": "i2", "dseg": "u1"} | {f"label-{n}_pve": "f4" for n in TISSUES if fractions}
+        volumes = new_volumes(
+            {key: (self.grid, dtype) for key, dtype in types.items()},
+            (_TILE,) * 3,
+            file_format,
+            scratch,
+        )
         tiles = boxes.tiles(boxes.whole(self.grid.shape), _TILE)
-        runner.map("Imaging", partial(self._fill, stores), tiles)
-        return stores, folder
+        runner.local().map("Imaging", partial(self._fill, volumes), tiles)
+        return volumes
 
-    def _fill(self, stores: dict[str, Store], box: Box) -> None:
+    def _fill(self, volumes: dict[str, Volume], box: Box) -> None:
         maps = self.maps(box)
-        for key, store in stores.items():
-            store[box] = maps[key]
+        for key, volume in volumes.items():
+            volume.data[box] = maps[key]  # type: ignore[index]
 
 
 def make_phantom(
@@ -122,6 +126,6 @@ def make_phantom(
     """
     scanner = Scanner(noise, bias, contrast, stripped, seed)
     phantom = Phantom(scanner, shape, voxel_size, anatomy, label_scheme)
-    stores, folder = phantom.render(Runner(cores()))
-    image, truth = (as_image(stores[key], phantom.grid, folder) for key in ("T1w", "dseg"))
+    volumes = phantom.render(Runner(cores())).values()
+    image, truth = (as_image(volume.data, volume.grid, volume.keep) for volume in volumes)
     return image, truth

@@ -19,8 +19,8 @@ from voxopf.opf import learning, rivals
 from voxopf.opf.fitting import Classifier, fit_forest
 from voxopf.opf.learning import Samples
 from voxopf.options import Settings, Training
-from voxopf.segment import pipeline
 from voxopf.segment.inputs import Inputs
+from voxopf.segment.learning import labelled_scan
 from voxopf.segment.resources import Resources
 
 RULES = {"opf": None, "opf-swap": "swap", "opf-edit": "edit"}
@@ -65,7 +65,7 @@ def from_image(inputs: Inputs, settings: Settings, resources: Resources) -> Prob
     how = settings.training
     if METHODS[how.method].metric:
         raise UsageError(f"compare works within one scan, and the {how.method} method across many")
-    features, labels = pipeline.labelled_scan(inputs, settings, resources)
+    features, labels = labelled_scan(inputs, settings, resources)
     rng, with_zero = np.random.default_rng(how.seed), how.zero_label == BACKGROUND
     drawn = sampling.draw(features, labels, _POOL, with_zero, rng, resources.runner)
     present, numbers = np.unique(drawn.classes, return_inverse=True)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from voxopf.anatomy.prediction import Anatomy
 from voxopf.anatomy.classes import CORTICES, NUCLEI, WHITE
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import boxes, morphology
 from voxopf.survey.findings import Survey
 
@@ -18,12 +18,9 @@ _USUAL_GAP = 0.3
 
 def tissue_sigmas(survey: Survey) -> np.ndarray:
     """The standard deviations of CSF's, GM's and WM's voxels, against the brightest tissue."""
-    contrast, spreads = survey.first, survey.first.spreads
-    if spreads is None:  # Without anatomy, only the brightest tissue's pure cells can be told.
-        values = contrast.corrected[survey.brain.coverage > 0.5][::5] / contrast.brightest
-        spreads = np.full(3, 1.4826 * np.median(np.append(values[values > 1] - 1, 0)))
+    contrast = survey.first
     # The spreads are of cells, in which much of the noise has averaged out.
-    return np.sqrt(spreads**2 + contrast.noise**2 * (1 - 1 / contrast.grid.step.prod()))
+    return np.sqrt(contrast.spreads**2 + contrast.noise**2 * (1 - 1 / contrast.grid.step.prod()))
 
 
 def exposed_cm2(survey: Survey, anatomy: Anatomy) -> float:
@@ -66,7 +63,9 @@ def ghosting(survey: Survey) -> float | None:
 def ripple(survey: Survey, anatomy: Anatomy) -> float | None:
     """Fine structure in deep WM that noise does not explain, against the gap from GM to WM."""
     contrast, grid = survey.first, survey.brain.grid
-    white = (anatomy.on(grid, anatomy.probability("white_matter")) > 0.9) & (survey.brain.coverage > 0.9)
+    white = (anatomy.on(grid, anatomy.probability("white_matter")) > 0.9) & (
+        survey.brain.coverage > 0.9
+    )
     deep = morphology.erode(white, grid.spacing, 1.1 * grid.spacing.min())
     if np.count_nonzero(deep) < _FEWEST_CELLS:
         return None

@@ -10,9 +10,11 @@ from urllib.parse import quote
 import numpy as np
 
 from voxopf.core.errors import optional
+from voxopf.products import catalogue
 from voxopf.quality import plots, slices, stacks
 from voxopf.quality.canvas import Canvas
 from voxopf.quality.view import View
+from voxopf.segment import figures
 from voxopf.segment.record import Record
 
 _jinja = optional("jinja2", "a report")
@@ -31,6 +33,7 @@ def _inline(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64," + base64.b64encode(content).decode()
 
 
+_TEMPLATES.filters["shown"] = lambda record: figures.shown(catalogue.figures(), record)
 _TEMPLATES.filters["inline"] = _inline
 _TEMPLATES.filters["link"] = lambda path: quote(f"./{path.as_posix()}", errors="surrogateescape")
 
@@ -56,7 +59,11 @@ def page(name: str, view: View, record: Record) -> str:
     drawings |= {"Intensity by tissue": plots.histograms, "Bias field": slices.bias_field}
     pictures = {title: _picture(draw, view) for title, draw in drawings.items()}
     return _TEMPLATES.get_template("page.html").render(
-        name=name, record=record, pictures=pictures, stacks=stacks.stacks(view)
+        name=name,
+        record=record,
+        quality=figures.QUALITY,
+        pictures=pictures,
+        stacks=stacks.stacks(view),
     )
 
 

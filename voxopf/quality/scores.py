@@ -10,8 +10,17 @@ from voxopf.core.errors import warn
 from voxopf.io.labels import LabelMap, renumbering
 from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.opf.learning import accuracy, confusion
+from voxopf.segment.figures import DICE, TISSUE, VOLUMES, Figure
 
 ByTissue = dict[str, float | None]
+FIGURES = (
+    VOLUMES,
+    Figure("truth_volumes_ml", "Truth", "mL", 1, by=TISSUE),
+    DICE,
+    Figure("jaccard", "Jaccard", "", 4, by=TISSUE),
+    Figure("hd95_mm", "HD95", "mm", 2, by=TISSUE),
+    Figure("mean_surface_mm", "Mean", "mm", 2, by=TISSUE),
+)
 
 
 @dataclass(frozen=True)

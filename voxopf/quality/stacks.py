@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from voxopf.core import boxes
-from voxopf.io import freesurfer, schemes
+from voxopf.io import schemes
 from voxopf.quality.view import View
 
 _MOST_SLICES = 48
@@ -37,14 +37,11 @@ def _grey(view: View, values: np.ndarray) -> Image.Image:
     return Image.fromarray((255 * (values / view.white_point).clip(0, 1)).astype(np.uint8))
 
 
-def _coloured(numbers: np.ndarray, colours: dict[int, str]) -> Image.Image:
+def _coloured(numbers: np.ndarray, names: tuple[str, ...]) -> Image.Image:
+    colours = dict(enumerate(schemes.colours(names).values(), 1))
     image = Image.fromarray(numbers.clip(max=255).astype(np.uint8))
     image.putpalette([c for n in range(256) for c in ImageColor.getrgb(colours.get(n, "#999"))])
     return image
-
-
-def _tissue_colours(view: View) -> dict[int, str]:
-    return dict(enumerate(schemes.colours(view.names).values(), 1))
 
 
 def _head(view: View) -> boxes.Box:
@@ -58,10 +55,7 @@ def _upright(values: np.ndarray, axis: int, indices: np.ndarray) -> np.ndarray:
 
 
 def stacks(view: View) -> list[Stack]:
-    box, layers = _head(view), {"Tissues": (view.classes, _tissue_colours(view))}
-    if view.structures is not None:
-        colours = {code: freesurfer.COLOURS[name] for name, code in freesurfer.STRUCTURES.items()}
-        layers["Structures"] = (view.structures, colours)
+    box, layers = _head(view), {"Tissues": (view.classes, view.names)} | view.overlays
     made, brain = [], boxes.around(view.mask[box])
     for title, (axis, sides) in _PLANES.items():
         span = np.r_[brain[axis]]
@@ -70,9 +64,9 @@ def stacks(view: View) -> list[Stack]:
         scan = _encoded(_grey(view, _upright(view.image[box], axis, indices)), "JPEG", quality=80)
         overlays = {
             name: _encoded(
-                _coloured(_upright(numbers[box], axis, indices), key), "PNG", transparency=0
+                _coloured(_upright(numbers[box], axis, indices), names), "PNG", transparency=0
             )
-            for name, (numbers, key) in layers.items()
+            for name, (numbers, names) in layers.items()
         }
         made.append(Stack(title, sides, len(indices), float(width / height), scan, overlays))
     return made
@@ -86,7 +80,7 @@ def thumbnail(view: View) -> bytes:
         numbers = _upright(view.classes[box], axis, index)
         panel = _grey(view, _upright(view.image[box], axis, index)).convert("RGB")
         opacity = Image.fromarray((numbers > 0) * np.uint8(130))
-        panel.paste(_coloured(numbers, _tissue_colours(view)).convert("RGB"), mask=opacity)
+        panel.paste(_coloured(numbers, view.names).convert("RGB"), mask=opacity)
         aspect = np.divide(*np.delete(view.zooms * boxes.size(box), axis)).clip(0.2, 3)
         panels.append(panel.resize((round(aspect * _THUMBNAIL_HEIGHT), _THUMBNAIL_HEIGHT)))
     return _encoded(

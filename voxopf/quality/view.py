@@ -8,23 +8,27 @@ import numpy as np
 from voxopf.core import boxes
 from voxopf.core.coarse import trilinear
 from voxopf.core.errors import UsageError
-from voxopf.io.labels import renumbering
-from voxopf.io.volume import Volume, thinned
-from voxopf.segment.maps import LABELS, MASK, STRUCTURES, MapKey
-from voxopf.segment.segmentation import Maps, Segmentation
+from voxopf.io.labels import LabelMap, renumbering
+from voxopf.io.schemes import Scheme
+from voxopf.io.volume import Grid, Volume, thinned
+from voxopf.segment.maps import LABELS, MASK, Maps
+from voxopf.segment.segmentation import Segmentation
 
 _MOST = 256
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """RAS arrays with voxels of ``zooms``. Classes are 0, or ``i + 1`` for ``names[i]``."""
+    """RAS arrays with voxels of ``zooms``. Classes are 0, or ``i + 1`` for ``names[i]``.
+
+    ``overlays`` has the other label maps by title, numbered likewise, each with its names.
+    """
 
     image: np.ndarray
     mask: np.ndarray
     bias: np.ndarray
     classes: np.ndarray
-    structures: np.ndarray | None
+    overlays: dict[str, tuple[np.ndarray, tuple[str, ...]]]
     truth: np.ndarray | None
     names: tuple[str, ...]
     zooms: np.ndarray
@@ -55,27 +59,39 @@ class View:
         return voxel.astype(int).tolist()
 
 
-def _step(maps: Maps) -> np.ndarray:
-    return -(-np.array(maps.grid.shape) // _MOST)
+def _step(grid: Grid) -> np.ndarray:
+    return -(-np.array(grid.shape) // _MOST)
+
+
+def numbered(volume: Volume, codes: dict[str, int], names: tuple[str, ...], on: Grid) -> LabelMap:
+    """One of our own label maps, on any grid."""
+    lookup = np.zeros(max(codes.values()) + 1, np.uint16)
+    lookup[list(codes.values())] = [names.index(name) + 1 for name in codes]
+    return LabelMap(volume, Scheme("the result's", {}, codes), names, lookup).on(on)
+
+
+def overlays(maps: Maps) -> dict[str, LabelMap]:
+    """The products' label maps by title, on the scan's grid."""
+    return {
+        key.key.capitalize(): numbered(volume, key.table, (*key.table,), maps[LABELS].grid)
+        for key, volume in maps.items()
+        if key.table and key != LABELS
+    }
 
 
 def of_maps(maps: Maps, scan: Volume | None, codes: dict[str, int], names: tuple[str, ...]) -> View:
     """Without a ``scan``, the labels lie over their mask."""
-    grid, step = maps.grid, _step(maps)
-
-    def stored(key: MapKey) -> np.ndarray:
-        return thinned(lambda box: maps.read(key, box), grid.shape, step)
-
-    numbers = np.zeros(max(codes.values()) + 1, np.uint16)
-    numbers[list(codes.values())] = [names.index(name) + 1 for name in codes]
-    mask = stored(MASK) > 0
+    step = _step(grid := maps[LABELS].grid)
+    mask = thinned(maps[MASK].raw, grid.shape, step) > 0
     image = thinned(scan.read, grid.shape, step) if scan else mask.astype(np.float32)
     return View(
         image=np.nan_to_num(image, posinf=0, neginf=0),
         mask=mask,
         bias=np.broadcast_to(np.float32(1), mask.shape),
-        classes=numbers[stored(LABELS)],
-        structures=stored(STRUCTURES) if STRUCTURES in maps.stores else None,
+        classes=thinned(numbered(maps[LABELS], codes, names, grid).classes, grid.shape, step),
+        overlays={
+            t: (thinned(m.classes, grid.shape, step), m.names) for t, m in overlays(maps).items()
+        },
         truth=None,
         names=names,
         zooms=grid.zooms * step,
@@ -85,7 +101,7 @@ def of_maps(maps: Maps, scan: Volume | None, codes: dict[str, int], names: tuple
 
 def of_segmentation(result: Segmentation) -> View:
     contrast, truth, names = result.survey.first, result.truth, result.totals.names
-    shape, step, true = result.maps.grid.shape, _step(result.maps), None
+    shape, step, true = result.survey.scan.grid.shape, _step(result.survey.scan.grid), None
     if truth:
         true = renumbering(truth.names, names)[thinned(truth.classes, shape, step)]
     voxels = [np.arange(0, n, s) for n, s in zip(shape, step, strict=True)]

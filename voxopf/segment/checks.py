@@ -1,29 +1,20 @@
 """Warnings for input that can be segmented, but probably not as the user means."""
 
-import math
-
 import numpy as np
 
-from voxopf.core import boxes, limits
+from voxopf.core import boxes
 from voxopf.core.errors import VoxopfError, warn
-from voxopf.features.assembly import FeatureSet
 from voxopf.features.recipe import Recipe
-from voxopf.io.labels import LabelMap, check_order, renumbering
+from voxopf.io.labels import LabelMap, check_order
 from voxopf.io.schemes import TISSUES
 from voxopf.io.volume import Scan
-from voxopf.model import training
 from voxopf.model.fitted import FittedModel
-from voxopf.options import Settings, Training
-from voxopf.segment.maps import LABELS, MapPlan
-from voxopf.segment.predictor import ChunkPredictor
+from voxopf.options import Settings
 from voxopf.survey.extraction import LARGEST_BRAIN_ML
 from voxopf.survey.findings import Survey
 
-_BRIGHTEST_CSF = 0.5
-"""As a share of white matter, in any T1."""
 
-
-def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None:
+def contrast(survey: Survey, model: FittedModel | None) -> None:
     """With no labels on the scan, all rests on its three tissue means."""
     title, names = survey.scan.title, tuple(contrast.name for contrast in survey.contrasts)
     # Only anatomy tells one contrast from another. Else the first is called T1w, whatever it is.
@@ -33,16 +24,9 @@ def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None
             f"{title}: looks like {', '.join(names)}, and the model's scans like "
             f"{', '.join(model.recipe.channels)}; check the scans and their order"
         )
-    if _lacks_csf(survey):
-        warn(
-            f"{title}: too little CSF is seen to measure it, so grey matter may be taken for it; "
-            "give the whole brain with its ventricles, or labels and --train"
-        )
-    is_known = survey.first.spreads is not None or survey.first.name != "T1w"
-    if is_known and (not model or survey.first.looks_t1 in model.looks_t1):
-        return  # Anatomy or the caller has said which tissue is which.
-    if fractions and not survey.first.looks_t1:
-        raise VoxopfError(f"{title}: does not look T1-weighted, which --pve needs")
+    csf(survey)
+    if survey.first.is_identified and (not model or survey.first.looks_t1 in model.looks_t1):
+        return
     if survey.first.looks_t1 not in (model.looks_t1 if model else (True,)):
         cause = "is T1-weighted, unlike the model's scans" if survey.first.looks_t1 else ""
         first = "" if model or survey.looked_for_anatomy else "give --priors on, or "
@@ -52,16 +36,12 @@ def contrast(survey: Survey, model: FittedModel | None, fractions: bool) -> None
         )
 
 
-def _lacks_csf(survey: Survey) -> bool:
-    first = survey.first
-    if first.spreads is not None:
-        return not first.saw_csf
-    return first.looks_t1 and first.relative_means[0] > _BRIGHTEST_CSF
-
-
-def size(scan: Scan, settings: Settings) -> None:
-    if settings.masks and math.prod(scan.grid.shape) > limits.CONNECTED_VOXELS:
-        raise VoxopfError(f"{scan.title}: --masks takes at most {limits.CONNECTED_VOXELS:,} voxels")
+def csf(survey: Survey) -> None:
+    if not survey.first.saw_csf:
+        warn(
+            f"{survey.scan.title}: too little CSF is seen to measure it, so grey matter may be "
+            "taken for it; give the whole brain with its ventricles, or labels and --train"
+        )
 
 
 def channels(scan: Scan, recipe: Recipe) -> None:
@@ -104,29 +84,3 @@ def volumes(survey: Survey, millilitres: dict[str, float]) -> None:
         )
     elif len(tissues) > 1 and min(tissues) < 1e-3 * sum(tissues):
         warn(f"{title}: a tissue is all but missing; check that the mask and the model fit it")
-
-
-def not_a_copy(survey: Survey, labels: LabelMap, convention: str) -> None:
-    """In an edited copy of voxopf's own labels, the edits would be outvoted."""
-    shape, brain = survey.scan.grid.shape, survey.brain
-    patches = [boxes.clip(box, shape) for box in brain.patches(brain.coverage > 0, 16, 12)]
-    drawn = [labels.classes(box) for box in patches]
-    if (
-        not {*TISSUES} <= {*labels.names}
-        or np.mean([part.astype(bool).mean() for part in drawn]) < 0.5
-    ):
-        return
-    features = FeatureSet(survey, Recipe().with_channels_of(survey))
-    model = training.from_phantom(features, Training())
-    plan = MapPlan(model.codes, Settings(convention=convention))
-    predictor, codes = ChunkPredictor(features, model, plan), renumbering(labels.names, TISSUES)
-    same = [
-        np.array_equal(predictor.maps(box).get(LABELS, 0), codes[part])
-        for box, part in zip(patches, drawn, strict=True)
-        if len(np.unique(part[part > 0])) > 1
-    ]
-    if same and np.mean(same) >= 0.5:
-        warn(
-            f"{labels.volume.title}: looks like a copy of voxopf's own labels, in which training "
-            "outvotes your changes; give it as --edits"
-        )

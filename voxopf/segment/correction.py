@@ -1,96 +1,75 @@
-"""A result with painted corrections. Every map and count follows them."""
+"""A result with painted corrections. Its products are left to be made again."""
 
 import math
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from voxopf.anatomy.structures import StructureNamer
 from voxopf.core import boxes, limits
 from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError
 from voxopf.io.images import Source
 from voxopf.io.schemes import BACKGROUND, TISSUES
-from voxopf.io.stores import new_stores
-from voxopf.options import CHUNK
-from voxopf.segment import maps, spreading
-from voxopf.segment.counting import Counter
-from voxopf.segment.fractions import NO_TISSUE
-from voxopf.segment.maps import LABELS, STRUCTURES, MapKey
-from voxopf.segment.segmentation import Maps, Segmentation, training_voxels
-from voxopf.segment.strokes import Strokes, read_strokes
+from voxopf.segment import spreading
+from voxopf.segment.chunks import Blocks, MapMaker
+from voxopf.segment.counting import Counter, Tally
+from voxopf.segment.maps import ANATOMICAL_TISSUES, CORRECTED_VOXELS, LABELS, MASK, Maps
+from voxopf.segment.resources import Resources
+from voxopf.segment.segmentation import Correction, Segmentation, Strokes
+from voxopf.segment.strokes import read_strokes
 
 _CLUSTER = 32
 """Strokes are first gathered into cubes of this edge."""
 
 
-@dataclass(frozen=True, eq=False)
-class Corrected(Segmentation):
-    """``original`` is the result before any stroke, from which all of them spread together."""
-
-    original: Segmentation
-    strokes: Strokes
-    changed_voxels: int
-
-
 def correct(
-    result: Segmentation, edits: Source, scheme: str | None, scratch: Path | None
-) -> Corrected:
+    result: Segmentation, edits: Source, scheme: str | None, resources: Resources
+) -> Segmentation:
     strokes = read_strokes(edits, scheme, result)
-    if isinstance(result, Corrected):
-        strokes = strokes.over(result.strokes)
-        result = result.original
+    if result.correction:
+        strokes, result = strokes.over(result.correction.strokes), result.correction.original
     settings = replace(result.plan.settings, bids_order=False)
     if settings.tissues:
         new = (name for name in strokes.classes if name not in result.plan.codes)
         settings = replace(settings, tissues=(*settings.tissues, *new))
-    plan, grid = (
-        replace(result.plan, model_codes=strokes.classes, settings=settings),
-        result.maps.grid,
-    )
+    plan = replace(result.plan, model_codes=strokes.classes, settings=settings)
     voxels, codes = _changes(result, strokes)
-    stores, folder = new_stores(grid, plan.types, CHUNK, settings.format, scratch)
-    counter = Counter(plan, result.truth, training_voxels(result.model, result.survey))
-    structures, tallies = result.totals.structures.copy(), []
-    for stored in boxes.tiles(boxes.whole(grid.stored_shape), CHUNK if folder else max(grid.shape)):
-        box = grid.canonical_box(stored)
-        chunk = {key: _copy(result.maps, key, box, dtype) for key, dtype in plan.types.items()}
-        if (here := boxes.holds(box, voxels)).any():
-            before, after = _structures(result, voxels[here], codes[here], strokes.classes)
-            structures += np.bincount(after, minlength=256) - np.bincount(before, minlength=256)
-            _repaint(
-                chunk,
-                tuple((voxels[here] - boxes.corner(box)).T),
-                codes[here],
-                strokes.classes,
-                after,
-            )
-            if settings.tissues:
-                chunk[LABELS] *= np.isin(chunk[LABELS], list(plan.written.values()))
-        for key, values in chunk.items():
-            stores[key][stored] = grid.to_stored(values)
-        chunk.pop(STRUCTURES, None)
-        tallies.append(counter.tally(box, chunk))
-    return Corrected(
-        result.predictor,
-        plan,
-        Maps(stores, grid, (folder,)),
-        replace(counter.total(tallies), structures=structures),
-        result.truth,
-        result.mask_kind,
-        (*result.files, *strokes.files),
-        result.warnings,
-        result.timings,
+    counter = Counter(plan, result.truth, result.model, result.survey)
+    maker = MapMaker(
+        [*plan.maps, CORRECTED_VOXELS], result.survey.scan.grid, settings.format, resources
+    )
+    repaint = partial(_repaint, result.maps.only(*plan.maps), counter, voxels, codes)
+    return replace(
         result,
-        strokes,
-        len(codes),
+        plan=plan,
+        maps=maker.maps,
+        totals=counter.total(maker.by_chunk("Correcting", repaint)),
+        files=(*result.files, *strokes.files),
+        digests=result.digests | {"edits": None},
+        correction=Correction(result, strokes, len(codes)),
+        figures={},
     )
 
 
-def _copy(source: Maps, key: MapKey, box: Box, dtype: np.dtype) -> np.ndarray:
-    if key not in source.stores:  # The probability of a new class.
-        return np.zeros(boxes.size(box), dtype)
-    return source.read(key, box).astype(dtype)
+def _repaint(
+    before: Maps, counter: Counter, voxels: np.ndarray, codes: np.ndarray, box: Box
+) -> tuple[Blocks, Tally]:
+    """A corrected voxel is certainly of its class. A new class leaves its anatomy as it was."""
+    plan, here = counter.plan, boxes.holds(box, voxels)
+    at, codes = tuple((voxels[here] - boxes.corner(box)).T), codes[here]
+    blocks = {
+        key: before.read(key, box).astype(key.dtype) for key in [*plan.maps, CORRECTED_VOXELS]
+    }
+    painted = plan.labels(codes) | {MASK: codes > 0, CORRECTED_VOXELS: np.ones_like(codes)}
+    painted |= {key: (codes == plan.codes[key.label]) & (codes > 0) for key in plan.probabilities}
+    if plan.has_anatomy:
+        are = [codes == 0, *(codes == plan.codes.get(name, -1) for name in TISSUES)]
+        painted[ANATOMICAL_TISSUES] = np.select(are, np.arange(4), blocks[ANATOMICAL_TISSUES][at])
+    for key, values in painted.items():
+        blocks[key][at] = values
+    return blocks, counter.tally(box, blocks[LABELS])
 
 
 def _regions(voxels: np.ndarray, reach: np.ndarray, shape: tuple[int, ...]) -> list[Box]:
@@ -109,7 +88,8 @@ def _regions(voxels: np.ndarray, reach: np.ndarray, shape: tuple[int, ...]) -> l
 
 def _changes(result: Segmentation, strokes: Strokes) -> tuple[np.ndarray, np.ndarray]:
     """The voxels whose label changes, and their new codes."""
-    grid, name_of = result.maps.grid, {code: name for name, code in strokes.classes.items()}
+    survey, name_of = result.survey, {code: name for name, code in strokes.classes.items()}
+    grid, namer = survey.scan.grid, StructureNamer(survey.anatomy) if survey.anatomy else None
     voxels, codes = [strokes.voxels[~strokes.spreading]], [strokes.codes[~strokes.spreading]]
     reach = np.ceil(spreading.REACH_MM / grid.zooms).astype(int)
     for box in _regions(strokes.voxels[strokes.spreading], reach, grid.shape):
@@ -120,11 +100,9 @@ def _changes(result: Segmentation, strokes: Strokes) -> tuple[np.ndarray, np.nda
         rows = np.flatnonzero(boxes.holds(box, strokes.voxels))
         spreads = strokes.spreading[rows]
         names = [name_of.get(code, BACKGROUND) for code in strokes.codes[rows]]
-        roots = spreading.spread(
-            result.survey, result.predictor.namer, box, strokes.voxels[rows], names, spreads
-        )
+        roots = spreading.spread(survey, namer, box, strokes.voxels[rows], names, spreads)
         won = np.argwhere(roots >= 0)
-        at, inside = tuple(won.T), result.maps.read(maps.MASK, box) > 0
+        at, inside = tuple(won.T), result.maps.read(MASK, box) > 0
         winners = rows[roots[at]]
         # Only a stroke outside the mask adds to the mask.
         may = inside[at] | ~inside[tuple((strokes.voxels[winners] - boxes.corner(box)).T)]
@@ -134,40 +112,3 @@ def _changes(result: Segmentation, strokes: Strokes) -> tuple[np.ndarray, np.nda
         voxels.append(won[changed] + boxes.corner(box))
         codes.append(strokes.codes[winners][changed])
     return np.concatenate(voxels), np.concatenate(codes)
-
-
-def _structures(
-    result: Segmentation, voxels: np.ndarray, codes: np.ndarray, classes: dict[str, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """These voxels' structures before and after. A new class leaves them as they were."""
-    before, after = np.zeros((2, len(voxels)), np.uint8)
-    if not (namer := result.predictor.namer):
-        return before, after
-    tissues = np.select([codes == classes.get(name, -1) for name in TISSUES], range(3), NO_TISSUE)
-    for box in _regions(voxels, np.zeros(3, int), result.maps.grid.shape):
-        rows = boxes.holds(box, voxels)
-        at, painted = (
-            tuple((voxels[rows] - boxes.corner(box)).T),
-            np.full(boxes.size(box), NO_TISSUE),
-        )
-        painted[at] = tissues[rows]
-        before[rows] = result.predictor.maps(box).get(STRUCTURES, 0 * painted)[at]
-        after[rows] = namer.codes(painted, box)[at]
-    return before, np.where((tissues == NO_TISSUE) & (codes > 0), before, after)
-
-
-def _repaint(
-    chunk: dict[MapKey, np.ndarray],
-    at: tuple[np.ndarray, ...],
-    codes: np.ndarray,
-    classes: dict[str, int],
-    structures: np.ndarray,
-) -> None:
-    """A corrected voxel is wholly and certainly of its class."""
-    for key, values in chunk.items():
-        if key.kind in (maps.PROBABILITY, maps.FRACTION):
-            values[at] = (codes == classes.get(key.label, -1)) & (codes > 0)
-        elif key in (LABELS, maps.MASK, STRUCTURES):
-            values[at] = {LABELS: codes, maps.MASK: codes > 0, STRUCTURES: structures}[key]
-        elif key in maps.FMRI_MASKS:  # No nuisance mask gains a voxel that needed correcting.
-            values[at] = (codes == classes.get("WM", -1)) & (key == maps.BBR_WM)

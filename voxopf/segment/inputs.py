@@ -1,8 +1,11 @@
 """What a job is given: a scan, with what goes with it."""
 
 import glob
+import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,10 +13,25 @@ from voxopf.core.errors import UsageError
 from voxopf.io import names
 from voxopf.io.images import Source
 from voxopf.io.sidecars import table_for
+from voxopf.io.tables import digest
 from voxopf.options import MASK, MASKS, Settings, Training
 from voxopf.survey.findings import Hints
 
 Given = TypeVar("Given")
+
+COMPANIONS = ("mask", "train", "truth", "exclude", "edits")
+"""The fields of :class:`Inputs` that hold one map beside the scan."""
+
+
+def _content(path: Path) -> str | None:
+    """A digest of a file. A folder is known by its files' sizes and times."""
+    if not path.exists():
+        return None
+    if path.is_dir():
+        stats = {str(p.relative_to(path)): p.stat() for p in path.rglob("*") if p.is_file()}
+        return digest({name: (s.st_size, s.st_mtime_ns) for name, s in stats.items()})
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +60,27 @@ class Inputs:
         assert isinstance(self.image, Path)
         return self.image
 
+    @property
+    def _sources(self) -> dict[str, Source]:
+        """Those that are given, by their role."""
+        sources = {role: getattr(self, role) for role in ("image", *COMPANIONS)}
+        sources |= {f"channel{number}": source for number, source in enumerate(self.channels, 1)}
+        if self.mask_kind != "file":
+            del sources["mask"]
+        return {role: source for role, source in sources.items() if source is not None}
+
+    @cached_property
+    def digests(self) -> dict[str, str | None]:
+        """Of each role's files. That of an image in memory is None."""
+        by_role = {role: digest([*map(_content, paths)]) for role, paths in self.files().items()}
+        return dict.fromkeys(self._sources) | by_role
+
     def files(self) -> dict[str, list[Path]]:
         """Every file that has a say in the result, by its role."""
-        roles = {
-            role: getattr(self, role)
-            for role in ("image", "mask", "train", "truth", "exclude", "edits")
-        }
-        roles |= {f"channel{number}": source for number, source in enumerate(self.channels, 1)}
         files = {}
-        for role, path in roles.items():
-            if isinstance(path, Path):
+        for role, source in self._sources.items():
+            if isinstance(source, str | os.PathLike):
+                path = Path(source).expanduser()
                 files[role], start = [path], names.stem(path)
                 if names.suffix(path).startswith((".hdr", ".img")):
                     files[role] = sorted(p for p in path.parent.glob("*") if names.stem(p) == start)

@@ -15,6 +15,7 @@ from voxopf.features.assembly import Block
 from voxopf.features.intensity import LEVELS, to_levels
 from voxopf.io.schemes import TISSUES
 from voxopf.model.fitted import FittedModel
+from voxopf.model.methods import METHODS
 from voxopf.opf.cells import OVERRULE
 from voxopf.opf.forest import Forest
 from voxopf.survey.findings import Contrast, Survey
@@ -52,7 +53,7 @@ It takes more where the user's mask or stripping says that the voxel is brain.""
 _NEVER = 2.0
 """A probability that no voxel has."""
 _RULED_OUT, _MOSTLY_FLUID = 0.02, 0.4
-"""So is one that looks like WM, if WM is this unlikely and CSF this likely: a bright vessel.
+"""Relabel WM as CSF where P(WM) is under the first and P(CSF) over the second: a bright vessel.
 By structure the same holds for GM, as in the choroid plexus."""
 _HARDLY_APART = 8.0
 """In squared spreads. Between tissues nearer than this, intensity is trusted less still."""
@@ -62,7 +63,6 @@ _LEFT_TO_INTENSITY = 0.05
 
 def log_odds_per_cost(contrast: Contrast) -> np.ndarray:
     """For each two tissues (3, 3), from how far apart they lie for their spreads."""
-    assert contrast.spreads is not None
     means, variances = contrast.relative_means, np.square(contrast.spreads) + 0.02**2
     levels = to_levels(means, contrast, LEVELS)
     separation = np.square(means - means[:, None]) / (np.add.outer(variances, variances) / 2)
@@ -71,11 +71,11 @@ def log_odds_per_cost(contrast: Contrast) -> np.ndarray:
 
 
 class Weighed(NamedTuple):
-    """Every voxel's class, and the ``rows`` that have head ``starts`` (rows, classes)."""
+    """Every voxel's class, and the ``rows`` that have ``head_starts`` (rows, classes)."""
 
     classes: np.ndarray
     rows: np.ndarray
-    starts: np.ndarray
+    head_starts: np.ndarray
 
 
 class Priors:
@@ -84,14 +84,16 @@ class Priors:
     def __init__(self, survey: Survey, model: FittedModel) -> None:
         assert survey.anatomy is not None
         self._grid, self._model = survey.anatomy.grid, model
-        self._fields = [survey.anatomy.probability(*c) for c in (CORTICES, NUCLEI, WHITE, MIXED_WHITE)]
+        self._fields = [
+            survey.anatomy.probability(*c) for c in (CORTICES, NUCLEI, WHITE, MIXED_WHITE)
+        ]
         self._tissue_of = np.array(
             [TISSUES.index(n) if n in TISSUES else OTHER for n in model.codes], np.uint8
         )
         self._not_brain = _NOT_BRAIN if survey.brain.kind == "extract" else _NOT_BRAIN_IN_GIVEN_MASK
         self._slopes = np.ones((4, 4), np.float32)
-        plain_forest = model.training.method == "standard" and isinstance(model.classifier, Forest)
-        if plain_forest and survey.first.spreads is not None:
+        in_levels = METHODS[model.training.method].costs_are_levels
+        if in_levels and isinstance(model.classifier, Forest) and survey.first.route == "anatomy":
             self._slopes[:3, :3] = log_odds_per_cost(survey.first)
         else:
             self._slopes /= model.calibration[0]
@@ -104,18 +106,20 @@ class Priors:
         self, priors: np.ndarray, vectors: np.ndarray, winners: np.ndarray, convention: str
     ) -> Weighed:
         """Only the voxels where some class has a head start over the forest's winner are redone."""
-        rule, say = CONVENTIONS[convention], self._model.priors
-        if not rule.by_structure and say != "weigh":
+        rule, use = CONVENTIONS[convention], self._model.priors
+        if not rule.by_structure and use != "weigh":
             rule = replace(rule, weight=0.0)
-        veto = self._not_brain if rule.by_structure or say != "none" else _NEVER
-        rows, starts = head_starts(priors, self._tissue_of.take(winners), self._slopes, rule, veto)
-        starts = starts.take(self._tissue_of, axis=1)
+        veto = self._not_brain if rule.by_structure or use != "none" else _NEVER
+        rows, head_starts = find_head_starts(
+            priors, self._tissue_of.take(winners), self._slopes, rule, veto
+        )
+        head_starts = head_starts.take(self._tissue_of, axis=1)
         classes = winners.astype(np.int32)
         if len(rows):
             classes[rows] = self._model.classifier.predict_with_head_starts(
-                vectors.take(rows, axis=0), starts
+                vectors.take(rows, axis=0), head_starts
             )
-        return Weighed(classes, rows, starts)
+        return Weighed(classes, rows, head_starts)
 
     def tissues(self, priors: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """The tissues of some classes. Where a class is none, anatomy alone decides."""
@@ -126,21 +130,21 @@ class Priors:
         return tissues
 
 
-def head_starts(
+def find_head_starts(
     priors: np.ndarray, winners: np.ndarray, slopes: np.ndarray, rule: Convention, not_brain: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The voxels that have any, and what to take off each tissue's path cost there (n, 4).
 
     Only a tissue that is likelier than the forest's winner gets one.
     """
-    rows, starts = np.empty(len(winners), np.int64), np.empty((len(winners), 4), np.float32)
+    rows, head_starts = np.empty(len(winners), np.int64), np.empty((len(winners), 4), np.float32)
     terms = (rule.weight, rule.floor, rule.grey, not_brain, rule.by_structure)
-    count = _head_starts(priors, winners, slopes, *terms, rows, starts)
-    return rows[:count], starts[:count]
+    count = _find_head_starts(priors, winners, slopes, *terms, rows, head_starts)
+    return rows[:count], head_starts[:count]
 
 
 @kernel
-def _head_starts(
+def _find_head_starts(
     priors: np.ndarray,
     winners: np.ndarray,
     slopes: np.ndarray,

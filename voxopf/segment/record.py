@@ -29,7 +29,10 @@ class QualityRecord(TypedDict, total=False):
 
 
 class Record(TypedDict, total=False):
-    """A key is missing where it does not apply, or where an earlier release wrote the file."""
+    """A key is missing where it does not apply, or where an earlier release wrote the file.
+
+    The products' figures stand beside these.
+    """
 
     name: str
     status: str
@@ -37,12 +40,12 @@ class Record(TypedDict, total=False):
     input: str
     channels: list[str]
     volumes_ml: ByClass
-    pve_volumes_ml: ByClass
     mask: str
     priors: str
+    route: str
+    network: str | None
     icv_ml: float | None
     icv_missing: str
-    structures_ml: ByClass
     edits: dict[str, float]
     qc: QualityRecord
     trained_on_this_scan: bool
@@ -64,6 +67,7 @@ class Record(TypedDict, total=False):
     fingerprint: str | None
     algorithm: str
     source: str | None
-    scan_digest: str
+    scan_digest: str | None
+    inputs: dict[str, str | None]
     outputs: list[str]
     output_bytes: list[int | None]

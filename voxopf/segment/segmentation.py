@@ -1,112 +1,76 @@
-"""Running every chunk of a scan, and what results."""
+"""A labelled scan, with what has been made of it."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
 from voxopf.io.labels import LabelMap
-from voxopf.io.stores import Store, new_stores
-from voxopf.io.volume import Grid
 from voxopf.model.fitted import FittedModel
-from voxopf.segment import nuisance
-from voxopf.segment.counting import Counter, Tally, Totals
-from voxopf.segment.maps import BBR_WM, MapKey, MapPlan
-from voxopf.segment.predictor import ChunkPredictor
-from voxopf.segment.resources import Resources
+from voxopf.segment.counting import Totals
+from voxopf.segment.maps import MapPlan, Maps
 from voxopf.survey.findings import Survey
 
 
 @dataclass(frozen=True, eq=False)
-class Maps:
-    """A result's maps, and the scratch folders that hold them if they are large."""
+class Strokes:
+    """Painted ``voxels`` (n, 3), each with the code of its class; 0 is "not brain".
 
-    stores: dict[MapKey, Store]
-    grid: Grid
-    folders: tuple[object, ...] = ()
+    ``classes`` are the result's, and then the new ones. Strokes are ``spreading``; the changes in
+    an edited copy of the labels are not, since there every other voxel is painted too.
+    """
 
-    def read(self, key: MapKey, box: Box) -> np.ndarray:
-        """The values in a canonical box."""
-        return self.grid.to_canonical(self.stores[key][self.grid.stored_box(box)])
+    voxels: np.ndarray
+    codes: np.ndarray
+    spreading: np.ndarray
+    classes: dict[str, int]
+    files: tuple[Path, ...] = ()
+
+    def over(self, earlier: "Strokes") -> "Strokes":
+        voxels, codes = np.vstack([self.voxels, earlier.voxels]), np.r_[self.codes, earlier.codes]
+        voxels, first = np.unique(voxels, axis=0, return_index=True)
+        spreading = np.r_[self.spreading, earlier.spreading][first]
+        return Strokes(voxels, codes[first], spreading, self.classes, (*earlier.files, *self.files))
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """``original`` is the result before any stroke, from which all of them spread together."""
+
+    original: "Segmentation"
+    strokes: Strokes
+    changed_voxels: int
 
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """``mask_kind`` is the mask as it was asked for, and ``files`` are the job's inputs."""
+    """``mask_kind`` is the mask as it was asked for. ``files`` are the job's inputs, and
+    ``digests`` their content by role. ``figures`` are the products', by key."""
 
-    predictor: ChunkPredictor
+    survey: Survey
+    model: FittedModel
     plan: MapPlan
     maps: Maps
     totals: Totals
     truth: LabelMap | None
     mask_kind: str
     files: tuple[Path, ...]
+    digests: dict[str, str | None]
     warnings: list[str]
     timings: dict[str, float]
+    correction: Correction | None = None
+    figures: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def survey(self) -> Survey:
-        return self.predictor.survey
-
-    @property
-    def model(self) -> FittedModel:
-        return self.predictor.model
+    def uncorrected(self) -> "Segmentation":
+        return self.correction.original if self.correction else self
 
     @property
     def volumes_ml(self) -> dict[str, float]:
-        millilitres = self.totals.everywhere.sum(axis=0)[1:] * self.maps.grid.voxel_ml
+        millilitres = self.totals.everywhere.sum(axis=0)[1:] * self.survey.scan.grid.voxel_ml
         return dict(zip(self.plan.written, millilitres.tolist(), strict=False))
 
     @property
     def trained_on_this_scan(self) -> bool:
         return self.survey.census.checksum in self.model.training_voxels
-
-
-def chunks_of(grid: Grid, resources: Resources) -> list[Box]:
-    """In the file's own axes."""
-    return boxes.tiles(boxes.whole(grid.stored_shape), int(resources.chunk))
-
-
-def run_chunks(
-    predictor: ChunkPredictor, truth: LabelMap | None, resources: Resources
-) -> tuple[Maps, Totals]:
-    grid, plan, chunk = predictor.survey.scan.grid, predictor.plan, int(resources.chunk)
-    stores, folder = new_stores(grid, plan.types, chunk, plan.settings.format, resources.scratch)
-    counter = Counter(plan, truth, training_voxels(predictor.model, predictor.survey))
-    # A cluster's workers can write to a folder, but not to this process's memory.
-    in_reach = stores if folder or resources.runner.client is None else {}
-    chunks = chunks_of(grid, resources)
-    work = partial(_run_chunk, predictor, counter, in_reach)
-    done = resources.runner.map("Classifying", work, chunks)
-    for box, (_, unwritten) in zip(chunks, done, strict=True):
-        for key, block in unwritten.items():
-            stores[key][box] = block
-    if BBR_WM in stores:  # The one map that needs all of the brain at once.
-        whole = boxes.whole(grid.stored_shape)
-        stores[BBR_WM][whole] = nuisance.mend_surface(stores[BBR_WM][whole] > 0).view(np.uint8)
-    return Maps(stores, grid, (folder,)), counter.total([tally for tally, _ in done])
-
-
-def training_voxels(model: FittedModel, survey: Survey) -> np.ndarray | None:
-    flat, shape = model.training_voxels.get(survey.census.checksum), survey.scan.grid.shape
-    if flat is None:
-        return None
-    return np.column_stack(np.unravel_index(flat[flat < np.prod(shape)], shape))
-
-
-def _run_chunk(
-    predictor: ChunkPredictor, counter: Counter, stores: dict[MapKey, Store], stored: Box
-) -> tuple[Tally, dict[MapKey, np.ndarray]]:
-    """Count a chunk's maps, write those that have a store, and return the others."""
-    grid = predictor.survey.scan.grid
-    box = grid.canonical_box(stored)
-    maps, unwritten = predictor.maps(box), {}
-    for key in maps.keys() & predictor.plan.types.keys():
-        if key in stores:
-            stores[key][stored] = grid.to_stored(maps[key])
-        else:
-            unwritten[key] = grid.to_stored(maps[key])
-    return counter.tally(box, maps), unwritten

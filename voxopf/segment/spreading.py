@@ -45,10 +45,8 @@ def spread(
     that are not among ``spreads`` only hold their own voxel.
     """
     contrast, zooms = survey.first, survey.scan.grid.zooms
-    values, means = (
-        np.nan_to_num(contrast.volume.read(box), posinf=0, neginf=0),
-        contrast.relative_means,
-    )
+    values = np.nan_to_num(contrast.volume.read(box), posinf=0, neginf=0)
+    means = contrast.relative_means
     gap = max(np.ptp(means[1:]), 4 * contrast.noise, 0.05)
     image = morphology.blur(contrast.relative(box, values), zooms, _BLUR_MM) / np.float32(gap)
     structures = np.zeros(values.shape, np.uint8)

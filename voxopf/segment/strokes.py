@@ -1,8 +1,5 @@
 """Reading painted corrections."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
 import numpy as np
 
 from voxopf.core import boxes, limits
@@ -12,33 +9,12 @@ from voxopf.io.images import Source, open_volume
 from voxopf.io.labels import LabelMap, codes_in, scheme_of
 from voxopf.io.schemes import BACKGROUND
 from voxopf.segment.maps import LABELS
-from voxopf.segment.segmentation import Segmentation
+from voxopf.segment.segmentation import Segmentation, Strokes
 
 NOT_BRAIN = 255
 """The code that erases, unless a scheme says otherwise."""
 _COPY = 0.5
 """A map that repeats this share of a result's labels is an edited copy of them."""
-
-
-@dataclass(frozen=True, eq=False)
-class Strokes:
-    """Painted ``voxels`` (n, 3), each with the code of its class; 0 is "not brain".
-
-    ``classes`` are the result's, and then the new ones. Strokes are ``spreading``; the changes in
-    an edited copy of the labels are not, since there every other voxel is painted too.
-    """
-
-    voxels: np.ndarray
-    codes: np.ndarray
-    spreading: np.ndarray
-    classes: dict[str, int]
-    files: tuple[Path, ...] = ()
-
-    def over(self, earlier: "Strokes") -> "Strokes":
-        voxels, codes = np.vstack([self.voxels, earlier.voxels]), np.r_[self.codes, earlier.codes]
-        voxels, first = np.unique(voxels, axis=0, return_index=True)
-        spreading = np.r_[self.spreading, earlier.spreading][first]
-        return Strokes(voxels, codes[first], spreading, self.classes, (*earlier.files, *self.files))
 
 
 def read_strokes(source: Source, scheme: str | None, result: Segmentation) -> Strokes:
@@ -58,7 +34,7 @@ def read_strokes(source: Source, scheme: str | None, result: Segmentation) -> St
         if name != BACKGROUND and name not in classes:
             classes[name] = max(classes.values()) + 1 if code in classes.values() else code
         lookup[code], codes[number] = number, classes.get(name, 0)
-    edits = LabelMap(volume, declared, (), lookup).on(result.maps.grid)
+    edits = LabelMap(volume, declared, (), lookup).on(result.survey.scan.grid)
     voxels, numbers, is_copy = _painted(edits, codes, result)
     return Strokes(
         voxels, codes[numbers], np.full(len(numbers), not is_copy), classes, volume.files
@@ -69,7 +45,7 @@ def _painted(
     edits: LabelMap, codes: np.ndarray, result: Segmentation
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """The painted voxels, their numbers, and whether this is a copy: then those that differ."""
-    tiles, repeated = boxes.tiles(boxes.whole(result.maps.grid.shape), 120), 0
+    tiles, repeated = boxes.tiles(boxes.whole(result.survey.scan.grid.shape), 120), 0
     used = [tile for tile in tiles if edits.mapping is not None or edits.volume.raw(tile).any()]
     for tile in used:
         numbers = edits.classes(tile)

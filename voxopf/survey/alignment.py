@@ -4,7 +4,6 @@ import nibabel as nib
 import numpy as np
 
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.anatomy.classes import CLASSES
 from voxopf.core import morphology
 from voxopf.core.coarse import CoarseGrid, sample
 from voxopf.survey.findings import Survey
@@ -33,7 +32,7 @@ def _landmarks(survey: Survey, anatomy: Anatomy) -> np.ndarray:
     centres = []
     for name in _LANDMARKS:
         for side in (anatomy.right < 0, anatomy.right > 0):
-            cells = np.argwhere((anatomy.probabilities[CLASSES.index(name)] > 0.5) & side)
+            cells = np.argwhere((anatomy.probability(name) > 0.5) & side)
             centres.append(cells.mean(axis=0) if len(cells) > 20 else np.full(3, np.nan))
     return nib.affines.apply_affine(_world(survey, anatomy.grid), np.array(centres))
 

@@ -75,10 +75,8 @@ def _fit_freely(image: np.ndarray, brain: np.ndarray) -> tuple[np.ndarray, float
 def _fit(image: np.ndarray, brain: np.ndarray, degree: int, free: int) -> tuple[np.ndarray, float]:
     """The field, and the mixture's log likelihood a cell. Degrees up to ``free`` go unchecked."""
     cells = flat_cells(image, brain)
-    logs, polynomial = (
-        np.log(image.ravel()[cells], dtype=np.float64),
-        Polynomial(image.shape, cells),
-    )
+    logs = np.log(image.ravel()[cells], dtype=np.float64)
+    polynomial = Polynomial(image.shape, cells)
     means = np.log(first_guess(image, brain))[:, None]
     stiffness = np.where(free < DEGREES, DEGREES**2, 0)
     spread, weights = np.c_[list(_FIRST_SPREADS)], np.c_[list(_FIRST_SHARES)]

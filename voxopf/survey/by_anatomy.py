@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from voxopf.anatomy.prediction import Anatomy
 from voxopf.anatomy.classes import BRAIN_TISSUE, VENTRICLES
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import morphology
 from voxopf.core.coarse import CoarseGrid
+from voxopf.core.parallel import Runner
 from voxopf.io.volume import Volume
 from voxopf.survey import by_intensity
 from voxopf.survey.bias import flat_cells
@@ -86,9 +87,8 @@ def intracranial_region(anatomy: Anatomy, contrast: Contrast | None = None) -> O
 
 def covers_the_tissues(brain: Brain, anatomy: Anatomy) -> bool:
     full = brain.coverage > 0.5
-    cells = (
-        (anatomy.on(brain.grid, anatomy.probability(n)) > 0.5) & full for n in ("cortex", "white_matter")
-    )
+    names = ("cortex", "white_matter")
+    cells = ((anatomy.on(brain.grid, anatomy.probability(name)) > 0.5) & full for name in names)
     return int(min(map(np.count_nonzero, cells))) * brain.grid.cell_ml > _FEWEST_ML
 
 
@@ -119,39 +119,37 @@ def measure_contrast(
     anatomy: Anatomy,
     rules: SurveyRules,
     hints: Hints,
+    runner: Runner,
 ) -> Contrast:
     """``image`` is ``volume`` on the brain's grid, in any contrast.
 
     If the brain's mask leaves out the ventricles, CSF is measured in those of the ``head``.
     """
     full = (brain.coverage >= 0.9 * brain.coverage.max()) & (image > 0)
-    probabilities = {name: anatomy.on(brain.grid, anatomy.probability(name)) * full for name in BRAIN_TISSUE}
-    bias = regress_bias(image, probabilities) if hints.has_bias else np.ones_like(image)
+
+    def in_the_brain(name: str) -> np.ndarray:
+        return anatomy.on(brain.grid, anatomy.probability(name)) * full
+
+    maps = runner.local().map("Measuring", in_the_brain, BRAIN_TISSUE)
+    by_class = dict(zip(BRAIN_TISSUE, maps, strict=True))
+    bias = regress_bias(image, maps) if hints.has_bias else np.ones_like(image)
     image = image / bias
     fluid, saw_csf = _fluid(image, brain, head, anatomy)
-    means, spreads = _tissue_means(image, fluid, probabilities["cortex"], probabilities["white_matter"])
-    noise = measure_noise(volume, brain, bias, probabilities["white_matter"] > 0.5, rules)
+    means, spreads = _tissue_means(image, fluid, by_class["cortex"], by_class["white_matter"])
+    noise = measure_noise(volume, brain, bias, by_class["white_matter"] > 0.5, rules)
     looks_t1 = bool(means[0] < means[1] < means[2])
-    brightest = means.max()
+    noise, spreads = noise / means.max(), spreads / means.max()
     return Contrast(
-        volume,
-        brain.grid,
-        bias,
-        image,
-        means,
-        noise / brightest,
-        looks_t1,
-        spreads / brightest,
-        saw_csf=saw_csf,
+        volume, brain.grid, bias, image, means, noise, looks_t1, "anatomy", spreads, saw_csf
     )
 
 
-def regress_bias(image: np.ndarray, probabilities: dict[str, np.ndarray]) -> np.ndarray:
+def regress_bias(image: np.ndarray, probabilities: list[np.ndarray]) -> np.ndarray:
     """Regress log intensity on a polynomial and one level for each structure."""
-    tissue = sum(probabilities.values(), np.zeros_like(image)) > 0.5
+    tissue = sum(probabilities, np.zeros_like(image)) > 0.5
     cells = flat_cells(np.log(image.clip(1e-3 * image.max())), tissue)
     logs = np.log(image.ravel()[cells], dtype=float)
-    structures = np.argmax([probability.ravel()[cells] for probability in probabilities.values()], axis=0)
+    structures = np.argmax([probability.ravel()[cells] for probability in probabilities], axis=0)
     polynomial, present = Polynomial(image.shape, cells), np.unique(structures)
     design = np.vstack([polynomial.terms[1:], structures == present[:, None]])
     penalty = np.r_[np.where(DEGREES > 2, _STIFFNESS * DEGREES**2, 0)[1:], 0 * present] + 1e-6
@@ -170,8 +168,8 @@ def regress_bias(image: np.ndarray, probabilities: dict[str, np.ndarray]) -> np.
 
 def _purest(image: np.ndarray, probability: np.ndarray, share: float) -> np.ndarray:
     """The values of the flatter cells among the ``share`` of a structure that is most certain."""
-    likely = probability[probability >= 0.5 * probability.max()]
-    return image.ravel()[flat_cells(image, probability >= np.quantile(likely, 1 - share))].astype(float)
+    least = np.quantile(probability[probability >= 0.5 * probability.max()], 1 - share)
+    return image.ravel()[flat_cells(image, probability >= least)].astype(float)
 
 
 def spread(values: np.ndarray) -> float:

@@ -19,6 +19,8 @@ FAINT = 0.05
 """Of the brain's intensity. Resampling leaves less than this where there were zeros."""
 _HEAD_MM = (50, 2000)
 _DEEPEST_MM = 12.0
+_BRIGHTEST_CSF = 0.5
+"""As a share of white matter, in any T1."""
 
 
 def find_brain(head: Head, kind: str, title: str) -> tuple[Region, str]:
@@ -96,4 +98,11 @@ def measure_contrast(
     looks_t1 = not hints.bright_csf and tissues.brightest_is_deepest(
         image[full], depth[full], means
     )
-    return Contrast(volume, brain.grid, bias, image, means, noise / means.max(), looks_t1)
+    # Only the brightest tissue's pure cells can be told: those above its mean.
+    above = image[brain.coverage > 0.5][::5] / means.max() - 1
+    spreads = np.full(3, 1.4826 * np.median(np.append(above[above > 0], 0)))
+    saw_csf = not looks_t1 or means[0] <= _BRIGHTEST_CSF * means.max()
+    noise /= means.max()
+    return Contrast(
+        volume, brain.grid, bias, image, means, noise, looks_t1, "intensity", spreads, saw_csf
+    )

@@ -42,18 +42,15 @@ def measure_channel(first: Survey, own: Survey, hints: Hints, runner: Runner) ->
         raise VoxopfError(
             f"{title}: shows too little of the brain in {first.scan.title}; leave it out"
         )
-    bias = by_anatomy.regress_bias(
-        image, {str(n): cells.astype(np.float32) for n, cells in enumerate(tissues)}
-    )
+    bias = by_anatomy.regress_bias(image, [cells.astype(np.float32) for cells in tissues])
     bias = bias if hints.has_bias else np.ones_like(image)
     image /= bias
     means = by_anatomy.kept_apart(np.array([np.median(image[cells]) for cells in tissues], float))
     spreads = np.array([by_anatomy.spread(image[cells]) for cells in tissues]) / means.max()
     noise = _NOISE_KEPT * own.first.noise * own.first.brightest / means.max()
     noise *= float(np.median(own.first.bias[own.brain.coverage > 0.5]))
-    return Contrast(
-        volume, grid, bias, image, means, noise, bool(np.all(np.diff(means) > 0)), spreads
-    )
+    looks_t1 = bool(np.all(np.diff(means) > 0))
+    return Contrast(volume, grid, bias, image, means, noise, looks_t1, first.first.route, spreads)
 
 
 def _pure_cells(survey: Survey) -> list[np.ndarray]:

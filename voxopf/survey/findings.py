@@ -1,6 +1,7 @@
 """What the survey finds. After it, a voxel's features depend on a small neighbourhood alone."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -90,8 +91,9 @@ class Contrast:
 
     ``bias`` and the ``corrected`` image are on ``grid``. ``means`` are those of CSF, GM and WM
     after correction, and ``noise`` is relative to the brightest of them. ``volume`` is the channel
-    with its zero put right. ``spreads`` are each tissue's standard deviation, in the same unit as
-    the noise, where anatomy is known. ``saw_csf`` is false if it found no ventricle to measure.
+    with its zero put right. ``route`` says what told the tissues apart. ``spreads`` are standard
+    deviations in the unit of the noise; by anatomy CSF gets WM's, and by intensity all three get
+    the brightest tissue's. ``saw_csf`` is false if there was too little of it to measure.
     """
 
     volume: Volume
@@ -101,7 +103,8 @@ class Contrast:
     means: np.ndarray
     noise: float
     looks_t1: bool
-    spreads: np.ndarray | None = None
+    route: Literal["anatomy", "intensity"]
+    spreads: np.ndarray
     saw_csf: bool = True
 
     @property
@@ -116,6 +119,11 @@ class Contrast:
     def name(self) -> str:
         """By the order of its tissues' intensities."""
         return _BY_ORDER.get(tuple(np.argsort(self.means).tolist()), "PDw")
+
+    @property
+    def is_identified(self) -> bool:
+        """Whether anatomy or the caller has said which tissue is which. Else a T1 is assumed."""
+        return self.route == "anatomy" or self.name != "T1w"
 
     def relative(self, box: Box, values: np.ndarray) -> np.ndarray:
         """The ``values`` of a box without their bias, as shares of the brightest tissue."""
@@ -147,6 +155,10 @@ class Survey:
     @property
     def first(self) -> Contrast:
         return self.contrasts[0]
+
+    @property
+    def network(self) -> str | None:
+        return self.anatomy.network if self.anatomy else None
 
     def read_further(self, channel: int, box: Box, first: np.ndarray) -> np.ndarray:
         """A further channel in a box. Where it has no value, the ``first`` channel's stand in."""

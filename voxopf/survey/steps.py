@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voxopf.anatomy.prediction import Anatomy
 from voxopf.anatomy.inference import find_anatomy
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import boxes
 from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.core.parallel import Runner
@@ -24,14 +24,14 @@ class SurveyRequest:
     """``mask`` is auto, nonzero, extract or none, or the voxels of a label map. One of only some
     tissues is surveyed with all of them, since the fits expect three.
 
-    Rules of version 1 never use anatomy. It is then looked for only if it is ``wanted`` for more.
+    Rules of version 1 never use anatomy. It is then looked for only if an option ``needs_anatomy``.
     """
 
     mask: str | Labelled
     exclude: LabelMap | None
     priors: str
     rules: SurveyRules
-    wanted: bool
+    needs_anatomy: bool
     hints: Hints
 
 
@@ -58,8 +58,8 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     rules, mask = request.rules, request.mask
     volume, census, offset = _zeroed(scan.channels[0], rules, runner)
     head, anatomy = Head(census.grid, *reduce_clipped(volume, NonZero(), census.grid, runner)), None
-    asked = rules.version > 1 or request.wanted or request.priors == "on"
-    if sought := asked and request.priors != "off":
+    has_a_use = rules.version > 1 or request.needs_anatomy
+    if looks_for_anatomy := request.priors == "on" or (request.priors == "auto" and has_a_use):
         anatomy = _anatomy(head, request.priors, volume.title, runner)
     guide = anatomy if rules.version > 1 else None
     stripped = bool(anatomy and by_anatomy.is_stripped(head, anatomy))
@@ -67,7 +67,7 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     if guide and by_anatomy.covers_the_tissues(brain, guide):
         around = None if request.exclude else head  # What is excluded must not be measured.
         contrast = by_anatomy.measure_contrast(
-            volume, image, brain, around, guide, rules, request.hints
+            volume, image, brain, around, guide, rules, request.hints, runner
         )
     else:
         contrast = by_intensity.measure_contrast(volume, image, brain, rules, request.hints, runner)
@@ -78,19 +78,8 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
         region = by_anatomy.intracranial_region(guide, contrast)
     if request.exclude:
         region = Without(region, request.exclude)
-    return Survey(
-        scan,
-        census,
-        brain,
-        region,
-        (contrast,),
-        head,
-        anatomy,
-        sought,
-        stripped,
-        request.exclude,
-        offset,
-    )
+    found = (head, anatomy, looks_for_anatomy, stripped, request.exclude, offset)
+    return Survey(scan, census, brain, region, (contrast,), *found)
 
 
 def _zeroed(volume: Volume, rules: SurveyRules, runner: Runner) -> tuple[Volume, Census, float]:

@@ -1,4 +1,4 @@
-"""The two jobs: segmenting one scan, and training on several."""
+"""Training on labelled scans."""
 
 from collections.abc import Sequence
 
@@ -8,23 +8,9 @@ from voxopf.io.labels import LabelMap
 from voxopf.model import training
 from voxopf.model.fitted import FittedModel
 from voxopf.options import Settings
-from voxopf.segment.inputs import Inputs, check_together
+from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import Resources
-from voxopf.segment.segmentation import Segmentation
-
-
-def prepare(
-    inputs: Inputs, model: FittedModel | None, settings: Settings, resources: Resources
-) -> PreparedScan:
-    check_together(inputs, model is not None, settings)
-    return PreparedScan(inputs, settings, resources, model.recipe if model else None)
-
-
-def segment(
-    inputs: Inputs, model: FittedModel | None, settings: Settings, resources: Resources
-) -> Segmentation:
-    return prepare(inputs, model, settings, resources).segment(model)
 
 
 def labelled_scan(
@@ -33,9 +19,9 @@ def labelled_scan(
     """A scan to learn from."""
     if settings.tissues and inputs.mask_kind != "truth":
         raise UsageError("in training, --tissues goes with --mask truth")
-    prepared = PreparedScan(inputs, settings, resources)
+    prepared = PreparedScan(inputs, None, settings, resources)
     assert prepared.labels is not None
-    return prepared.features(), prepared.labels
+    return prepared.features, prepared.labels
 
 
 def train_model(

@@ -1,0 +1,18 @@
+"""The products. All that writes, loads or shows a result loops over these."""
+
+from voxopf.products import corrected, fmri_masks, fractions, structures
+from voxopf.segment.figures import DICE, ICV, UNSEEN_DICE, VOLUMES, Figure
+from voxopf.segment.maps import Map
+
+PRODUCTS = (structures.PRODUCT, fmri_masks.PRODUCT, fractions.PRODUCT, corrected.PRODUCT)
+
+
+def maps() -> list[Map]:
+    return [key for product in PRODUCTS for key in product.maps]
+
+
+def figures() -> list[Figure]:
+    """Those that a result may show, with the products' in their place."""
+    own = [figure for product in PRODUCTS for figure in product.figures]
+    leading, later = ([f for f in own if f.leads == leads] for leads in (True, False))
+    return [VOLUMES, *leading, DICE, UNSEEN_DICE, ICV, *later]

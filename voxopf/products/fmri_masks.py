@@ -1,0 +1,88 @@
+"""Masks for fMRI, from the map of structures."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from voxopf.anatomy.classes import MIXED_WHITE, WHITE
+from voxopf.anatomy.structures import codes_of
+from voxopf.core import boxes, limits, morphology
+from voxopf.core.boxes import Box
+from voxopf.core.errors import VoxopfError
+from voxopf.products import structures
+from voxopf.products.product import Product, Values
+from voxopf.segment.chunks import Blocks, MapMaker
+from voxopf.segment.maps import CORRECTED_VOXELS, Map, Maps
+from voxopf.segment.segmentation import Segmentation
+from voxopf.survey.findings import Survey
+
+_WM_DEPTH, _VENTRICLE_DEPTH = 2.5, 1.5
+"""In mm: how far a voxel of each nuisance mask lies from any other structure."""
+_PLEXUS = 0.35
+"""Of the way from CSF's intensity to GM's. Beyond it lie the choroid plexus and the walls."""
+_SURE = 0.8
+"""The least probability that the network must give that structure there."""
+
+
+def _mask(name: str, description: str) -> Map:
+    return Map(name, "u1", f"desc-{name}_mask", sidecar={"Description": description, "Type": "ROI"})
+
+
+DEEP_WM = _mask("deepWM", "Pure white matter, for nuisance signals")
+VENTRICLES = _mask("ventricles", "Pure ventricular CSF, for nuisance signals")
+BBR_WM = _mask("bbrWM", "White matter, for boundary-based registration")
+
+
+def _check(survey: Survey) -> None:
+    if math.prod(survey.scan.grid.shape) > limits.CONNECTED_VOXELS:
+        most = f"{limits.CONNECTED_VOXELS:,}"
+        raise VoxopfError(f"{survey.scan.title}: --masks takes at most {most} voxels")
+
+
+def _make(result: Segmentation, maker: MapMaker) -> Values:
+    maps = result.maps.only(structures.STRUCTURES, CORRECTED_VOXELS)
+    maker.by_chunk("Making masks", partial(_nuisance_masks, result.survey, maps))
+    codes = maps.read(structures.STRUCTURES, boxes.whole(result.survey.scan.grid.shape))
+    white = np.isin(np.arange(256), codes_of(*WHITE, *MIXED_WHITE))[codes]
+    maker.put(BBR_WM, _without_specks_and_holes(white))
+    return {}
+
+
+def _nuisance_masks(survey: Survey, maps: Maps, chunk: Box) -> tuple[Blocks, None]:
+    """Neither gains a voxel that needed correcting."""
+    anatomy, zooms = survey.anatomy, survey.scan.grid.zooms
+    assert anatomy is not None
+    box = boxes.grow(chunk, np.ceil(_WM_DEPTH / zooms).astype(int))
+    if not (codes := maps.read(structures.STRUCTURES, box)).any():
+        return {}, None
+
+    def core(name: str, depth: float) -> np.ndarray:
+        eroded = morphology.erode(np.isin(codes, codes_of(name)), zooms, depth)
+        return eroded & (anatomy.grid.interpolate(anatomy.probability(name), box) > _SURE)
+
+    contrast, within = survey.first, boxes.clip(box, survey.scan.grid.shape)
+    values = np.pad(contrast.volume.read(within), boxes.margins(within, box))
+    fluid, grey, _ = contrast.relative_means
+    looks_fluid = (contrast.relative(box, values) - fluid) / (grey - fluid) < _PLEXUS
+    clear = morphology.erode(looks_fluid, zooms, 1.0)
+    masks = {
+        DEEP_WM: core("white_matter", _WM_DEPTH),
+        VENTRICLES: core("lateral_ventricle", _VENTRICLE_DEPTH) & clear,
+    }
+    inner, trusted = boxes.shift(chunk, -boxes.corner(box)), maps.read(CORRECTED_VOXELS, chunk) == 0
+    return {key: mask[inner] & trusted for key, mask in masks.items()}, None
+
+
+def _without_specks_and_holes(white: np.ndarray) -> np.ndarray:
+    """A speck is a piece of under a tenth of the largest."""
+    if not white.any():
+        return white
+    pieces = morphology.components(white)
+    sizes = np.bincount(pieces[white])
+    return morphology.fill_holes((sizes >= 0.1 * sizes.max())[pieces])
+
+
+PRODUCT = Product(
+    "masks", _make, (DEEP_WM, VENTRICLES, BBR_WM), needs=(structures.PRODUCT,), check=_check
+)

@@ -1,0 +1,152 @@
+"""Partial-volume fractions that follow the labels.
+
+A voxel is pure unless a face neighbour has another tissue. There it is a linear mix of the two,
+which is half and half at the intensity where the labels change. So a voxel's largest fraction is
+its label's, whichever model gave that.
+"""
+
+import itertools
+from functools import partial
+
+import numpy as np
+
+from voxopf.core import boxes
+from voxopf.core.boxes import Box
+from voxopf.core.errors import VoxopfError
+from voxopf.core.jit import kernel
+from voxopf.features.assembly import FeatureSet
+from voxopf.features.intensity import LEVELS, from_levels
+from voxopf.features.recipe import Recipe
+from voxopf.io.schemes import TISSUES
+from voxopf.products.product import Product, Values
+from voxopf.segment import checks
+from voxopf.segment.chunks import Blocks, MapMaker
+from voxopf.segment.figures import TISSUE, Figure
+from voxopf.segment.maps import CORRECTED_VOXELS, Map
+from voxopf.segment.segmentation import Segmentation
+from voxopf.survey.findings import Survey
+
+FRACTION = Map(
+    "fraction",
+    "f4",
+    "label-{}_pve",
+    "label-{}_desc-pve_probseg",
+    {"Description": "The partial-volume fraction of a tissue", "Manual": False},
+)
+FRACTIONS = tuple(map(FRACTION.of_class, TISSUES))
+VOLUMES = Figure("pve_volumes_ml", "From fractions", "mL", 1, "{}_pve_ml", TISSUE, leads=True)
+
+NO_TISSUE = 3
+"""In maps of tissues, which number CSF, GM and WM from 0."""
+_MOST = 0.499
+_FEWEST_FACES = 200
+_BORDER_PATCHES, _PATCH_EDGE = 24, 20
+_UNIT = 2**16
+"""Fractions are summed as integers, so that the order of the chunks cannot change a volume."""
+
+
+def _check(survey: Survey) -> None:
+    checks.csf(survey)
+    if not (survey.first.is_identified or survey.first.looks_t1):
+        raise VoxopfError(f"{survey.scan.title}: does not look T1-weighted, which --pve needs")
+
+
+class _Reader:
+    """A result's tissues, and its scan without bias and noise."""
+
+    def __init__(self, result: Segmentation) -> None:
+        self.features, self._labels = FeatureSet(result.survey, Recipe()), result.plan.all_labels
+        self.maps = result.maps.only(self._labels, CORRECTED_VOXELS)
+        self._tissue_of = np.full(max(result.plan.codes.values()) + 1, NO_TISSUE, np.int8)
+        for name, code in result.plan.codes.items():
+            if code:
+                self._tissue_of[code] = TISSUES.index(name) if name in TISSUES else -1
+
+    def __call__(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        """A model's other classes go by their intensity. Painted ones are no tissue."""
+        survey, tissues = self.features.survey, self._tissue_of[self.maps.read(self._labels, box)]
+        image = np.zeros(tissues.shape, np.float32)
+        if block := self.features.block(boxes.clip(box, survey.scan.grid.shape)):
+            values = from_levels(block.local[:, 0], survey.first, LEVELS).astype(np.float32)
+            image = block.placed(values, box)
+        if (others := tissues < 0).any():
+            nearest = np.abs(image[others, None] - survey.first.relative_means).argmin(axis=1)
+            tissues[others] = np.where(
+                self.maps.read(CORRECTED_VOXELS, box)[others], NO_TISSUE, nearest
+            )
+        return tissues, image
+
+
+def _make(result: Segmentation, maker: MapMaker) -> Values:
+    # Only labels can move the borders: a phantom's lie at the midpoints.
+    survey, count = result.survey, _BORDER_PATCHES if result.model.training_voxels else 0
+    patches = survey.brain.patches(survey.brain.coverage > 0, count, _PATCH_EDGE)
+    borders = border_levels(
+        [*map(_Reader(result.uncorrected), patches)], survey.first.relative_means
+    )
+    sums = np.sum(maker.by_chunk("Mixing tissues", partial(_chunk, _Reader(result), borders)), 0)
+    millilitres = sums / _UNIT * survey.scan.grid.voxel_ml
+    return {VOLUMES: dict(zip(TISSUES, millilitres.tolist(), strict=True))}
+
+
+def _chunk(read: _Reader, borders: np.ndarray, box: Box) -> tuple[Blocks, np.ndarray]:
+    """A corrected voxel is wholly of its tissue."""
+    tissues, image = read(boxes.grow(box, 1))
+    if (tissues == NO_TISSUE).all():
+        return {}, np.zeros(3, np.int64)
+    mixed = mix(tissues, image, read.features.survey.first.relative_means, borders)
+    corrected = read.maps.read(CORRECTED_VOXELS, box) > 0
+    mixed[:, corrected] = tissues[1:-1, 1:-1, 1:-1][corrected] == np.c_[:3]
+    sums = np.rint(mixed * _UNIT).sum(axis=(1, 2, 3), dtype=np.int64)
+    return dict(zip(FRACTIONS, mixed, strict=True)), sums
+
+
+def border_levels(patches: list[tuple[np.ndarray, np.ndarray]], means: np.ndarray) -> np.ndarray:
+    """For each two tissues (3, 3), the mean intensity on the faces between them.
+
+    A patch is a map of tissues and its image. Tissues that seldom touch get their midpoint.
+    """
+    totals, faces = np.zeros((2, 4, 4))
+    for (tissues, image), axis in itertools.product(patches, range(3)):
+        kinds, values = np.moveaxis(tissues, axis, 0), np.moveaxis(image, axis, 0)
+        np.add.at(totals, (kinds[1:], kinds[:-1]), (values[1:] + values[:-1]) / 2)
+        np.add.at(faces, (kinds[1:], kinds[:-1]), 1)
+    totals, faces = (totals + totals.T)[:3, :3], (faces + faces.T)[:3, :3]
+    return np.where(faces < _FEWEST_FACES, np.add.outer(means, means) / 2, totals / faces.clip(1))
+
+
+def mix(
+    tissues: np.ndarray, image: np.ndarray, means: np.ndarray, borders: np.ndarray
+) -> np.ndarray:
+    """CSF, GM and WM fractions (3, x, y, z) of all but the outermost voxels of a tissue map."""
+    out = np.zeros((3, *np.subtract(tissues.shape, 2)), np.float32)
+    steps = means - means[:, None]
+    slopes = 1 / np.where(np.abs(steps) < 1e-6, 1e-6, steps)
+    _mix(np.ascontiguousarray(tissues, np.uint8), np.ascontiguousarray(image), slopes, borders, out)
+    return out
+
+
+@kernel
+def _mix(
+    tissues: np.ndarray, image: np.ndarray, slopes: np.ndarray, borders: np.ndarray, out: np.ndarray
+) -> None:
+    for x in range(1, tissues.shape[0] - 1):
+        for y in range(1, tissues.shape[1] - 1):
+            for z in range(1, tissues.shape[2] - 1):
+                own = tissues[x, y, z]
+                if own == NO_TISSUE:
+                    continue
+                near = (1 << tissues[x - 1, y, z]) | (1 << tissues[x + 1, y, z])
+                near |= (1 << tissues[x, y - 1, z]) | (1 << tissues[x, y + 1, z])
+                near |= (1 << tissues[x, y, z - 1]) | (1 << tissues[x, y, z + 1])
+                partner, most = own, 0.0
+                for other in range(3):
+                    if other != own and near >> other & 1:
+                        part = 0.5 + (image[x, y, z] - borders[own, other]) * slopes[own, other]
+                        if part > most:
+                            partner, most = other, part
+                out[partner, x - 1, y - 1, z - 1] = min(most, _MOST)
+                out[own, x - 1, y - 1, z - 1] = 1 - min(most, _MOST)
+
+
+PRODUCT = Product("pve", _make, FRACTIONS, (VOLUMES,), check=_check)

@@ -1,0 +1,62 @@
+"""A whole job on one scan: its labels and edits, and then its products."""
+
+import time
+from dataclasses import replace
+
+from voxopf.core.errors import recorded_warnings
+from voxopf.model.fitted import FittedModel
+from voxopf.options import Settings
+from voxopf.products import catalogue
+from voxopf.products.product import Product
+from voxopf.segment.chunks import MapMaker
+from voxopf.segment.inputs import Inputs, check_together
+from voxopf.segment.maps import Maps
+from voxopf.segment.prepared import PreparedScan
+from voxopf.segment.resources import Resources
+from voxopf.segment.segmentation import Segmentation
+
+
+def _asked_for(settings: Settings) -> list[Product]:
+    return [product for product in catalogue.PRODUCTS if getattr(settings, product.option)]
+
+
+def label(
+    inputs: Inputs, model: FittedModel | None, settings: Settings, resources: Resources
+) -> Segmentation:
+    """A result that has no products yet."""
+    check_together(inputs, model is not None, settings)
+    _ = inputs.digests  # Before the files are read, so that a change meanwhile shows on a rerun.
+    prepared = PreparedScan(inputs, model, settings, resources)
+    with recorded_warnings(prepared.warnings) as prepared.warnings:
+        for product in _asked_for(settings):
+            if product.check:
+                product.check(prepared.survey)
+    return prepared.segment()
+
+
+def with_products(result: Segmentation, resources: Resources) -> Segmentation:
+    """One that is only needed by another is made, but its maps are not kept."""
+    settings, survey, start = result.plan.settings, result.survey, time.perf_counter()
+    asked = _asked_for(settings)
+    needed, kept = {*asked}, Maps(result.maps)
+    for product in reversed(catalogue.PRODUCTS):
+        needed |= {*product.needs} if product in needed else set()
+    with recorded_warnings(result.warnings) as warnings:
+        for product in catalogue.PRODUCTS:
+            needs_anatomy = settings.declarations()[product.option].needs_anatomy
+            is_due = product in needed or product.always_measured
+            if is_due and (survey.anatomy or not needs_anatomy):
+                maps = product.maps if product in needed else ()
+                maker = MapMaker(maps, survey.scan.grid, settings.format, resources)
+                values = product.make(result, maker)
+                figures = result.figures | {figure.key: value for figure, value in values.items()}
+                result = replace(result, maps=Maps(result.maps | maker.maps), figures=figures)
+                kept |= maker.maps if product in asked else {}
+    timings = result.timings | {"products": round(time.perf_counter() - start, 3)}
+    return replace(result, maps=kept, warnings=warnings, timings=timings)
+
+
+def segment(
+    inputs: Inputs, model: FittedModel | None, settings: Settings, resources: Resources
+) -> Segmentation:
+    return with_products(label(inputs, model, settings, resources), resources)

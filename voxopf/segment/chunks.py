@@ -1,0 +1,63 @@
+"""Making maps, chunk by chunk or at once."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from voxopf.core import boxes
+from voxopf.core.boxes import Box
+from voxopf.io import stores
+from voxopf.io.volume import Grid
+from voxopf.segment.maps import Map, Maps
+from voxopf.segment.resources import Resources
+
+Tally = TypeVar("Tally")
+Blocks = dict[Map, np.ndarray]
+"""Some maps' values in one canonical box. One that is all zero may be left out."""
+
+
+class MapMaker:
+    """Holds blank ``maps`` for a scan on ``grid``, and fills them. Others' values are dropped."""
+
+    def __init__(
+        self, maps: Iterable[Map], grid: Grid, file_format: str, resources: Resources
+    ) -> None:
+        self._grid, self._runner = grid, resources.runner
+        self._edges: tuple[int, ...] = (resources.chunk,) * 3
+        shape = grid.stored_shape
+        if file_format != "zarr" and max(shape) <= 3 * resources.chunk:
+            # A few chunks share out among threads best if they are equal.
+            self._edges = tuple(math.ceil(n / math.ceil(n / resources.chunk)) for n in shape)
+        layouts = {key: (key.grid(grid) if key.grid else grid, key.dtype) for key in maps}
+        self.maps = Maps(stores.new_volumes(layouts, self._edges, file_format, resources.scratch))
+
+    def by_chunk(self, stage: str, work: Callable[[Box], tuple[Blocks, Tally]]) -> list[Tally]:
+        """Run ``work`` on each chunk of the scan, through Dask. It may be sent to a cluster."""
+        grid, runner = self._grid, self._runner
+        chunks = [
+            *map(grid.canonical_box, boxes.tiles(boxes.whole(grid.stored_shape), self._edges))
+        ]
+        # Other processes can write to a folder, but not to this one's memory.
+        in_reach = Maps({k: v for k, v in self.maps.items() if v.keep or not runner.scheduler})
+        done = runner.map(stage, partial(_run_chunk, work, {*self.maps}, in_reach), chunks)
+        for box, (unwritten, _) in zip(chunks, done, strict=True):
+            for key, values in unwritten.items():
+                stores.put(self.maps[key], box, values)
+        return [tally for _, tally in done]
+
+    def put(self, key: Map, values: np.ndarray) -> None:
+        """All of a map, on its own grid and in canonical order."""
+        if key in self.maps:
+            stores.put(self.maps[key], boxes.whole(values.shape), values)
+
+
+def _run_chunk(
+    work: Callable[[Box], tuple[Blocks, Tally]], kept: set[Map], in_reach: Maps, box: Box
+) -> tuple[Blocks, Tally]:
+    blocks, tally = work(box)
+    for key in blocks.keys() & in_reach.keys():
+        stores.put(in_reach[key], box, blocks[key])
+    return {key: blocks[key] for key in blocks.keys() & kept - in_reach.keys()}, tally
