@@ -1,8 +1,10 @@
 """Kernels on disk, and Numba as the calling program sees it."""
 
+import errno
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -40,13 +42,33 @@ def test_a_kernel_is_kept_for_its_own_source_and_types(scaling):
     assert not is_loaded(scaling(10), WHOLE, 30)
 
 
+@pytest.mark.parametrize("length", [0, 100, -1])
+def test_a_damaged_file_heals(scaling, tmp_path, length):
+    scaling(2)(WHOLE)
+    (file,) = tmp_path.rglob("*.nbc")
+    file.write_bytes(file.read_bytes()[:length])
+    assert not is_loaded(scaling(2), WHOLE, 6) and is_loaded(scaling(2), WHOLE, 6)
+
+
+def test_a_cache_that_cannot_be_written_is_used_and_stops_nothing(scaling, tmp_path, monkeypatch):
+    def full(path, content):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    scaling(2)(WHOLE)
+    before = {*tmp_path.rglob("*.*")}
+    monkeypatch.setattr(Path, "write_bytes", full)
+    assert is_loaded(scaling(2), WHOLE, 6) and not is_loaded(scaling(2), REAL, 1)
+    assert {*tmp_path.rglob("*.*")} == before
+
+
 @pytest.mark.slow
 def test_a_newer_numba_runs_with_its_own_cache(procedural, tmp_path):
     """What we take from Numba's insides is gone in it."""
     newer = (
         "import numba; numba.version_info = numba.version_info._replace(short=(9, 0));"
         "import sys; sys.modules['voxopf.core.kernel_cache'] = None;"
-        "from voxopf.cli.main import main; main()"
+        "from voxopf.__main__ import main; main()"
     )
     command = [sys.executable, "-c", newer, "segment", procedural.path, "--priors", "off", "-o"]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
@@ -57,7 +79,10 @@ def test_a_newer_numba_runs_with_its_own_cache(procedural, tmp_path):
         for name in "ab"
     )
     assert b"Compiling" in first.stderr and b"Compiling" not in second.stderr
-    assert list(tmp_path.glob("kernels/**/*.nbi"))
+    for pattern in ("*_trilinear*.nbi", "*_extremes*.nbc"):
+        next(tmp_path.rglob(pattern)).write_bytes(b"")
+    subprocess.run([*command, tmp_path / "c"], env=environment, check=True)
+    assert all(file.stat().st_size for file in tmp_path.rglob("*.nb?"))
     assert np.array_equal(voxels(tmp_path / "b/brain_dseg.nii.gz"), procedural.labels)
 
 

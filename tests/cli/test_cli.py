@@ -134,3 +134,21 @@ def test_a_run_needs_no_network_and_leaves_no_telemetry(scan, tmp_path):
     shown = "import os, voxopf; print(os.environ['ORT_DISABLE_TELEMETRY'])"
     own = environment | {"ORT_DISABLE_TELEMETRY": "0"}
     assert subprocess.check_output([sys.executable, "-c", shown], env=own).strip() == b"0"
+
+
+@posix_only
+@pytest.mark.parametrize("module", ["click", "numpy._core._multiarray_umath", "nibabel", "dask"])
+def test_ctrl_c_while_starting_gets_one_line(scan, tmp_path, module):
+    program = f"""
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
+def hook(event, arguments):
+    if event == "import" and arguments[0] == "{module}" and not os.environ.get("SENT"):
+        os.environ["SENT"] = "1"
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(hook)
+from voxopf.__main__ import main
+main()"""
+    command = [sys.executable, "-c", program, "segment", scan.path, "-o", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "interrupted; finished results are kept\n")

@@ -94,14 +94,13 @@ def test_the_other_callers(brain, cli, line, base, written):
         assert np.array_equal(voxels(f"{base}_mixeltype.nii.gz"), expected)
 
 
-def test_a_t2_before_the_t1(brain, human, cli):
-    t2, _ = voxopf.make_phantom(
-        anatomy="human", voxel_size=2, contrast=(1, 0.5, 0.3), stripped=True, seed=3
-    )
+def test_an_unstripped_t2_before_the_t1(brain, human, cli):
+    t2, _ = voxopf.make_phantom(anatomy="human", voxel_size=2, contrast=(1, 0.5, 0.3), seed=3)
     nib.save(t2, "T2.nii")
     cli("fast", "-S", 2, "-b", "-B", "T2", "brain")
     assert dice(voxels("brain_seg.nii.gz"), human.truth)[1:].min() > 0.85
-    for number, values in ((1, voxels(t2)), (2, voxels(brain))):
+    assert not voxels("brain_seg.nii.gz")[human.truth == 0].any()
+    for number, values in ((2, voxels(t2)), (1, voxels(brain))):
         product = voxels(f"brain_bias_{number}.nii.gz") * voxels(f"brain_restore_{number}.nii.gz")
         assert np.allclose(product, values, rtol=1e-5)
 
@@ -138,3 +137,35 @@ def test_installing_replaces_only_our_own(cli, refused, installed):
     Path("my bin/fast").write_text("FSL's")
     assert "not voxopf's" in refused("fast", "--install", "my bin")
     assert Path("my bin/fast").read_text() == "FSL's"
+
+
+def test_classes_rise_with_intensity_in_a_pd(cli):
+    options = {"anatomy": "human", "voxel_size": 2, "stripped": True, "noise": 1}
+    image, truth = voxopf.make_phantom(contrast=(1, 0.85, 0.65), **options)
+    nib.save(image, "PD.nii")
+    assert "WM, GM, CSF" in cli("fast", "-t", 3, "-g", "-p", "PD").err
+    labels = voxels("PD_seg.nii.gz")
+    assert dice(np.array([0, 3, 2, 1])[labels], voxels(truth)).min() > 0.75
+    for kind in ("pve", "seg", "prob"):
+        maps = np.array([voxels(f"PD_{kind}_{number}.nii.gz") for number in range(3)])
+        assert np.array_equal((maps.argmax(axis=0) + 1) * maps.any(axis=0), labels)
+
+
+def test_no_map_of_an_earlier_run_is_left_unless_it_was_changed(scan, cli, monkeypatch):
+    cli("fast", "-g", "-o", "a", scan.path)
+    changed = nib.load("a_pve_1.nii.gz")
+    nib.save(nib.Nifti1Image(voxels(changed) / 2, None, changed.header), "a_pve_1.nii.gz")
+    monkeypatch.setenv("FSLOUTPUTTYPE", "NIFTI_PAIR")
+    assert (
+        "a_pve_1.nii.gz: is not of this run"
+        in cli("fast", "-b", "--nopve", "-o", "a", scan.path).err
+    )
+    cli("fast", "--nopve", "-o", "a", scan.path)
+    assert {path.name for path in Path().iterdir()} == {"a_pve_1.nii.gz", "a_seg.hdr", "a_seg.img"}
+
+
+def test_too_many_channels(scan, refused):
+    assert "8 channels at most" in refused("fast", "-S", 50, *[scan.path] * 50, status=2)
+    assert "8 channels" in refused(
+        "segment", scan.path, *["--channel", scan.path] * 50, "-o", "a", status=2
+    )

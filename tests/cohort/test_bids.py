@@ -83,6 +83,19 @@ def test_every_output_is_valid_also_from_a_derivative(human, cli):
     assert record(f"out/{name}Brain_mask.json")["Sources"] == [
         f"bids:source:{name}_{suffix}.nii.gz" for suffix in ("T1w", "T2w")
     ]
+    from bids import BIDSLayout
+
+    layout = BIDSLayout("out", validate=False, is_derivative=True)
+    own = layout.get_metadata(str(Path(f"out/{name}Structures_dseg.nii.gz").absolute()))
+    assert {key for key, value in own.items() if value is not None} == {
+        "Description",
+        "Manual",
+        "Sources",
+        "SpatialReference",
+        "structures_ml",
+    }
+    colours = {row["name"]: row["color"] for row in rows(f"out/{name}Structures_dseg.tsv")}
+    assert (colours["Left-Pallidum"], colours["Right-Pallidum"]) == ("#0c30ff", "#0d30ff")
     loaded = voxopf.load_result(f"out/{name}_dseg.json")
     assert loaded.classes == {"CSF": 3, "GM": 1, "WM": 2} and len(loaded.pve) == 3
 
@@ -91,13 +104,14 @@ def test_sessions_and_filters(study, cli, refused):
     def names(*options):
         shutil.rmtree("out", ignore_errors=True)
         cli("bids", "study", "out", "participant", *options)
-        return [row["name"] for row in rows("out/summary.tsv")]
+        return [row["name"] for row in rows("out/summary.tsv") if row["status"] == "ok"]
 
     first, second = "sub-01_ses-a_acq-fast_run-1", "sub-01_ses-b"
     assert names("--session_label", "ses-b") == [second]
     assert names("--session-label", "a", "b", "--participant-label", "01") == [first, second]
     for query, expected in (
         ({"run": 1}, [first]),
+        ({"run": "01"}, [first]),
         ({"acquisition": None, "session": "*"}, [second]),
     ):
         Path("filter.json").write_text(json.dumps({"t1w": {"datatype": "anat", **query}}))
@@ -112,3 +126,26 @@ def test_labels_follow_one_flag(study, cli, refused):
     assert len(rows("out/summary.tsv")) == 3
     assert "sub-09" in refused("bids", "study", "out", "participant", "--participant-label", "09")
     assert "itself" in refused("bids", "study", "study", "participant", status=2)
+
+
+def test_a_participant_without_a_scan_gets_a_warning_and_a_row(study, scan, cli):
+    def statuses():
+        return {row["name"]: row["status"] for row in rows("out/summary.tsv")}
+
+    save("study/sub-03/anat/sub-03_UNIT1.nii.gz", scan.values, scan.affine)
+    Path("study/sub-04/func").mkdir(parents=True)
+    Path("study/participants.tsv").write_text("participant_id\tage\nsub-01\t30\nsub-05\t31\n")
+    said = cli("bids", "study", "out", "participant", "--channel", "T2w").err
+    for name in ("sub-03", "sub-04", "sub-05"):
+        assert (
+            f"warning: {Path('study', name)}: has no T1w" in said and statuses()[name] == "failed"
+        )
+    assert '"UNIT1"' in said and "has no T2w" in rows("out/summary.tsv")[0]["notes"]
+    cli("bids", "study", "out", "participant", "--participant-label", "04", status=1)
+    Path("filter.json").write_text('{"t1w": {"suffix": "UNIT1"}}')
+    cli("bids", "study", "out", "participant", "--bids-filter-file", "filter.json")
+    assert (
+        statuses()["sub-03"] == statuses()["sub-02"] == "ok" and len(rows("out/summary.tsv")) == 6
+    )
+    assert "sub-02" in cli("bids", "study", "out", "participant", "--session-label", "b").err
+    assert statuses()["sub-02_ses-b"] == "failed"

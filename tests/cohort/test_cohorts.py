@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import VOXOPF, record, rows, save, voxels
+from helpers import VOXOPF, posix_only, record, rows, save, voxels
 
 import voxopf
 from voxopf.outputs import writing
@@ -33,7 +33,7 @@ def test_a_killed_batch_resumes_and_bad_scans_fail_alone(scan, cli):
     for name in summary:
         assert np.array_equal(voxels(f"out/{name}_dseg.nii.gz"), scan.labels)
     shutil.copy(scan.path, "scans/s3.nii.gz")
-    assert "1 ok, 9 skipped" in cli("segment", "scans", "-o", "out").err
+    assert "10 scans: 0 fine, 10 flagged (9 skipped)" in cli("segment", "scans", "-o", "out").err
     assert not list(Path("out").glob(".*")) + list(Path("out").glob("*failed*"))
 
 
@@ -152,7 +152,7 @@ def test_a_manifest_as_r_or_a_spreadsheet_saves_it(scan, cli, separator):
 def test_a_pattern_that_the_shell_left_alone(scan, cli):
     for name in "ab":
         save(f"{name}.nii.gz", scan.values, scan.affine)
-    assert "2 ok" in cli("segment", "*.nii.gz", "-o", "out").err
+    assert "2 scans" in cli("segment", "*.nii.gz", "-o", "out").err
 
 
 def test_a_full_disk_stops_the_batch(scan, refused, monkeypatch):
@@ -177,9 +177,50 @@ def test_a_scan_that_cannot_be_hashed_fails_alone(scan, cli, monkeypatch, thread
             raise PermissionError(errno.EACCES, "Permission denied", str(path))
         return "digest"
 
-    monkeypatch.setattr(inputs, "_content", content)
+    monkeypatch.setattr(inputs, "content_digest", content)
     paths = [save(name, scan.values, scan.affine) for name in ("locked.nii", "open.nii")]
     cli("segment", *paths, "-o", "out", "--threads", threads, status=1)
     locked, other = rows("out/summary.tsv")
     assert (locked["status"], other["status"]) == ("failed", "ok")
     assert "Permission denied" in locked["error"]
+
+
+def test_the_last_line_counts_the_scans_to_look_at(human, cli):
+    save("in/fine.nii", human.values, human.affine)
+    save("in/cut.nii", human.values[..., :-21], human.affine)
+    save("in/warned.nii", np.where(human.values > 1, human.values, np.nan), human.affine)
+    Path("in/bad.nii").write_text("no image")
+    last = cli("segment", "in", "-o", "out", status=1).err.splitlines()[-1]
+    assert last.startswith("4 scans: 1 fine, 2 flagged, 1 failed. ")
+    assert [(row["status"], row["qc_flags"]) for row in rows("out/summary.tsv")] == [
+        ("failed", ""),
+        ("ok", "cut_off"),
+        ("ok", ""),
+        ("ok", "warning"),
+    ]
+
+
+def test_of_a_folder_only_our_own_outputs_and_declared_label_maps_are_left_out(scan, cli):
+    for name in ("a", "b_corrected", "c_mask", "deeper/d"):
+        save(f"in/{name}.nii.gz", scan.values, scan.affine)
+    save("in/truth_dseg.nii.gz", scan.truth, scan.affine)
+    Path("in/truth_dseg.tsv").write_text("index\tname\n1\tCSF\n")
+    for name in ("e.mha", "f.img"):
+        Path("in", name).write_bytes(b"voxels")
+    for _ in range(2):
+        said = cli("segment", "in", "-o", "in", "--save-corrected", status=1).err
+        assert "truth_dseg.nii.gz" in said and "deeper: is not searched" in said
+        assert [(row["name"], row["status"]) for row in rows("in/summary.tsv")] == [
+            *((name, "ok") for name in ("a", "b_corrected", "c_mask")),
+            *((name, "failed") for name in ("e.mha", "f")),
+        ]
+
+
+@posix_only
+def test_odd_names_stop_nothing_and_stay_text(scan, cli):
+    for name in ("back\\slash", "esc\x1b[2J", "line\nbreak", "x" * 248):
+        save(f"in/{name}.nii.gz", scan.values, scan.affine)
+    for _ in range(2):
+        said = cli("segment", "in", "-o", "out")
+        assert "\x1b" not in said.out + said.err and r"esc\x1b[2J" in said.out
+        assert [row["status"] for row in rows("out/summary.tsv")] == ["ok"] * 4

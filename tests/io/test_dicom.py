@@ -1,18 +1,23 @@
+import shutil
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
-from helpers import canonical, contents, rows
+from helpers import canonical, contents, record, rows, save
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from scipy import ndimage
 
 import voxopf
+from voxopf.cohort import discovery
+from voxopf.core import boxes
+from voxopf.io.images import open_series, open_volume
 
 PATIENT = "Zyxwv"
 
 
-def save_series(folder, values, affine, number):
+def save_series(folder, values, affine, number, change=None):
     """Axial slices, with the patient's name in every field that might leak it."""
     Path(folder).mkdir(parents=True)
     series, study = generate_uid(), generate_uid(entropy_srcs=["one visit"])
@@ -29,6 +34,8 @@ def save_series(folder, values, affine, number):
         })  # fmt: skip
         data.set_pixel_data(np.ascontiguousarray(values[..., z].T), "MONOCHROME2", 16)
         data.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+        if change:
+            change(data, z)
         data.save_as(Path(folder) / f"IM{z}", enforce_file_format=True)
 
 
@@ -64,3 +71,129 @@ def test_several_series_get_a_list_and_a_choice(scan, cli, refused):
     assert np.array_equal(canonical(voxopf.segment_volume(PATIENT, series=12).labels), scan.labels)
     with pytest.raises(voxopf.VoxopfError, match="no series 4"):
         voxopf.segment_volume(PATIENT, series=4)
+
+
+SMALL = np.random.default_rng(0).integers(1, 999, (20, 24, 12)).astype("i2")
+GRID = np.diag([3.0, 3, 3, 1])
+
+
+def cut(number, length):
+    return lambda: (path := Path(f"in/a/IM{number}")).write_bytes(path.read_bytes()[:length])
+
+
+LOSSES = {
+    "one in the middle": lambda: Path("in/a/IM4").unlink(),
+    "every other": lambda: [Path(f"in/a/IM{z}").unlink() for z in range(1, 12, 2)],
+    "the last empty": cut(11, 0),
+    "the last a stub": cut(11, 200),
+    "the last cut in its header": cut(11, 600),
+    "the last cut in its pixels": cut(11, -100),
+    "the first all zeros": lambda: Path("in/a/IM0").write_bytes(bytes(2000)),
+    "all but stubs": lambda: [cut(z, 300)() for z in range(12)],
+}
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_series_that_lacks_slices_is_refused_and_no_other_taken(refused, loss):
+    save_series("in/a", SMALL, GRID, 5)
+    LOSSES[loss]()
+    assert "slices are missing" in refused("segment", "in", "-o", "out")
+    save_series("in/b", SMALL, GRID, 3)
+    assert "not whole" in (line := refused("segment", "in", "-o", "out")) or "missing" in line
+    assert "slices are missing" in refused("segment", "in", "-o", "out", "--series", 5)
+    assert not list(Path().glob("out/*.gz"))
+    assert open_series(Path("in"), "3", None).grid.shape == SMALL.shape
+
+
+def with_overlay(data, _):
+    fields = [(0x10, "US", 24), (0x11, "US", 20), (0x40, "CS", "G"), (0x50, "SS", [1, 1])]
+    for field in [*fields, (0x100, "US", 1), (0x102, "US", 0), (0x3000, "OW", b"\1" * 60)]:
+        data.add_new((0x6000, field[0]), *field[1:])
+
+
+def without_file_meta(path):
+    data = pydicom.dcmread(path)
+    data.preamble = None
+    del data.file_meta
+    data.save_as(path, implicit_vr=True, little_endian=True)
+
+
+@pytest.mark.parametrize("form", ["overlay", "bare", "no preamble", "buried", "linked", "twice"])
+def test_a_whole_series_is_read_however_it_was_exported(cli, form):
+    save_series("in/z", SMALL, GRID, 5, with_overlay if form == "overlay" else None)
+    for path in Path("in/z").iterdir():
+        if form == "bare":
+            without_file_meta(path)
+        elif form == "no preamble":
+            path.write_bytes(path.read_bytes()[132:])
+    for number in range(250 * (form == "buried")):
+        Path(f"in/{number}.txt").write_text("" if number % 2 else "A report.")
+    if form == "linked":
+        Path("in/z").rename("elsewhere")
+        Path("in/z").symlink_to("../elsewhere")
+        Path("elsewhere/loop").symlink_to("../in")
+    if form == "twice":
+        shutil.copytree("in/z", "in/again")
+    assert discovery.expand(Path("in")) == [Path("in")]
+    volume = open_volume("in")
+    assert np.array_equal(volume.raw(boxes.whole(SMALL.shape)), SMALL)
+    assert np.allclose(volume.grid.affine, GRID)
+
+
+@pytest.mark.parametrize("degrees", [14.93, -14.93, None])
+def test_a_tilted_gantry_gives_one_series_that_lies_where_its_slices_do(degrees, cli):
+    def tilt(data, z):
+        data.ImagePositionPatient, data.GantryDetectorTilt = [0, 0.8 * z, 3 * z], degrees
+
+    values = np.zeros_like(SMALL)
+    values[4:9, 8:13, 7:10] = 100
+    save_series("in/a", values, GRID, 5, tilt)
+    volume = open_volume("in")
+    found = volume.read(boxes.whole(volume.grid.shape))
+    centre = nib.affines.apply_affine(volume.grid.affine, ndimage.center_of_mass(found))
+    assert centre == pytest.approx([18, 30 - 0.8 * 8, 24], abs=0.5)
+    assert found.sum() * volume.grid.voxel_ml == pytest.approx(values.sum() * 0.027, rel=0.01)
+
+
+def test_the_converters_complaints_reach_the_record_and_the_table(scan, cli):
+    save_series(f"{PATIENT}/a", scan.values, scan.affine, 5)
+    Path(f"{PATIENT}/a/IM0").unlink()
+    cli("segment", PATIENT, "-o", "out")
+    (row,) = rows("out/summary.tsv")
+    assert "Patient Position" in row["notes"] and "start at number 2" in row["notes"]
+    assert (
+        voxopf.segment_volume(PATIENT).info["notes"]
+        == record(f"out/{row['name']}_dseg.json")["notes"]
+    )
+
+
+def test_a_converted_scan_that_was_defaced_is_not_replaced(scan, cli, refused):
+    save_series("in/a", scan.values, scan.affine, 5)
+    cli("segment", "in", "-o", "out")
+    path = save(f"out/{rows('out/summary.tsv')[0]['name']}.nii.gz", scan.values // 2, scan.affine)
+    assert "was changed" in refused("segment", "in", "-o", "out")
+    assert np.array_equal(canonical(nib.load(path)), scan.values // 2)
+
+
+def test_a_channel_gets_a_series_of_its_own(scan, cli):
+    t2, _ = voxopf.make_phantom(anatomy="human", voxel_size=3, contrast=(1, 0.5, 0.3))
+    save_series("in/a", scan.values, scan.affine, 5)
+    save_series("in/b", canonical(t2), t2.affine, 7)
+    cli("segment", "in", "--channel", "in", "--series", "5,7", "-o", "out")
+    found = record(next(Path("out").glob("*_dseg.json")))["channels"]
+    assert [Path(path).name[:7] for path in found] == ["series5", "series7"]
+    result = voxopf.segment_volume(scan.path, channel="in", series=7)
+    assert result.info["channels"][1] == Path(found[1]).name
+
+
+def test_a_description_cannot_steer_the_terminal(refused):
+    for number in (3, 5):
+        save_series(
+            f"in/{number}",
+            SMALL,
+            GRID,
+            number,
+            lambda d, _: d.update({"SeriesDescription": "a\x1b[2Jb"}),
+        )
+    line = refused("segment", "in", "-o", "out")
+    assert "\x1b" not in line and "[2Jb" in line

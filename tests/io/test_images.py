@@ -163,7 +163,7 @@ def test_refusals_name_the_file_and_the_cause(scan, refused):
         "text.nii": "not an image",
         "notes.txt": "NIfTI",
         "odd.rawb": "size",
-        "dicom": "dcm2niix",
+        "dicom": "slices are missing",
         "absent.nii": "no such file",
     }
     for name, cause in causes.items():

@@ -139,3 +139,34 @@ def test_slicers_segments_keep_their_names(scan, tmp_path, layered):
         nrrd.write(str(path), np.ones_like(data), header)
         with pytest.raises(voxopf.VoxopfError, match="'White Matter' and 'CSF' overlap"):
             open_volume(path)
+
+
+def test_nrrd_with_a_latin_1_comment(scan, tmp_path):
+    header = {"space": "RAS", "space directions": scan.affine[:3, :3]}
+    nrrd.write(
+        str(path := tmp_path / "a.nrrd"), scan.values, header | {"space origin": scan.affine[:3, 3]}
+    )
+    path.write_bytes(path.read_bytes().replace(b"\n", "\n# Université\n".encode("latin-1"), 1))
+    assert_same(path, scan)
+
+
+def test_nrrd_with_a_unit_for_each_axis(scan, tmp_path):
+    header = {"spacings": [0.3, 0.3, 3], "units": ["cm", "cm", "mm"]}
+    nrrd.write(str(tmp_path / "a.nrrd"), scan.values, header)
+    with pytest.warns(voxopf.VoxopfWarning, match="no orientation"):
+        assert open_volume(tmp_path / "a.nrrd").grid.zooms.tolist() == [3, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ("LIST\na.raw\nb.raw", "several files"),
+        ("s%02d.raw 1 2 1", "several files"),
+        ("a.raw", "a.raw is missing"),
+    ],
+)
+def test_nrrd_whose_voxels_lie_elsewhere(tmp_path, files, cause):
+    fields = "type: uchar\ndimension: 3\nsizes: 4 4 2\nencoding: raw"
+    (tmp_path / "a.nhdr").write_text(f"NRRD0004\n{fields}\ndata file: {files}\n")
+    with pytest.raises(voxopf.VoxopfError, match=cause):
+        open_volume(tmp_path / "a.nhdr")

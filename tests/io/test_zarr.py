@@ -1,3 +1,5 @@
+import pickle
+import shutil
 from pathlib import Path
 
 import nibabel as nib
@@ -10,7 +12,10 @@ from ome_zarr.reader import Reader
 
 import voxopf
 from voxopf.core import boxes
+from voxopf.io import ngff
 from voxopf.io.images import open_volume
+from voxopf.io.volume import Scan
+from voxopf.segment import checks
 
 
 def test_another_reader_opens_what_is_written(scan, cli):
@@ -38,7 +43,8 @@ def test_plain_ome_zarr_is_read(scan, tmp_path, version):
     group.attrs.update(
         {"multiscales": scales} if version == 2 else {"ome": {"multiscales": scales}}
     )
-    labels = voxopf.segment_volume(tmp_path / "T1.ome.zarr").labels
+    with pytest.warns(voxopf.VoxopfWarning, match="no orientation"):
+        labels = voxopf.segment_volume(tmp_path / "T1.ome.zarr").labels
     assert np.array_equal(voxels(labels), scan.labels) and np.allclose(labels.affine, scan.affine)
 
 
@@ -61,14 +67,15 @@ def level(*changes):
 
 
 @pytest.mark.parametrize("as_object", [False, True])
-@pytest.mark.parametrize("origin_in", ["LPS", "RAS"])
-def test_orientation(scan, tmp_path, as_object, origin_in):
+@pytest.mark.parametrize("shift", [0, 150])
+def test_orientation(scan, tmp_path, as_object, shift):
     values = ("inferior-to-superior", "anterior-to-posterior", "right-to-left")
     axes = [
         {"name": name, "orientation": {"type": "anatomical", "value": v} if as_object else v}
         for name, v in zip("zyx", values, strict=True)
     ]
-    first = (scan.affine @ [59, 71, 0, 1])[:3] * ([-1, -1, 1] if origin_in == "LPS" else 1)
+    affine = nib.affines.from_matvec(np.eye(3), [-shift] * 3) @ scan.affine
+    first = (affine @ [59, 71, 0, 1])[:3] * [-1, -1, 1]
     changes = level(
         {"type": "scale", "scale": [3] * 3},
         {"type": "translation", "translation": first[::-1].tolist()},
@@ -77,7 +84,7 @@ def test_orientation(scan, tmp_path, as_object, origin_in):
         written(tmp_path / "a.zarr", scan.values[::-1, ::-1].T, {"axes": axes} | changes)
     )
     assert np.array_equal(volume.raw(boxes.whole(scan.values.shape)), scan.values)
-    assert np.allclose(volume.grid.affine, scan.affine)
+    assert np.allclose(volume.grid.affine, affine)
 
 
 def test_other_versions_scales_and_units(scan, tmp_path):
@@ -106,3 +113,34 @@ def test_other_versions_scales_and_units(scan, tmp_path):
         with pytest.raises(voxopf.VoxopfError, match=cause) as refusal:
             open_volume(written(tmp_path / "a.zarr", scan.values.T, scales, size=[1] * 3))
         assert "damaged" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("order", [[[0, -1], [1, -1], [2, 1]], [[2, -1], [0, 1], [1, -1]]])
+def test_by_its_ome_metadata_alone_a_map_overlays_its_scan(scan, tmp_path, order):
+    image = nib.load(scan.path).as_reoriented(order)
+    path = voxopf.segment_volume(image, format="zarr").save(tmp_path)
+    shutil.rmtree(path / "nifti")
+    volume = open_volume(path)
+    assert np.allclose(volume.grid.stored_affine, image.affine)
+    assert np.array_equal(volume.raw(boxes.whole(scan.labels.shape)), scan.labels)
+
+
+def test_a_worker_that_joins_later_and_cannot_see_a_map_says_so(scan, tmp_path):
+    path = voxopf.segment_volume(scan.path, format="zarr").save(tmp_path)
+    sent = pickle.dumps(open_volume(path))
+    shutil.rmtree(path)
+    with pytest.raises(voxopf.VoxopfError, match="workers cannot see"):
+        pickle.loads(sent)
+
+
+def test_a_vast_image_is_refused_or_announced(tmp_path, caplog):
+    group = zarr.open_group(path := tmp_path / "vast.zarr", mode="w", zarr_format=2)
+    array = group.create_array("0", shape=(5000,) * 3, chunks=(50,) * 3, dtype="u1")
+    group.attrs["multiscales"] = [ngff.describe(np.diag([0.05] * 3 + [1]))]
+    with pytest.raises(voxopf.VoxopfError, match="has no chunks"):
+        voxopf.segment_volume(path)
+    array[0, 0, 0] = 1
+    with pytest.raises(voxopf.VoxopfError, match="raise --chunk"):
+        voxopf.segment_volume(path, chunk=16)
+    checks.size(Scan((open_volume(path),)), 128, threads=5)
+    assert "expect about 25 minutes" in caplog.text

@@ -17,7 +17,7 @@ import voxopf
 FAULT = """
 import os, resource, signal, sys
 from voxopf.core import limits
-from voxopf.cli.main import main
+from voxopf.__main__ import main
 from voxopf.outputs import writing
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
@@ -119,17 +119,7 @@ def test_a_result_saves_what_the_command_writes(scan, cli):
 def test_a_fault_in_mid_run(scan, cli, fault, status):
     cli("segment", scan.path, "-o", "out")
     before = contents("out")
-    again = [
-        "segment",
-        str(scan.path),
-        "-o",
-        "out",
-        "--seed",
-        "1",
-        "--overwrite",
-        "--priors",
-        "off",
-    ]
+    again = ["segment", str(scan.path), "-o", "out", "--seed", "1", "--overwrite", "--priors=off"]
     command = [sys.executable, "-c", FAULT, str(fault), *again]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == status and "Traceback" not in done.stderr
@@ -139,7 +129,7 @@ def test_a_fault_in_mid_run(scan, cli, fault, status):
     assert left == before
     cli(*again)
     assert record("out/brain_dseg.json")["settings"]["seed"] == 1
-    assert contents("out").keys() == before.keys()
+    assert contents("out").keys() == before.keys() - {Path("structures.tsv")}
 
 
 def test_a_kill_between_renames_is_not_taken_for_a_result(scan, cli, monkeypatch):

@@ -96,3 +96,9 @@ def test_resampling(seed):
                 value = values[tuple(near.clip(0, np.subtract(values.shape, 1)).astype(int))]
                 expected += weights.prod() * (value or values[tuple(nearest)])
         assert found[voxel] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_channel_that_is_too_thick_to_count_is_in_the_record(visit):
+    t2 = nib.load(visit[1]).slicer[..., ::3]
+    with pytest.warns(voxopf.VoxopfWarning, match="has no say"):
+        assert "has no say" in voxopf.segment_volume(visit[0], channel=t2).info["warnings"][0]

@@ -59,3 +59,17 @@ def test_a_model_tells_a_t2_from_a_flair():
         voxopf.VoxopfWarning, match="looks like FLAIR, and the model's scans like T2w"
     ):
         voxopf.segment_volume(flair[0], model=model)
+
+
+def test_a_small_mask_on_a_t2_gets_the_whole_brains_tissues():
+    t2, truth = voxopf.make_phantom(anatomy="human", voxel_size=2, contrast=(1, 0.5, 0.3))
+    mask = np.zeros(t2.shape, "u1")
+    mask[25:37, 50:62, 70:82] = 1
+    result = voxopf.segment_volume(t2, mask=mask)
+    assert (result.info["priors"], result.info["route"], result.info["mask"]) == (
+        "on",
+        "anatomy",
+        "file",
+    )
+    assert np.array_equal(voxels(result.mask), mask)
+    assert (voxels(result.labels) == voxels(truth))[(mask > 0) & (voxels(truth) > 0)].mean() > 0.85

@@ -1,5 +1,6 @@
 """A real scheduler and worker processes, on loopback."""
 
+import genericpath
 import os
 import socket
 import time
@@ -63,6 +64,24 @@ def test_a_worker_may_die(cluster, scan):
         result = making.segment(Inputs(scan.path), None, settings, resources)
     assert not victims
     assert np.array_equal(voxels(voxopf.Result(result).labels), scan.labels)
+
+
+def test_workers_that_cannot_see_the_scratch_folder_are_refused(cluster, scan, tmp_path):
+    stages, scratch = [], tmp_path / "only here"
+
+    def blind():
+        genericpath.exists = lambda path: "only here" not in str(path) and os.access(path, os.F_OK)
+
+    with Client(cluster) as client:
+        client.run(blind)
+        resources = Resources(
+            Runner(1, client, lambda stage, *_: stages.append(stage)), 64, scratch
+        )
+        with pytest.raises(voxopf.VoxopfError, match="workers cannot see"):
+            making.segment(Inputs(scan.path), None, Settings(format="zarr"), resources)
+        assert stages == ["Opening"]
+        small = making.segment(Inputs(scan.path), None, Settings(), resources)
+    assert np.array_equal(voxels(voxopf.Result(small).labels), scan.labels)
 
 
 def test_no_scheduler(scan, refused):

@@ -117,3 +117,26 @@ def test_the_forest_reaches_what_the_cheapest_paths_do(seed):
     spreading.grow_forest(image, structures, passable, np.array([root]), aim[None], zooms, roots)
     handicap = spreading._HANDICAP_IN_STRUCTURE if inside else spreading._HANDICAP_ELSEWHERE
     assert np.array_equal(roots == 0, costs < handicap)
+
+
+def test_a_copy_in_another_order_needs_its_scheme(human):
+    in_bids_order = np.array([0, 3, 1, 2], "u1")[human.labels]
+    with pytest.raises(voxopf.VoxopfError, match=r"another order.*--label-scheme"):
+        human.result.refine(in_bids_order)
+    result = human.result.refine(in_bids_order, label_scheme="bids")
+    assert np.array_equal(voxels(result.labels), human.labels) and result.info["warnings"] == []
+
+
+@pytest.mark.parametrize("cause", ["of the brain", "mL of air"])
+def test_edits_that_are_no_correction_are_warned_of(human, cause):
+    edits = np.roll(human.labels, 1, 0) if cause == "of the brain" else human.labels.copy()
+    edits[:8, :8, -8:] = 2 * (cause == "mL of air")
+    with pytest.warns(voxopf.VoxopfWarning):
+        warnings = human.result.refine(edits).info["warnings"]
+    assert cause in warnings[0]
+
+
+def test_refining_uses_the_scratch_folder(scan, tmp_path):
+    result = voxopf.segment_volume(scan.path, format="zarr", scratch=tmp_path)
+    refined = result.refine(stroke_in(scan.truth == 3, 2))
+    assert all(tmp_path in volume.data.path.parents for volume in refined._maps.values())

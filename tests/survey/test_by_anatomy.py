@@ -123,3 +123,15 @@ def test_an_excluded_lesion_has_no_say(human):
     assert not labels[lesion].any() and not voxels(results[1].mask)[lesion].any()
     assert dice(labels, voxels(results[0].labels))[1:].min() > 0.985
     assert dice(labels, human.labels * ~lesion)[1:].min() > 0.985
+
+
+def test_an_offset_leaves_the_corrected_scan_as_flat(cli):
+    image, truth = voxopf.make_phantom(anatomy="human", voxel_size=2, bias=60, noise=1)
+    white = ndimage.binary_erosion(voxels(truth) == 3)
+    plain, raised = (
+        voxopf.segment_volume(voxels(image) + offset, image.affine, save_corrected=True)
+        for offset in (0, 1000)
+    )
+    assert voxels(raised.corrected)[white].std() < 1.05 * voxels(plain.corrected)[white].std()
+    again = voxels(raised.corrected) * voxels(raised.bias) + raised.info["survey"]["offset"]
+    assert np.allclose(again, voxels(image) + 1000, rtol=1e-5)

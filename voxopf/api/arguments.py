@@ -8,6 +8,7 @@ import numpy as np
 
 from voxopf.api.model import Model, load_model
 from voxopf.core.errors import UsageError
+from voxopf.io.dicom import assign_series
 from voxopf.io.images import PathLike, Source, open_series, open_volume
 from voxopf.io.volume import Grid, Voxels
 from voxopf.model.fitted import FittedModel
@@ -41,10 +42,12 @@ def inputs(given: Mapping[str, Any], at: Resources) -> Inputs:
     if affine is not None and not _is_bare(scan):
         raise UsageError("affine goes with an array; this image has its own")
     scan = scan if affine is None else (scan, affine)
-    if (series := given.get("series")) is not None:
-        scan = open_series(Path(given["image"]).expanduser(), str(series), at.scratch)
+    sources: list[Any] = [scan, *listed(given.get("channel"))]
+    scan, *channels = (
+        source if series is None else open_series(Path(source).expanduser(), series, at.scratch)
+        for source, series in zip(sources, assign_series(sources, given.get("series")), strict=True)
+    )
     maps = {role: given[role] for role in COMPANIONS if given.get(role) is not None}
-    channels: list[Any] = listed(given.get("channel"))
     if any(map(_is_bare, (*maps.values(), *channels))):
         scan = open_volume(scan, scratch=at.scratch)
         maps = {role: placed(image, scan.grid) for role, image in maps.items()}

@@ -1,11 +1,11 @@
 """Standing in for FSL's ``fast``. This is not public in Python: see ``voxopf fast``."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from voxopf.core import boxes
 from voxopf.core.errors import VoxopfError
 from voxopf.io import names
 from voxopf.io.images import open_volume
@@ -31,10 +31,6 @@ def find_image(name: Path) -> Path:
     return found[0] if found else name
 
 
-def _above_zero(values: np.ndarray) -> np.ndarray:
-    return (values > 0).view(np.uint8)
-
-
 def run(
     images: Sequence[Path],
     settings: Settings,
@@ -43,12 +39,15 @@ def run(
     at: Resources,
 ) -> list[Path]:
     """Of several channels, a T1 leads, wherever it stands on the command line."""
+    Inputs(images[0], channels=tuple(images[1:]))  # Refuses too many.
     volumes = [open_volume(image, scratch=at.scratch) for image in images]
     if len({volume.grid.shape for volume in volumes}) > 1:
         raise VoxopfError(
             f"{images[-1]}: the channels differ in shape; use 'voxopf segment --channel'"
         )
-    mask, order = replace(volumes[0], adjust=_above_zero), list(range(len(images)))
+    grid, order = volumes[0].grid, list(range(len(images)))
+    above_zero = np.all([volume.raw(boxes.whole(grid.shape)) > 0 for volume in volumes], axis=0)
+    mask = (grid.to_stored(above_zero), grid.stored_affine)
 
     def is_t1(number: int) -> bool:
         alone = Inputs(volumes[number], mask, hints=Hints(hints.has_bias))
@@ -60,4 +59,4 @@ def run(
     inputs = Inputs(first, mask, channels=tuple(further), hints=hints)
     result = making.segment(inputs, None, settings, at)
     control.assess(result)
-    return fsl_fast.write(result, files, order)
+    return fsl_fast.write(result, files, [len(images) - n for n in order])

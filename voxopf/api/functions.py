@@ -40,7 +40,7 @@ def segment_volume(
     mask: Image = MASK,
     exclude: Image | None = None,
     channel: Image | Sequence[Image] = (),
-    series: int | str | None = None,
+    series: int | str | Sequence[int | str] | None = None,
     priors: str = Settings.priors,
     convention: str = Settings.convention,
     tissues: str | Sequence[str] | None = None,
@@ -83,7 +83,7 @@ def segment_volume(
     exclude
         A mask of a lesion or cavity. It is left out of every fit, and labelled 0.
     channel, series
-        A further contrast of the same head, or a list of them; which series of a DICOM folder.
+        A further contrast of the same head, or a list of them; the series of each DICOM folder.
     priors
         "auto" uses anatomy where it recognises a human brain; or "on" or "off".
     convention
@@ -115,7 +115,7 @@ def segment_lazy(
     mask: Image = MASK,
     exclude: Image | None = None,
     channel: Image | Sequence[Image] = (),
-    series: int | str | None = None,
+    series: int | str | Sequence[int | str] | None = None,
     priors: str = Settings.priors,
     convention: str = Settings.convention,
     tissues: str | Sequence[str] | None = None,

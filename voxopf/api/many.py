@@ -22,7 +22,7 @@ def segment_many(
     manifest: PathLike | None = None,
     model: Model | PathLike | None = None,
     mask: PathLike = MASK,
-    series: int | str | None = None,
+    series: int | str | Sequence[int | str] | None = None,
     priors: str = Settings.priors,
     convention: str = Settings.convention,
     tissues: str | Sequence[str] | None = None,
@@ -65,14 +65,11 @@ def segment_many(
         raise UsageError("give a scan, a folder of scans, or a manifest")
     folder, table = Path(folder).expanduser(), Path(manifest).expanduser() if manifest else None
     shared = {"mask": mask if mask in MASKS else Path(mask).expanduser()} if mask else {}
-    entries = discovery.find_scans(
-        images, table, shared, folder, None if series is None else str(series)
-    )
+    entries = discovery.find_scans(images, table, shared, folder, series)
     job, others = Job(settings, arguments.fitted(model)), (table,) if table else ()
     with open_resources(running, folder=folder) as resources:
         batch = Batch(entries, folder, job, resources, others, overwrite, fail_alone=True)
-        records = batch.run(lambda _: None)
-    rows = {row["name"]: row for row in summary.rebuild(folder).values()}
+        records, rows = batch.run(lambda *_: None)
     for record in records:
         if "error" in record:
             warn(record["error"])

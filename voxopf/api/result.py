@@ -1,7 +1,6 @@
 """What segmenting a scan gives, as users hold it."""
 
 import copy
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -16,11 +15,10 @@ from voxopf.api.model import Model
 from voxopf.cohort import naming, summary
 from voxopf.core.errors import UsageError
 from voxopf.core.parallel import Runner
-from voxopf.io import schemes
+from voxopf.io import dicom, schemes
 from voxopf.io.images import PathLike, open_volume
 from voxopf.io.labels import LabelMap, open_labels
 from voxopf.io.nifti import as_image
-from voxopf.io.scratch import whole_file
 from voxopf.options import Running
 from voxopf.outputs import writing
 from voxopf.outputs.identity import identify
@@ -177,11 +175,11 @@ class Result:
         identity = identify(
             result, folder / converted.name if converted else next(iter(files), None)
         )
-        writing.write(result, self._record, paths, identity, result.files, overwrite, Runner())
+        summary.check_folder(folder, nested=False, overwrite=overwrite)
         for volume in result.survey.scan.channels:
             if volume.converted:
-                with whole_file(folder / volume.converted.name) as staged:
-                    shutil.copy(volume.converted, staged)
+                dicom.keep(volume.converted, folder)
+        writing.write(result, self._record, paths, identity, result.files, overwrite, Runner())
         summary.rebuild(folder)
         return paths.map(LABELS, result.plan.settings.format)
 

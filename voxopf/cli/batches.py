@@ -10,6 +10,8 @@ from voxopf.segment.record import Record
 
 if TYPE_CHECKING:
     from voxopf.cohort.batch import Batch
+    from voxopf.cohort.naming import BatchEntry
+    from voxopf.cohort.summary import Row
     from voxopf.outputs.identity import Job
 
 
@@ -20,14 +22,14 @@ def job(flags: dict[str, Any]) -> "Job":
     return Job(Settings.of(flags), files.load(flags["model"]) if flags["model"] else None)
 
 
-def tell(record: Record) -> None:
+def tell(entry: "BatchEntry", record: Record) -> None:
     if "error" in record:
-        console.notice(f"error: {record['error']}")
+        console.notice(f"{'warning' if entry.is_optional else 'error'}: {record['error']}")
     elif record["status"] == "skipped":
         console.notice(f"{record['name']}: skipped, as its result is already there")
 
 
-def conclude(batch: "Batch", records: list[Record]) -> None:
+def conclude(batch: "Batch", records: list[Record], rows: dict[str, "Row"]) -> None:
     from voxopf.segment.figures import SUMMARY
 
     statuses = [record["status"] for record in records]
@@ -35,10 +37,18 @@ def conclude(batch: "Batch", records: list[Record]) -> None:
         console.result(records[0])
         console.notice(f"Labels: {batch.entries[0].paths.folder / records[0]['outputs'][0]}")
     elif len(records) > 1:
-        console.by_scan(records)
-        for note in dict.fromkeys(note for record in records for note in record.get("notes", ())):
-            print(note)
-        counts = ", ".join(f"{statuses.count(s)} {s}" for s in sorted(set(statuses)))
+        console.by_scan(records, {name: str(row["qc_flags"]) for name, row in rows.items()})
+        console.lines(*dict.fromkeys(note for r in records for note in r.get("notes", ())))
+        finished = [rows[record["name"]] for record in records if "error" not in record]
+        flagged = sum(bool(row["qc_flags"]) for row in finished)
+        counts = f"{len(finished) - flagged} fine, {flagged} flagged"
+        counts += "".join(
+            f", {statuses.count(s)} {s}" for s in ("failed", "refused") if s in statuses
+        )
+        counts += f" ({statuses.count('skipped')} skipped)" * ("skipped" in statuses)
         console.notice(f"{len(records)} scans: {counts}. Summary: {batch.folder / SUMMARY}")
-    if any("error" in record for record in records):
+    if any(
+        "error" in r and not entry.is_optional
+        for r, entry in zip(records, batch.entries, strict=True)
+    ):
         click.get_current_context().exit(1)

@@ -1,6 +1,5 @@
 """``voxopf bids``: the BIDS App."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +62,7 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
         raise UsageError(f"there is no level '{analysis_level}'; use participant or group")
     more = _following(click.get_current_context())
     if analysis_level == "group":
-        return _group(out_dir)
+        return _group(out_dir, flags["overwrite"])
     from voxopf.cohort.batch import Batch
     from voxopf.cohort.bids import Selection, find_scans, read_filters
     from voxopf.outputs.derivative import describe
@@ -79,18 +78,19 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
     describe(out_dir, bids_dir, job.model)
     with o.resources(flags, out_dir) as resources:
         batch = Batch(entries, out_dir, job, resources, (), flags["overwrite"], fail_alone=True)
-        records = batch.run(batches.tell)
-    batches.conclude(batch, records)
+        records, rows = batch.run(batches.tell)
+    batches.conclude(batch, records, rows)
 
 
-def _group(folder: Path) -> None:
+def _group(folder: Path, overwrite: bool) -> None:
     from voxopf.cohort import summary
     from voxopf.segment.figures import SUMMARY
 
     if not summary.read_records(folder, nested=True):
         raise VoxopfError(f"{folder}: holds no result yet; run the participant level first")
-    rows = summary.rebuild(
-        folder, True, with_index=bool(find_spec("jinja2") and find_spec("matplotlib"))
-    )
+    summary.check_folder(folder, nested=True, overwrite=overwrite)
+    rows = summary.rebuild(folder, nested=True, with_index=True)
     flagged = sum(bool(row["qc_flags"]) for row in rows.values())
-    console.notice(f"{len(rows)} scans, {flagged} flagged. Summary: {folder / SUMMARY}")
+    failed = sum(row["status"] != "ok" for row in rows.values())
+    counts = f"{flagged} flagged" + f", {failed} failed" * bool(failed)
+    console.notice(f"{len(rows)} scans, {counts}. Summary: {folder / SUMMARY}")

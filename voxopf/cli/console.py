@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from voxopf.core.errors import VoxopfWarning, log
+from voxopf.core.errors import VoxopfWarning, log, printable
 from voxopf.core.parallel import Progress
 from voxopf.segment.record import Record
 
@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 
 def notice(message: str) -> None:
-    sys.stderr.write(" ".join(message.splitlines()) + "\n")
+    sys.stderr.write(printable(message) + "\n")
+
+
+def lines(*texts: object) -> None:
+    for text in texts:
+        print(printable(str(text)))
 
 
 class _Notices(logging.Handler):
@@ -76,9 +81,13 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
     shown = Table(box=None, pad_edge=False)
     for i, column in enumerate(columns):
-        shown.add_column(Text(column), justify="right" if i else "left", overflow="fold")
+        shown.add_column(
+            Text("\n".join(map(printable, column.splitlines()))),
+            justify="right" if i else "left",
+            overflow="fold",
+        )
     for row in rows:
-        shown.add_row(*map(Text, row))
+        shown.add_row(*(Text(printable(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 400).print(shown)
 
 
@@ -88,21 +97,19 @@ def figures(declared: Iterable["Figure"], record: Mapping[str, Any]) -> None:
 
     text = shown(declared, record)
     table(text.headings, text.rows)
-    for line in text.lines:
-        print(line)
+    lines(*text.lines)
 
 
 def result(record: Record) -> None:
     from voxopf.products import catalogue
 
     figures(catalogue.figures(), record)
-    for note in record.get("notes", ()):
-        print(note)
+    lines(*record.get("notes", ()))
     if "calibration_error" in record:
         print(f"Calibration error of the probabilities, on Z2: {record['calibration_error']:.4f}")
 
 
-def by_scan(records: Sequence[Record]) -> None:
+def by_scan(records: Sequence[Record], flags: Mapping[str, str]) -> None:
     """A row for each scan, narrow enough for a terminal: the summary has the rest."""
     names = list(dict.fromkeys(name for r in records for name in r.get("volumes_ml", ())))[:4]
     scored = [name for name in names if any(name in r.get("dice", ()) for r in records)]
@@ -110,13 +117,7 @@ def by_scan(records: Sequence[Record]) -> None:
     def cells(record: Record) -> list[str]:
         volumes = (number(record.get("volumes_ml", {}).get(name), 0) for name in names)
         dice = (number(record.get("dice", {}).get(name), 3) for name in scored)
-        return [
-            record["name"],
-            record["status"],
-            *volumes,
-            *dice,
-            ",".join(record.get("qc", {}).get("flags", ())),
-        ]
+        return [record["name"], record["status"], *volumes, *dice, flags.get(record["name"], "")]
 
     titles = [*(f"{name}\n(mL)" for name in names), *(f"{name}\nDice" for name in scored)]
     table(["Scan", "Status", *titles, "Flags"], map(cells, records))
@@ -131,4 +132,4 @@ def facts(found: Mapping[str, object]) -> None:
         return f"{value:.4g}" if isinstance(value, float) else str(value)
 
     for key, value in found.items():
-        print(f"{key.replace('_', ' '):{max(map(len, found))}}  {text(value)}")
+        lines(f"{key.replace('_', ' '):{max(map(len, found))}}  {text(value)}")

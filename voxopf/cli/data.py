@@ -55,7 +55,7 @@ def phantom(name: str, output: Path, overwrite: bool, **flags: Any) -> None:
     with o.resources(flags) as resources:
         head = Phantom(scanner, *size, flags["anatomy"], flags["label_scheme"])
         paths = write_phantom(head, output, name, settings, overwrite, resources.runner)
-    print(*paths, sep="\n")
+    console.lines(*paths)
 
 
 @command(Option("--output -o", "DIR", "Keep the files here.", "Outputs", type=PATH), o.OVERWRITE)
@@ -96,5 +96,5 @@ def fetch(cache: Path | None, url: str | None, timeout: float, **which: Any) -> 
     wanted = brainweb.aliases(**which)
     with console.progress() as progress:
         paths = [brainweb.fetch(a, cache, url or brainweb.SITE, timeout, progress) for a in wanted]
-    print(*paths, sep="\n")
+    console.lines(*paths)
     console.notice(brainweb.CITATION)

@@ -75,11 +75,13 @@ def fast(images: tuple[Path, ...], kind: int, channels: int, classes: int, **fla
     if base.name in ("", ".."):
         raise UsageError(f"-o {base} is a folder; add how the files' names start")
     base = base.with_name(names.stem(base))
-    files = FastFiles(base, suffix, flags["segments"], flags["bias"], flags["restored"])
+    files = FastFiles(
+        base, suffix, flags["segments"], flags["bias"], flags["restored"], falling=kind == 2
+    )
     settings = Settings(pve=not flags["no_pve"], probabilities=flags["probabilities"])
     hints = Hints(not flags["no_bias"], kind > 1)
     with o.resources({}, base.parent) as resources:
         paths = [stand_in.find_image(image) for image in images]
         written = stand_in.run(paths, settings, hints, files, resources)
     if flags["verbose"]:
-        print(*written, sep="\n")
+        console.lines(*written)

@@ -1,4 +1,4 @@
-"""The entry point. Commands import the library only when they run, so that help is instant."""
+"""The commands. They import the library only when they run, so that help is instant."""
 
 import gc
 import os
@@ -65,15 +65,12 @@ def _postpone_collecting() -> None:
     gc.callbacks.append(lambda *_: gc.set_threshold(*usual))
 
 
-def main() -> None:
+def run_process() -> int:
+    """The same, as all that this process does."""
     # The runner owns the cores. BLAS's threads would only spin beside its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _postpone_collecting()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # A job scheduler's request to stop should clean up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = run(sys.argv[1:])
-    if status == _INTERRUPTED:
-        console.notice("interrupted; finished results are kept")
     gc.freeze()  # Spares the last collection.
-    sys.exit(status)
+    return status

@@ -33,7 +33,7 @@ from voxopf.core.errors import UsageError
         "--channel", "IMAGE", "A further contrast of the head; repeatable.", multiple=True
     ),
     o.input_file("--edits", "LABELS", "Painted corrections; 0 is 'leave alone'."),
-    Option("--series", "N", "Which series of a DICOM folder.", "Inputs"),
+    Option("--series", "N", "The series of each DICOM folder, as in 5,7.", "Inputs", multiple=True),
     *o.flags(),
 )
 def segment(images: tuple[Path, ...], output: Path, manifest: Path | None, **flags: Any) -> None:
@@ -56,5 +56,5 @@ def segment(images: tuple[Path, ...], output: Path, manifest: Path | None, **fla
     entries = discovery.find_scans(images, manifest, shared, output, flags["series"])
     with o.resources(flags, output) as resources:
         batch = Batch(entries, output, job, resources, others, flags["overwrite"])
-        records = batch.run(batches.tell)
-    batches.conclude(batch, records)
+        records, rows = batch.run(batches.tell)
+    batches.conclude(batch, records, rows)

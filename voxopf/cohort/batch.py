@@ -1,6 +1,7 @@
 """Running a batch: each scan fails alone, and finished ones are skipped."""
 
 import errno
+import re
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from voxopf.io.tables import format_json
 from voxopf.outputs import writing
 from voxopf.outputs.earlier import EarlierResult
 from voxopf.outputs.identity import Job
-from voxopf.outputs.record import make_record
+from voxopf.outputs.record import make_record, sealed
 from voxopf.products import making
 from voxopf.segment.correction import correct
 from voxopf.segment.figures import SUMMARY
@@ -42,17 +43,18 @@ class Batch:
     overwrite: bool = False
     fail_alone: bool = False
 
-    def run(self, tell: Callable[[Record], None]) -> list[Record]:
-        """Return each scan's record, and ``tell`` of each as it ends."""
+    def run(
+        self, tell: Callable[[BatchEntry, Record], None]
+    ) -> tuple[list[Record], dict[str, summary.Row]]:
+        """Return each scan's record and the summary's rows. ``tell`` of each scan as it ends."""
         runner, nested = self.resources.runner, self.entries[0].paths.bids
         self._check()
         for folder in {self.folder, *(entry.paths.folder for entry in self.entries)}:
             sweep(folder)
         if len(self.entries) == 1 and not self.fail_alone:
             records = [self._one(self.entries[0], self.resources)]
-            tell(records[0])
-            summary.rebuild(self.folder, nested)
-            return records
+            tell(self.entries[0], records[0])
+            return records, summary.rebuild(self.folder, nested)
         # Each thread takes a scan. That keeps every core busy through the serial stretches.
         # But Dask's callbacks, such as a profiler, cannot follow two graphs at once.
         stop, at_once = threading.Event(), 1 if runner.callbacks else runner.threads
@@ -61,17 +63,17 @@ class Batch:
 
         def work(entry: BatchEntry) -> Record:
             record = self._guarded(entry, resources)
-            tell(record)
+            tell(entry, record)
             return record
 
         try:
             try:
-                return replace(runner.local(), threads=at_once).map(
+                records = replace(runner.local(), threads=at_once).map(
                     "Scans", work, self.entries, stop
                 )
             finally:
-                if self.folder.is_dir():
-                    summary.rebuild(self.folder, nested)
+                rows = summary.rebuild(self.folder, nested) if self.folder.is_dir() else {}
+            return records, rows
         except (OSError, VoxopfError) as error:
             if not _is_out_of_space(error):
                 raise
@@ -88,7 +90,7 @@ class Batch:
         for entry in self.entries:
             check_together(entry.inputs, self.job.model is not None, self.job.settings)
         refuse_to_replace([self.folder / SUMMARY], self._inputs)
-        summary.check_folder(self.folder)
+        summary.check_folder(self.folder, self.entries[0].paths.bids, self.overwrite)
 
     def _guarded(self, entry: BatchEntry, resources: Resources) -> Record:
         try:
@@ -98,26 +100,7 @@ class Batch:
         except Exception as error:  # Whatever else it is, the other scans go on.
             if _is_out_of_space(error):
                 raise
-            scan_digest = None
-            with suppress(OSError):  # The scan may be unreadable.
-                scan_digest = entry.inputs.digests["image"]
-            record = Record(
-                name=entry.paths.name,
-                status="refused" if isinstance(error, Occupied) else "failed",
-                error=one_line(error),
-                input=str(entry.inputs.path),
-                fingerprint=None,
-                source=str(entry.inputs.path.resolve()),
-                scan_digest=scan_digest,
-            )
-            if entry.problem:  # A DICOM folder's name may be the patient's.
-                hidden = Record(
-                    input="DICOM", source=None, error="The series could not be converted."
-                )
-                write_text(entry.paths.failure, format_json(record | hidden))
-            elif record["status"] == "failed":  # Otherwise the earlier result still stands.
-                write_text(entry.paths.failure, format_json(record))
-            return record
+            return _failure(entry, error)
 
     def _one(self, entry: BatchEntry, resources: Resources) -> Record:
         if entry.problem:
@@ -127,7 +110,7 @@ class Batch:
         if stands := earlier.is_finished and inputs.path.exists() and not self.overwrite:
             earlier.check_job(identity)
             if earlier.answers(identity, settings):
-                return _skipped(entry, earlier.record)
+                return _skipped(entry, earlier)
             settings = earlier.with_its_extras(settings)
         result = making.label(inputs, self.job.model, settings, resources)
         if stands and "edits" in earlier.record and not result.correction:
@@ -150,11 +133,31 @@ class Batch:
         return record | Record(status="skipped") if nothing_new else record
 
 
-def _skipped(entry: BatchEntry, record: Record) -> Record:
+def _failure(entry: BatchEntry, error: Exception) -> Record:
+    """Unless the scan was only refused, its file gives it a row."""
+    path, status = entry.inputs.path, "refused" if isinstance(error, Occupied) else "failed"
+    record = Record(name=entry.paths.name, status=status, error=one_line(error), input=str(path))
+    record |= Record(fingerprint=None, source=str(path.resolve()), scan_digest=None)
+    written = record
+    if entry.problem and not entry.paths.bids:  # A DICOM folder's name may be the patient's.
+        cause = re.search("slices are missing|holds \\d+ series|has no series", record["error"])
+        why = f"The DICOM series was not converted{f': {cause[0]}' if cause else ''}."
+        written = record | Record(input="DICOM", source=None, error=why)
+    elif not entry.problem:
+        with suppress(OSError):  # The scan may be unreadable.
+            record["scan_digest"] = entry.inputs.digests["image"]
+    if status == "failed":
+        write_text(entry.paths.failure, format_json(written))
+    return record
+
+
+def _skipped(entry: BatchEntry, earlier: EarlierResult) -> Record:
     """The result stands. Note where its scan is now."""
     writing.forget_failure(entry.paths)
-    if record["source"] != (source := str(entry.inputs.path.resolve())):
+    record, source = earlier.record, str(entry.inputs.path.resolve())
+    if record["source"] != source:
         record = record | Record(source=source, input=str(entry.inputs.path))
+        record = sealed(record) if earlier.record_is_untouched else record
         write_text(entry.paths.record, format_json(record))
     return record | Record(status="skipped")
 

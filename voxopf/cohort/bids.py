@@ -1,14 +1,19 @@
 """Finding a BIDS data set's scans."""
 
+import fnmatch
 import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from voxopf.cohort.naming import BatchEntry
 from voxopf.core.errors import UsageError, VoxopfError, warn
 from voxopf.io import names
-from voxopf.outputs.layout import OutputPaths
+from voxopf.io.tables import read_table
+from voxopf.outputs.layout import RECORD, OutputPaths
+from voxopf.outputs.writing import forget_failure
 from voxopf.segment.inputs import Inputs
 
 Filters = dict[str, dict[str, object]]
@@ -24,6 +29,8 @@ _SHORT = {
     "description": "desc",
 }
 _CHANNELS = ("T2w", "FLAIR", "PDw")
+_INDICES = ("run", "echo", "flip", "inv", "split", "chunk")
+"""Entities that are numbers, in which zeros in front mean nothing."""
 
 
 @dataclass(frozen=True)
@@ -56,36 +63,71 @@ def _entities(path: Path) -> dict[str, str]:
     }
 
 
-def _matches(value: str | None, wanted: object) -> bool:
+def _matches(value: str | None, wanted: object, is_index: bool) -> bool:
     """null means that the entity is absent, and "*" that it is there."""
     if isinstance(wanted, list):
-        return any(_matches(value, one) for one in wanted)
+        return any(_matches(value, one, is_index) for one in wanted)
     if wanted is None or value is None:
         return wanted is None and value is None
-    same_number = isinstance(wanted, int) and value.isdigit() and int(value) == wanted
+    is_number = isinstance(wanted, int) or (is_index and str(wanted).isdecimal())
+    same_number = is_number and value.isdecimal() and int(value) == int(str(wanted))
     return same_number or str(wanted).removeprefix(".") in ("*", value)
 
 
 def _scans(folder: Path, suffix: str, filters: Filters) -> list[Path]:
-    query = filters.get(suffix.lower(), {})
+    query = {"suffix": suffix, "part": [None, "mag"]} | filters.get(suffix.lower(), {})
     return [
         path
-        for path in sorted(folder.glob(f"sub-*_{suffix}.nii*"))
+        for path in sorted(folder.glob("sub-*.nii*"))
         if names.suffix(path)
-        and _entities(path).get("part", "mag") == "mag"
-        and all(_matches(_entities(path).get(_SHORT.get(key, key)), query[key]) for key in query)
+        and all(
+            _matches(_entities(path).get(_SHORT.get(key, key)), query[key], key in _INDICES)
+            for key in query
+        )
     ]
 
 
-def _channels(scan: Path, selection: Selection) -> tuple[Path, ...]:
-    """Of each suffix, the visit's scan that shares most entities with this one."""
-    own, chosen = _entities(scan).items(), []
-    for suffix in selection.channels:
+def _inputs(scan: Path, mask: str | Path, selection: Selection) -> Inputs:
+    """Of each channel's suffix, the visit's scan that shares most entities with this one."""
+    own, chosen, warnings = _entities(scan).items(), [], []
+    for suffix in dict.fromkeys(selection.channels):
         if candidates := _scans(scan.parent, suffix, selection.filters):
             chosen.append(max(candidates, key=lambda path: len(own & _entities(path).items())))
         else:
-            warn(f"{scan}: its visit has no {suffix}, so it goes without")
-    return tuple(chosen)
+            warnings.append(f"{scan}: its visit has no {suffix}, so it goes without")
+            warn(warnings[-1])
+    return Inputs(scan, mask, channels=tuple(chosen), warnings=tuple(warnings))
+
+
+def _participants(root: Path) -> list[str]:
+    """Those with a folder, and those that are only listed."""
+    found = [folder.name for folder in root.glob("sub-*/")]
+    with suppress(OSError, VoxopfError):
+        found += [
+            r["participant_id"] for r in read_table(root / "participants.tsv", ["participant_id"])
+        ]
+    return sorted({name for name in found if re.fullmatch("sub-[^/\\\\]+", name)})
+
+
+def _visits(root: Path, participant: str, selection: Selection) -> dict[Path, list[Path]]:
+    """The scans by folder. A folder is there with none if some were to be expected in it."""
+    own = root / participant
+    asked = [own / f"ses-{label.removeprefix('ses-')}" for label in selection.sessions]
+    visits = asked or [own, *sorted(own.glob("ses-*/"))]
+    scans = {visit: _scans(visit / "anat", "T1w", selection.filters) for visit in visits}
+    if not asked and not any(scans.values()):
+        return {own: []}
+    # Other sessions may well have no anatomical scan, or none that the filter selects.
+    lacking = [v for v in visits if (v / "anat").is_dir() and not _scans(v / "anat", "T1w", {})]
+    return {visit: found for visit, found in scans.items() if found or visit in (*asked, *lacking)}
+
+
+def _absence(visit: Path) -> VoxopfError:
+    if any(visit.glob("**/anat/*_UNIT1.nii*")):
+        mend = 'for its UNIT1, give a filter file with {"t1w": {"suffix": "UNIT1"}}'
+    else:
+        mend = "check the labels and filters"
+    return VoxopfError(f"{visit}: has no T1w scan; {mend}")
 
 
 def find_scans(root: Path, out: Path, selection: Selection, mask: str | Path) -> list[BatchEntry]:
@@ -97,30 +139,31 @@ def find_scans(root: Path, out: Path, selection: Selection, mask: str | Path) ->
         )
     if unknown := {*selection.channels} - {*_CHANNELS}:
         raise UsageError(f"--channel cannot be {min(unknown)} here; use {', '.join(_CHANNELS)}")
-    visits = [f"ses-{label.removeprefix('ses-')}/" for label in selection.sessions] or [
-        "",
-        "ses-*/",
-    ]
+    named = [f"sub-{label.removeprefix('sub-')}" for label in selection.participants]
+    known = _participants(root)
+    matches = {name: fnmatch.filter(known, name) for name in named or ["sub-*"]}
+    if missing := [name for name, found in matches.items() if not found]:
+        raise VoxopfError(f"{root}: has no {missing[0]}; check the labels")
     entries: dict[OutputPaths, BatchEntry] = {}
-    for label in dict.fromkeys(
-        label.removeprefix("sub-") for label in selection.participants or "*"
-    ):
-        folders = [
-            f
-            for visit in dict.fromkeys(visits)
-            for f in sorted(root.glob(f"sub-{label}/{visit}anat"))
-        ]
-        scans = [scan for folder in folders for scan in _scans(folder, "T1w", selection.filters)]
-        if not scans:
-            raise VoxopfError(
-                f"{root}: has no T1w scan for sub-{label}; check the labels and filters"
-            )
-        for scan in scans:
-            name = names.stem(scan).removesuffix("_T1w")
-            paths = OutputPaths(out / scan.parent.relative_to(root), name, bids=True)
-            if paths in entries:
-                raise VoxopfError(f"{scan}: is there both zipped and not; keep one")
-            entries[paths] = BatchEntry(
-                Inputs(scan, mask, channels=_channels(scan, selection)), paths
-            )
+    for participant in dict.fromkeys(name for found in matches.values() for name in found):
+        visits = _visits(root, participant, selection)
+        for visit, scans in visits.items():
+            parts = visit.relative_to(root).parts
+            lack = OutputPaths(out.joinpath(*parts), names.as_name("_".join(parts)), bids=True)
+            if not scans and any(lack.folder.glob(f"**/*_{RECORD}")):  # It has its rows already.
+                warn(str(_absence(visit)))
+            elif not scans:
+                is_optional = not named or any(visits.values())
+                entries[lack] = BatchEntry(Inputs(visit), lack, _absence(visit), is_optional)
+            for scan in scans:
+                forget_failure(lack)
+                forget_failure(OutputPaths(out / participant, participant, bids=True))
+                name = names.as_name(names.stem(scan).rpartition("_")[0])
+                paths = OutputPaths(out / scan.parent.relative_to(root), name, bids=True)
+                if paths in entries:
+                    other = entries[paths].inputs.path.name
+                    raise VoxopfError(f"{scan}: would share its results with {other}; keep one")
+                entries[paths] = BatchEntry(_inputs(scan, mask, selection), paths)
+    if all(entry.is_optional for entry in entries.values()):
+        raise _absence(root)
     return list(entries.values())

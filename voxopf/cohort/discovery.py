@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,29 @@ from typing import Any
 from voxopf.cohort import summary
 from voxopf.cohort.manifest import read_manifest
 from voxopf.cohort.naming import BatchEntry, name_scans
-from voxopf.core.errors import UsageError, VoxopfError, log
-from voxopf.io import dicom, names
-from voxopf.io.images import Source
+from voxopf.core.errors import UsageError, VoxopfError, log, one_line, warn
+from voxopf.io import dicom, dicom_files, names
+from voxopf.io.images import files_of
 from voxopf.io.tables import digest
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.writing import forget_failure
 from voxopf.segment.inputs import COMPANIONS, Inputs
+
+_FOREIGN = (".mha", ".mhd", ".par", ".head", ".mif", ".mif.gz", ".vtk", ".gipl")
+"""Images that voxopf cannot read. Each gets a row that says so."""
+
+
+def _is_image(path: Path) -> bool:
+    """Of a pair, the header stands for both."""
+    if names.suffix(path).startswith(".img"):
+        return len(files_of(path)) == 1
+    return bool(names.suffix(path)) or path.name.lower().endswith(_FOREIGN)
+
+
+def _holds_a_scan(folder: Path) -> bool:
+    with suppress(OSError):
+        return any(_is_image(f) or dicom_files.is_dicom(f) for f in dicom_files.every_file(folder))
+    return False
 
 
 def _is_label_map(path: Path) -> bool:
@@ -31,11 +48,8 @@ def expand(path: Path) -> list[Path]:
         return [scan for match in matches for scan in expand(Path(match))]  # Windows's shell won't.
     if not path.is_dir() or names.is_zarr(path):
         return [path]
-    found = [
-        file
-        for file in sorted(path.iterdir())
-        if names.suffix(file) and not names.suffix(file).startswith(".img") and file.name[0] != "."
-    ]
+    entries = [entry for entry in sorted(path.iterdir()) if entry.name[0] != "."]
+    found = [entry for entry in entries if _is_image(entry)]
     ours = {
         n
         for record in summary.read_records(path, False).values()
@@ -45,10 +59,17 @@ def expand(path: Path) -> list[Path]:
     scans = [file for file in theirs if not _is_label_map(file)]
     if label_maps := [file.name for file in theirs if file not in scans]:
         log.info("%s: passing over the label maps %s", path, ", ".join(label_maps))
+    # Loose DICOM files are a scan too. Folders are searched for some only if there is nothing else.
+    others = [entry for entry in entries if not names.suffix(entry)]
+    if any(entry.is_file() and dicom_files.is_dicom(entry) for entry in others) or (
+        not scans and dicom_files.holds_dicom(path)
+    ):
+        return [*scans, path]
+    for folder in filter(Path.is_dir, others) if scans else ():
+        if not summary.read_records(folder, False) and _holds_a_scan(folder):
+            warn(f"{folder}: is not searched; to segment its scans too, name it")
     if found and not scans:
         raise VoxopfError(f"{path}: holds only results and label maps; give a folder of scans")
-    if not scans and dicom.holds_dicom(path):
-        return [path]
     if not scans:
         raise VoxopfError(
             f"{path}: holds no image, and its folders are not searched; use 'voxopf bids' for BIDS"
@@ -61,7 +82,7 @@ def find_scans(
     manifest: Path | None,
     shared: Mapping[str, Any],
     folder: Path,
-    series: str | None = None,
+    series: object = None,
 ) -> list[BatchEntry]:
     """The scans in these files, folders and manifest. ``shared`` has the inputs of them all."""
     scans = [(Inputs(scan, **shared), "") for path in images for scan in expand(path)]
@@ -72,8 +93,8 @@ def find_scans(
         paths = OutputPaths(folder, name or f"dicom-{digest(str(inputs.path.resolve()))[:8]}")
         try:
             images_only.append((_converted(inputs, series, paths), name))
-        except VoxopfError as error:
-            failures.append(BatchEntry(inputs, paths, error))
+        except (VoxopfError, PermissionError) as error:
+            failures.append(BatchEntry(inputs, paths, VoxopfError(one_line(error))))
     entries = name_scans(images_only, folder) + failures
     files = [str(shared[role]) for role in COMPANIONS if isinstance(shared.get(role), Path)]
     if files and len(entries) > 1:
@@ -96,17 +117,15 @@ def _check_shared(shared: Mapping[str, Any], scans: list[Inputs]) -> None:
         raise UsageError("a --channel belongs to one scan; for many, use a --manifest")
 
 
-def _converted(inputs: Inputs, series: str | None, if_failed: OutputPaths) -> Inputs:
+def _converted(inputs: Inputs, series: object, if_failed: OutputPaths) -> Inputs:
     """A DICOM series is written beside the results, and is an ordinary scan from then on."""
-
-    def image(source: Source, chosen: str | None = None) -> Source:
-        if not isinstance(source, Path) or not source.is_dir() or names.is_zarr(source):
-            return source
-        converted = dicom.convert(source, chosen, if_failed.folder)
-        log.info("%s: converted to %s", source, converted)
+    sources: list[Any] = [inputs.image, *inputs.channels]
+    notes = inputs.notes
+    for number, chosen in enumerate(dicom.assign_series(sources, series)):
+        if dicom.is_dicom_folder(folder := sources[number]):
+            sources[number], complaints = dicom.convert(folder, chosen, if_failed.folder)
+            log.info("%s: converted to %s", folder, sources[number])
+            notes += complaints
+    if sources != [inputs.image, *inputs.channels]:
         forget_failure(if_failed)
-        return converted
-
-    return replace(
-        inputs, image=image(inputs.image, series), channels=tuple(map(image, inputs.channels))
-    )
+    return replace(inputs, image=sources[0], channels=tuple(sources[1:]), notes=notes)

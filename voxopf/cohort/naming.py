@@ -16,18 +16,23 @@ from voxopf.segment.inputs import Inputs
 
 @dataclass(frozen=True, eq=False)
 class BatchEntry:
-    """``problem`` is why a DICOM folder could not be converted."""
+    """``problem`` is why there is no scan to open: then the entry gets a row, and no more.
+
+    One that ``is_optional`` was not named by the user, and its lack is no error.
+    """
 
     inputs: Inputs
     paths: OutputPaths
     problem: VoxopfError | None = None
+    is_optional: bool = False
 
 
 def _candidates(image: Path) -> list[str]:
     """The plain name, then the same behind ever more of its folders, then one that is unique."""
     parts = [*image.absolute().parent.parts[1:], names.stem(image)]
     ladder = ["_".join(parts[-n:]) for n in range(1, min(len(parts), 4) + 1)]
-    return [*ladder, f"{parts[-1]}_{digest(str(image.resolve()))[:8]}"]
+    *ladder, own = map(names.as_name, (*ladder, parts[-1]))
+    return [*ladder, f"{own}_{digest(str(image.resolve()))[:8]}"]
 
 
 def _distinct(entries: Sequence[tuple[Inputs, str]]) -> list[tuple[Inputs, str]]:

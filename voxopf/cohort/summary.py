@@ -1,39 +1,65 @@
 """The cohort's tables and index. They are rebuilt from the records, so jobs can share a folder."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
-from voxopf.cohort import outliers
-from voxopf.core.errors import UsageError, VoxopfError, log
+from voxopf.cohort import outliers, ownership
+from voxopf.core.errors import Occupied, UsageError, VoxopfError, log
 from voxopf.io import names
-from voxopf.io.scratch import write_text
-from voxopf.io.tables import format_table, read_table
+from voxopf.io.scratch import whole_file, write_text
+from voxopf.io.tables import format_table
 from voxopf.outputs.layout import FAILURE, INDEX, RECORD, OutputPaths
 from voxopf.outputs.record import read_record
 from voxopf.products import catalogue
 from voxopf.segment.figures import ICV, OF_ICV, QUALITY, SUMMARY, Figure
-from voxopf.segment.record import Record
+from voxopf.segment.record import Record, other_warnings
 
 Row = dict[str, str | float | None]
 
 _OUR_COLUMNS = ("name", "status", "error", "notes", "input")
 
 
-def check_folder(folder: Path) -> None:
-    """Refuse a folder in which the summary would replace a file of the user's."""
+def check_folder(folder: Path, nested: bool, overwrite: bool) -> None:
+    """Refuse a folder in which a table would replace a file of the user's, or their changes."""
     if folder.exists() and not folder.is_dir():
         raise VoxopfError(f"{folder}: is a file; give a folder to write into")
     if not folder.exists() and names.suffix(folder):
         raise UsageError(f"{folder}: is named like an image; give a folder to write into")
-    if not _is_ours_or_free(folder / SUMMARY, _OUR_COLUMNS):
+    if not ownership.is_ours_or_free(folder / SUMMARY, _OUR_COLUMNS):
         raise VoxopfError(f"{folder / SUMMARY}: is not voxopf's and would be overwritten; move it")
+    tables = [t for t in map(folder.joinpath, _tables()) if t.is_file() and not overwrite]
+    tables = [_ours(table) for table in tables]
+    records = read_records(folder, nested) if tables else {}
+    for table in filter(Path.is_file, tables):
+        expected = {}
+        for paths, record in records.items():
+            with suppress(OSError):  # Another job may have removed it.
+                written = (paths.failure if "error" in record else paths.record).stat().st_mtime
+                cells = (
+                    row(record, []) if table.name == SUMMARY else _further_row(table.name, record)
+                )
+                expected[record["name"]] = cells, written
+        if ownership.was_changed(table, expected):
+            mend = "move it to keep it. --overwrite replaces it"
+            raise Occupied(f"{table}: was changed since voxopf wrote it; {mend}")
 
 
-def _is_ours_or_free(table: Path, columns: tuple[str, ...]) -> bool:
-    try:
-        return not table.is_file() or read_table(table, columns) is not None
-    except VoxopfError:
-        return False
+def _tables() -> list[str]:
+    return [*dict.fromkeys(figure.table for figure in catalogue.figures())]
+
+
+def _ours(table: Path) -> Path:
+    """Where a table goes: beside a file of the user's that has its name."""
+    columns = (
+        ("name",) if table.name == SUMMARY else (*map(str.lower, _further_row(table.name, {})),)
+    )
+    return table if ownership.is_ours_or_free(table, columns) else _beside(table)
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f"voxopf_{path.name}")
 
 
 def read_records(folder: Path, nested: bool) -> dict[OutputPaths, Record]:
@@ -57,7 +83,8 @@ def _leading() -> list[Figure]:
 
 
 def _last_cells(record: Record, outlying: list[str]) -> Row:
-    flags = ",".join([*record.get("qc", {}).get("flags", []), *map(outliers.flag, outlying)])
+    own = [*record.get("qc", {}).get("flags", []), *["warning"] * bool(other_warnings(record))]
+    flags = ",".join([*own, *map(outliers.flag, outlying)])
     later = (f for f in catalogue.figures() if f.table == SUMMARY and not f.leads)
     return _cells((ICV, OF_ICV, *QUALITY), record) | {"qc_flags": flags} | _cells(later, record)
 
@@ -91,22 +118,41 @@ def _write_summary(path: Path, records: list[Record], rows: list[Row]) -> None:
     write_text(path, format_table(rows, first + last, blank=last))
 
 
-def _write_further(path: Path, records: list[Record]) -> None:
-    figures = [figure for figure in catalogue.figures() if figure.table == path.name]
-    if not (path.exists() or any(figure.value(r) for figure in figures for r in records)):
-        return
-    always = ("name", *(column.lower() for column in _cells([ICV, *figures], {})))
-    if not _is_ours_or_free(path, always):
-        log.info("%s: is not voxopf's, so the table is voxopf_%s", path, path.name)
-        path = path.with_name(f"voxopf_{path.name}")
-    rows = [{"name": record["name"], **_cells([ICV, *figures], record)} for record in records]
+def _further_row(table: str, record: Record) -> Row:
+    figures = (f for f in catalogue.figures() if f.table == table.removeprefix("voxopf_"))
+    return {"name": record.get("name"), **_cells([ICV, *figures], record)}
+
+
+def _write_further(table: Path, records: list[Record]) -> None:
+    """It goes with the last result that has its figures."""
+    path, figures = _ours(table), [f for f in catalogue.figures() if f.table == table.name]
+    if not any(figure.value(record) for figure in figures for record in records):
+        return path.unlink(missing_ok=True)
+    if path != table:
+        log.info("%s: is not voxopf's, so the table is %s", table, path.name)
+    rows = [_further_row(table.name, record) for record in records]
     columns = [*dict.fromkeys(column for row in rows for column in row)]
     write_text(path, format_table(rows, columns, blank=columns[1:]))
 
 
 def _write_index(
-    folder: Path, records: dict[OutputPaths, Record], outlying: list[list[str]]
+    folder: Path, records: dict[OutputPaths, Record], outlying: list[list[str]], asked: bool
 ) -> None:
+    """It lists several scans' reports. In BIDS it is ``asked`` for, and is then kept current."""
+    places = (folder / INDEX, _beside(folder / INDEX))
+    index = next((p for p in places if not p.exists() or ownership.is_our_page(p)), None)
+    reported = any(record.get("settings", {}).get("report") for record in records.values())
+    if index is None:
+        return log.info("%s: is not as voxopf wrote it, so no index is written", places[-1])
+    is_due = (
+        asked
+        or (reported and len(records) > 1)
+        or (index.exists() and any(p.bids for p in records))
+    )
+    if not (is_due and find_spec("jinja2") and find_spec("matplotlib")):
+        return index.unlink(missing_ok=True)
+    if index != places[0]:
+        log.info("%s: is not as voxopf wrote it, so the index is %s", places[0], index.name)
     from voxopf.quality import report
 
     rows = []
@@ -117,27 +163,23 @@ def _write_index(
         )
         figures = {name: figure.value for name, figure in outliers.figures(record).items()}
         rows.append(report.IndexRow(record, figures, far, page, thumbnail))
-    index = folder / INDEX
-    ours = not index.exists() or report.GENERATOR in index.read_bytes()
-    write_text(index if ours else folder / f"voxopf_{INDEX}", report.index(rows))
+    with whole_file(index) as staged:
+        staged.write_bytes(ownership.sealed(report.index(rows)))
 
 
-def rebuild(folder: Path, nested: bool = False, with_index: bool = False) -> dict[OutputPaths, Row]:
+def rebuild(folder: Path, nested: bool = False, with_index: bool = False) -> dict[str, Row]:
     """Write until nothing has changed meanwhile: the last job to write then leaves all rows.
 
-    Returns the summary's rows.
+    Returns the summary's rows by name.
     """
-    check_folder(folder)
     written, rows = None, []
     while (by_paths := read_records(folder, nested)) != written:
         records = list(by_paths.values())
         outlying = outliers.outliers([outliers.figures(record) for record in records])
         rows = [row(record, far) for record, far in zip(records, outlying, strict=True)]
         _write_summary(folder / SUMMARY, records, rows)
-        for table in {figure.table for figure in catalogue.figures()} - {SUMMARY}:
+        for table in {*_tables()} - {SUMMARY}:
             _write_further(folder / table, records)
-        reported = any(record.get("settings", {}).get("report") for record in records)
-        if with_index or (reported and len(records) > 1):
-            _write_index(folder, by_paths, outlying)
+        _write_index(folder, by_paths, outlying, with_index)
         written = by_paths
-    return dict(zip(by_paths, rows, strict=True))
+    return {str(row["name"]): row for row in rows}

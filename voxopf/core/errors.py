@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -65,6 +66,12 @@ def optional(module: str, purpose: str, extra: str = "all") -> ModuleType:
         ) from error
 
 
+def printable(text: str) -> str:
+    """One line, with any character that would steer a terminal spelled out."""
+    controls = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+    return re.sub(controls, lambda found: ascii(found[0])[1:-1], " ".join(text.splitlines()))
+
+
 def one_line(error: BaseException) -> str:
     """Describe any failure in a line."""
     if isinstance(error, OSError) and error.strerror:
@@ -73,4 +80,4 @@ def one_line(error: BaseException) -> str:
         text = str(error)
     else:
         text = f"{type(error).__name__}: {error}"
-    return " ".join(text.splitlines())
+    return printable(text)

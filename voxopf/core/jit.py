@@ -1,6 +1,7 @@
 """The one way in which kernels are compiled. Numba is imported only when the first one runs."""
 
 import functools
+import pickle
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ def kernel(function: Callable[..., Any], allocates: bool = False) -> Callable[..
     """
 
     @functools.cache
-    def compiled() -> Callable[..., Any]:
+    def compiled() -> Any:
         from voxopf.core import compiling
 
         while _helpers:
@@ -30,6 +31,13 @@ def kernel(function: Callable[..., Any], allocates: bool = False) -> Callable[..
     def run(*arguments: object) -> Any:
         with _PREPARING:
             dispatcher = compiled()
+        # No kernel raises these. Numba's own cache does, which its newer versions use.
+        try:
+            return dispatcher(*arguments)
+        except (EOFError, pickle.UnpicklingError):  # A damaged file.
+            dispatcher.recompile()
+        except OSError:  # A full disk. The kernel is compiled all the same.
+            pass
         return dispatcher(*arguments)
 
     return run

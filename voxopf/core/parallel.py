@@ -3,6 +3,7 @@
 Dask is imported only when it is first needed, so that help is instant.
 """
 
+import os
 import pickle
 import sys
 import uuid
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from threading import Event, Thread
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -69,6 +71,11 @@ def open_runner(
         yield Runner(threads, client, progress)
 
 
+def out_of_reach(path: Path) -> VoxopfError:
+    mend = "put the scan and --scratch on a disk that they share"
+    return VoxopfError(f"{path}: the cluster's workers cannot see this; {mend}")
+
+
 def _is_client(scheduler: object) -> bool:
     return isinstance(scheduler, getattr(sys.modules.get("distributed"), "Client", ()))
 
@@ -103,6 +110,12 @@ class Runner:
     def local(self) -> "Runner":
         """For steps that share arrays in memory, or that are no chunks of a volume."""
         return replace(self, scheduler=None, hidden=True)
+
+    def check_reach(self, paths: Sequence[Path]) -> None:
+        """Refuse a cluster with a worker that cannot see these."""
+        for path in paths if _is_client(self.scheduler) else ():
+            if not all(self.scheduler.run(os.path.exists, path).values()):
+                raise out_of_reach(path)
 
     @property
     def callbacks(self) -> list[tuple]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from voxopf.core.errors import log
+from voxopf.core.errors import warn
 from voxopf.features.intensity import ChannelIntensity, CleanIntensity, RawIntensity
 from voxopf.features.priors import StructureProbabilities
 from voxopf.features.surroundings import Surroundings
@@ -81,7 +81,7 @@ def _weight(survey: Survey, channel: int) -> float:
     thickness = survey.scan.channels[channel].grid.zooms.max() / survey.scan.grid.zooms.max()
     if thickness >= _TOO_THICK:
         title = survey.scan.channels[channel].title
-        log.info("%s: its slices are too thick beside the first scan's to have a say", title)
+        warn(f"{title}: its slices are too thick beside the first scan's, so it has no say")
         return 0.0
     first = uncertainty(survey.first, is_measured=survey.first.route == "anatomy")
     worth = min(first / uncertainty(survey.contrasts[channel]), 1.0)

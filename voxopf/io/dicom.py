@@ -1,80 +1,95 @@
 """DICOM, through dcm2niix. Nothing about the patient is kept, not even the folder's name."""
 
 import hashlib
-import json
-import re
 import shutil
-import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import nibabel as nib
-from isal import igzip
+from isal import igzip, igzip_lib
 
-from voxopf.core.errors import VoxopfError, optional
-from voxopf.io.scratch import Scratch, publish
+from voxopf.core.errors import VoxopfError
+from voxopf.io import names
+from voxopf.io.dcm2niix import Series, convert_all
+from voxopf.io.nifti import inflated
+from voxopf.io.scratch import Scratch, whole_file
 
-_PREAMBLE = 128
 _FREE_TEXT = ("descrip", "aux_file", "db_name", "intent_name")
-_MOST_TRIED = 200
 
 
-def holds_dicom(folder: Path) -> bool:
-    """Scanners give their files any name, and nest them, so this goes by content."""
-    files = (path for path in folder.rglob("*") if path.is_file())
-    for _, path in zip(range(_MOST_TRIED), files, strict=False):
-        with path.open("rb") as file:
-            if file.read(_PREAMBLE + 4)[_PREAMBLE:] == b"DICM":
-                return True
-    return False
+def assign_series(sources: Sequence[object], series: object) -> list[str | None]:
+    """One for each source. The numbers, as in ``5,7``, go to the DICOM folders in their order."""
+    given = series if isinstance(series, list | tuple) else [] if series is None else [series]
+    numbers = (part.strip() for one in given for part in str(one).split(","))
+    return [next(numbers, None) if is_dicom_folder(source) else None for source in sources]
 
 
-def convert(folder: Path, series: str | None, into: Path) -> Path:
-    """Write one series as NIfTI, under a name made of its number and a digest of its voxels."""
-    if not holds_dicom(folder):
-        raise VoxopfError(f"{folder}: is a folder with no DICOM file; give an image")
-    program = optional("dcm2niix", f"{folder}: reading DICOM").bin
+def is_dicom_folder(source: object) -> bool:
+    path = Path(source).expanduser() if isinstance(source, str | Path) else None
+    return bool(path and path.is_dir() and not names.is_zarr(path))
+
+
+def convert(folder: Path, series: str | None, into: Path) -> tuple[Path, tuple[str, ...]]:
+    """Write one series as NIfTI, under a name made of its number and a digest of its content.
+
+    Also returns the converter's complaints.
+    """
     with Scratch(into) as stage:
-        flags = ["-g", "i", "-z", "n", "-b", "y", "-ba", "y", "-c", "", "-f", "%s", "-d", "9"]
-        subprocess.run([program, *flags, "-o", stage, folder.absolute()], capture_output=True)
-        chosen = _choose(folder, series, {path.stem: path for path in stage.glob("*.nii")})
-        with chosen.open("rb+") as file:
+        chosen = _choose(folder, series, *convert_all(folder, stage))
+        assert chosen.file is not None
+        with chosen.file.open("rb+") as file:
             header = nib.Nifti1Header(file.read(nib.Nifti1Header.sizeof_hdr), check=False)
             for field in _FREE_TEXT:
                 header[field] = b""
             file.seek(0)
             file.write(header.binaryblock)
             file.seek(0)
-            name = (
-                f"series{chosen.stem}-{hashlib.file_digest(file, 'sha256').hexdigest()[:8]}.nii.gz"
-            )
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:8]
+            name = f"series{chosen.file.stem}-{digest}.nii.gz"
             file.seek(0)
             with (
                 (stage / name).open("wb") as raw,
                 igzip.IGzipFile("", "wb", 1, raw, mtime=0) as zipped,
             ):
                 shutil.copyfileobj(file, zipped)
-        publish(stage / name, into / name)
-    return into / name
+        keep(stage / name, into)
+    return into / name, tuple(
+        f"dcm2niix, on series {chosen.number}: {c}" for c in chosen.complaints
+    )
 
 
-def _choose(folder: Path, series: str | None, converted: dict[str, Path]) -> Path:
-    if not converted:
-        raise VoxopfError(f"{folder}: dcm2niix could make no volume of it; export the series again")
-    if series in converted or (series is None and len(converted) == 1):
-        return converted[series or next(iter(converted))]
-    in_order = sorted(converted, key=lambda name: (int(re.findall(r"^\d*", name)[0] or 0), name))
-    listed = ", ".join(f"{name} ({_described(converted[name])})" for name in in_order)
-    cause = f"has no series {series}" if series else f"holds {len(converted)} series"
+def keep(converted: Path, folder: Path) -> None:
+    """Copy a converted series there. One that the user has changed, as by defacing, is refused."""
+    if not (target := folder / converted.name).exists():
+        with whole_file(target) as staged:
+            shutil.copy(converted, staged)
+        return
+    content = hashlib.sha256()
+    with suppress(EOFError, igzip_lib.IsalError):  # type: ignore[arg-type]
+        for piece in inflated(target):
+            content.update(piece)
+    if not names.stem(target).endswith(content.hexdigest()[:8]):
+        raise VoxopfError(
+            f"{target}: was changed since voxopf wrote it; move it, or segment that file"
+        )
+
+
+def _choose(folder: Path, name: str | None, series: dict[str, Series], lost: list[Path]) -> Series:
+    again = "export the series again"
+    if name in series or (name is None and len(series) == 1):
+        chosen = series[name or next(iter(series))]
+        if chosen.fault:
+            raise VoxopfError(f"{folder}: in series {chosen.number}, {chosen.fault}; {again}")
+        if name or not lost:  # Or the series that was meant may be the one that is lost.
+            return chosen
+    if lost and len(series) < 2:
+        raise VoxopfError(f"{lost[0]}: is empty or cut short, so slices are missing; {again}")
+    if not series:
+        raise VoxopfError(f"{folder}: dcm2niix could make no volume of it; {again}")
+    in_order = sorted(series, key=lambda own: (series[own].number, own))
+    listed = ", ".join(f"{own} ({series[own].describe()})" for own in in_order)
+    cause = f"has no series {name}" if name else f"holds {len(series)} series"
     raise VoxopfError(
-        f"{folder}: {cause}; choose with --series: {listed}. "
-        "A --channel needs a folder of one series"
+        f"{folder}: {cause}; choose with --series: {listed}. A --channel's follows, as in 5,7"
     )
-
-
-def _described(converted: Path) -> str:
-    sidecar = converted.with_suffix(".json")
-    facts = (
-        json.loads(sidecar.read_text("utf-8", "replace"), strict=False) if sidecar.exists() else {}
-    )
-    shape = " x ".join(map(str, nib.Nifti1Image.from_filename(converted).shape))
-    return ", ".join(filter(None, (facts.get("SeriesDescription"), shape)))

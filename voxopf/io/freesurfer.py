@@ -27,7 +27,7 @@ _NAMED = sorted(
     for side, code in ([("", left)] if left == right else [("Left-", left), ("Right-", right)])
 )
 STRUCTURES = {name: code for code, name, _ in _NAMED}
-COLOURS = {name: colour for _, name, colour in _NAMED}
+COLOURS = {name: colour for _, name, colour in _NAMED} | {"Right-Pallidum": "#0d30ff"}
 
 TISSUE_CODES = {
     "CSF": (4, 5, 14, 15, 24, 31, 43, 44, 63, 72),

@@ -1,6 +1,7 @@
 """The gate through which every image enters."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,20 @@ def open_volume(source: Source, *, title: str = "image", scratch: Path | None = 
     return volume
 
 
+def files_of(path: Path) -> list[Path]:
+    """All that hold the image at ``path``, without reading its voxels."""
+    suffix, start = names.suffix(path), names.stem(path)
+    if suffix.startswith((".hdr", ".img")):
+        pair = sorted(p for p in path.parent.glob("*") if names.stem(p) == start)
+        return [*pair, *filter(Path.is_file, [path.with_name(f"{start}.mat")])]
+    if suffix.endswith((".nrrd", ".nhdr")):
+        from voxopf.io import nrrd
+
+        with suppress(Exception):  # Opening it will say what is wrong.
+            return nrrd.files_of(path)
+    return [path]
+
+
 def _from_path(path: Path, scratch: Path | None) -> Volume:
     if not path.exists():
         raise VoxopfError(f"{path}: no such file; check the path")
@@ -83,9 +98,9 @@ def _from_path(path: Path, scratch: Path | None) -> Volume:
 def open_series(folder: Path, series: str | None, scratch: Path | None) -> Volume:
     """A DICOM series, through a converted file in a scratch folder. Its title names no folder."""
     keep = Scratch(scratch)
-    converted = dicom.convert(folder, series, keep.path)
+    converted, notes = dicom.convert(folder, series, keep.path)
     volume = _from_image(headers.load(converted), converted.name, keep.path)
-    return replace(volume, keep=(keep, volume.keep), converted=converted)
+    return replace(volume, keep=(keep, volume.keep), converted=converted, notes=notes)
 
 
 def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:

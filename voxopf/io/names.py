@@ -1,5 +1,6 @@
 """What a file's name says."""
 
+import os
 import re
 from pathlib import Path
 
@@ -10,6 +11,8 @@ _SUFFIX = re.compile(
     r"|\.(zarr|nii|hdr|img|mgh|mgz|mnc|rawb|raws)(\.(gz|bz2|zst))?)$",
     re.I,
 )
+_LONGEST_NAME = 210
+"""In bytes. File systems take 255, and our endings need the rest."""
 
 
 def stem(path: Path) -> str:
@@ -24,6 +27,11 @@ def suffix(path: Path) -> str:
 
 def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def as_name(text: str) -> str:
+    """From a file's own name to one that can start others'."""
+    return os.fsdecode(os.fsencode(text.replace("\\", "_"))[:_LONGEST_NAME]) or "image"
 
 
 def check_name(name: str) -> None:

@@ -52,14 +52,42 @@ def affine(scales: dict, xyz: tuple[int, ...], read: Reader, title: str) -> np.n
     units = np.c_[[millimetres_per(world[row].get("unit"), title) for row in rows]]
     linear, origin = units * matrix[np.ix_(rows, xyz)], units[:, 0] * matrix[rows, -1]
     towards = np.array([_direction(world[row], n, title) for n, row in enumerate(rows)], float).T
-    # Along a reversed axis, writers disagree on the origin's sign. A head lies about 0.
-    origin = np.where((towards.sum(axis=0) < 0) & (np.diag(linear) > 0), -np.abs(origin), origin)
+    if not all(_orientation(world[row]) for row in rows):
+        warn(f"{title}: records no orientation, so left and right are a guess: x points right")
+    if np.linalg.matrix_rank(towards) < 3:
+        raise VoxopfError(f"{title}: two of its axes have one orientation; mend them")
     return nib.affines.from_matvec(towards @ linear, towards @ origin)
 
 
-def _direction(axis: dict, number: int, title: str) -> tuple[int, ...]:
+def describe(affine: np.ndarray) -> dict:
+    """An image's entry in ``multiscales``. Its array's axes are the affine's, in reverse.
+
+    Each coordinate grows towards its axis's orientation. Version 0.4 cannot express a tilt.
+    """
+    towards = [sign * np.eye(3)[int(axis)] for axis, sign in nib.io_orientation(affine)[::-1]]
+    values = [next(k for k, v in _TOWARDS.items() if (v == one).all()) for one in towards]
+    changes = [
+        {"type": "scale", "scale": nib.affines.voxel_sizes(affine)[::-1].tolist()},
+        {"type": "translation", "translation": (towards @ affine[:3, 3]).tolist()},
+    ]
+    space = {"type": "space", "unit": "millimeter"}
+    return {
+        "version": "0.4",
+        "axes": [
+            {"name": name, **space, "orientation": {"type": "anatomical", "value": value}}
+            for name, value in zip("zyx", values, strict=True)
+        ],
+        "datasets": [{"path": "0", "coordinateTransformations": changes}],
+    }
+
+
+def _orientation(axis: dict) -> str | None:
     given = axis.get("orientation") or axis.get("anatomicalOrientation")
-    value = given.get("value") if isinstance(given, dict) else given
+    return given.get("value") if isinstance(given, dict) else given
+
+
+def _direction(axis: dict, number: int, title: str) -> tuple[int, ...]:
+    value = _orientation(axis)
     if value and value not in _TOWARDS:
         raise VoxopfError(f"{title}: its orientation '{value}' is not known for a human head")
     return _TOWARDS[value] if value else tuple(int(n == number) for n in range(3))

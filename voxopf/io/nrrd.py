@@ -1,7 +1,9 @@
 """NRRD, and 3D Slicer's segmentations in it. They are read whole."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
+from typing import BinaryIO
 
 import nibabel as nib
 import nrrd
@@ -19,11 +21,33 @@ _TO_RAS = {
 }
 
 
-def read_nrrd(path: Path) -> Volume:
-    title = str(path)
+def _header(file: BinaryIO) -> dict:
+    # As text, or the library would drop the accents of a segment's name. A list of files ends it.
+    lines = (line.decode(errors="replace") for line in file)
+    return nrrd.read_header(
+        takewhile(lambda line: not re.match(r"data ?file: *LIST\b", line), lines)
+    )
+
+
+def files_of(path: Path) -> list[Path]:
+    """The header's, and the one that it names."""
     with path.open("rb") as file:
-        # As text, or the library would drop the accents of a segment's name.
-        header = nrrd.read_header(line.decode() for line in file)
+        header = _header(file)
+    detached = header.get("data file", header.get("datafile"))
+    return [path, path.parent / detached] if detached else [path]
+
+
+def read_nrrd(path: Path) -> Volume:
+    title, files = str(path), files_of(path)
+    with path.open("rb") as file:
+        if re.search(
+            rb"(?m)^data ?file: *(LIST\b|\S*%\d*d\S* +-?\d)", file.read(2**20).split(b"\n\n")[0]
+        ):
+            raise VoxopfError(f"{path}: has its voxels in several files; save it as one .nrrd")
+        if not files[-1].is_file():
+            raise VoxopfError(f"{path}: its data file {files[-1].name} is missing; put it beside")
+        file.seek(0)
+        header = _header(file)
         check_fits_in_memory(tuple(map(int, header["sizes"])), title)
         data = nrrd.read_data(header, file, title)
     affine, spatial = _geometry(header, title)
@@ -32,10 +56,8 @@ def read_nrrd(path: Path) -> Volume:
     if "Segment0_Name" in header:
         data, class_names = _segments(header, data.reshape(*data.shape[:3], -1), title)
     shape = checked_shape(data.shape, data.dtype, affine, title)
-    detached = header.get("data file", header.get("datafile"))
-    files = (path, path.parent / detached) if detached else (path,)
     return Volume(
-        data.reshape(shape), plain_grid(shape, affine), title, files, class_names=class_names
+        data.reshape(shape), plain_grid(shape, affine), title, (*files,), class_names=class_names
     )
 
 
@@ -51,7 +73,10 @@ def _geometry(header: dict, title: str) -> tuple[np.ndarray, list[int]]:
     ]
     if directions[spatial].shape != (3, 3):
         raise VoxopfError(f"{title}: does not have three axes in space; give a single 3D volume")
-    scale = millimetres_per(header.get("space units", [""])[0].strip('"'), title)
+    # Without directions, each axis has a unit of its own.
+    by_axis = header.get("units", [""] * len(directions))
+    units = header.get("space units") or [by_axis[axis] for axis in spatial]
+    scale = [millimetres_per(unit.strip('"'), title) for unit in units]
     affine = nib.affines.from_matvec(directions[spatial].T, header.get("space origin", np.zeros(3)))
     return np.diag([*np.multiply(signs or _TO_RAS["lps"], scale), 1]) @ affine, spatial
 

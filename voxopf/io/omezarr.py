@@ -9,10 +9,11 @@ import numpy as np
 import zarr
 from numcodecs import Blosc
 
-from voxopf.core import boxes
+from voxopf.core import boxes, limits
 from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError
-from voxopf.io import ngff, nifti
+from voxopf.core.parallel import out_of_reach
+from voxopf.io import names, ngff, nifti
 from voxopf.io.volume import Grid, plain_grid
 
 _BLOSC = Blosc("lz4", 5, Blosc.SHUFFLE)
@@ -44,6 +45,12 @@ class ZarrArray:
     def dtype(self) -> np.dtype:
         return np.dtype(self.array.dtype)
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """On a machine that cannot see the folder, Zarr would read blanks and write elsewhere."""
+        self.__dict__.update(state)
+        if not names.is_zarr(self.path):
+            raise out_of_reach(self.path)
+
     def __getitem__(self, index: object) -> np.ndarray:
         slicers = nib.fileslice.canonical_slicers(index, self.shape)
         spatial, every = dict(zip(self.axes, slicers, strict=True)), range(self.array.ndim)
@@ -64,12 +71,14 @@ class ZarrArray:
 def _check_chunks(array: zarr.Array, folder: Path) -> None:
     """Zarr takes an empty shard for a blank one, and Blosc makes up what a cut chunk lacks."""
     is_blosc = not array.shards and "blosc" in repr(array.compressors[-1:]).lower()
-    for path in folder.rglob("*[0-9]"):
-        if path.is_file():
-            with path.open("rb") as file:
-                claimed = int.from_bytes(file.read(16)[12:], "little") if is_blosc else 0
-            if path.stat().st_size < max(claimed, 1):
-                raise VoxopfError(f"{path}: this chunk is damaged or cut short; copy it again")
+    paths = [path for path in folder.rglob("*[0-9]") if path.is_file()]
+    if not paths and array.size > limits.WHOLE_FILE_VOXELS:  # A small one may be an empty mask.
+        raise VoxopfError(f"{folder}: has no chunks, so the image is blank; copy it again")
+    for path in paths:
+        with path.open("rb") as file:
+            claimed = int.from_bytes(file.read(16)[12:], "little") if is_blosc else 0
+        if path.stat().st_size < max(claimed, 16 * is_blosc, 1):
+            raise VoxopfError(f"{path}: this chunk is damaged or cut short; copy it again")
 
 
 def read_zarr(path: Path) -> tuple[ZarrArray, Grid]:
@@ -109,18 +118,7 @@ def create_zarr(path: Path, grid: Grid, dtype: np.dtype, edges: tuple[int, ...])
     # Thin chunks keep small the slab that is needed to stream the image out again.
     depth = next((n for n in range(32, 7, -1) if edges[2] % n == 0), edges[2])
     group = zarr.open_group(path, mode="w-", zarr_format=2)
-    sizes = nib.affines.voxel_sizes(grid.stored_affine)
-    changes = [
-        {"type": "scale", "scale": sizes[::-1].tolist()},
-        {"type": "translation", "translation": grid.stored_affine[2::-1, 3].tolist()},
-    ]
-    group.attrs["multiscales"] = [
-        {
-            "version": "0.4",
-            "axes": [{"name": name, "type": "space", "unit": "millimeter"} for name in "zyx"],
-            "datasets": [{"path": "0", "coordinateTransformations": changes}],
-        }
-    ]
+    group.attrs["multiscales"] = [ngff.describe(grid.stored_affine)]
     header = np.frombuffer(nifti.output_header(grid, dtype).binaryblock, np.uint8)
     group.create_array("nifti", data=header, chunks=header.shape, compressors=None)
     array = group.create_array(

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +20,11 @@ SUFFIXES = {"nifti": ".nii.gz", "zarr": ".nii.zarr"}
 Key = TypeVar("Key")
 
 
+def fit_in_memory(grids: Sequence[Grid], file_format: str) -> bool:
+    sizes = [math.prod(grid.shape) for grid in grids]
+    return max([*sizes, sum(sizes) / 10]) <= limits.IN_MEMORY_VOXELS and file_format != "zarr"
+
+
 def new_volumes(
     layouts: dict[Key, tuple[Grid, DTypeLike]],
     edges: tuple[int, ...],
@@ -26,8 +32,7 @@ def new_volumes(
     scratch: Path | None,
 ) -> dict[Key, Volume]:
     """Blank maps: in memory if they are small, or else Zarr arrays, which any worker can write."""
-    sizes = [math.prod(grid.shape) for grid, _ in layouts.values()]
-    if max([*sizes, sum(sizes) / 10]) <= limits.IN_MEMORY_VOXELS and file_format != "zarr":
+    if not layouts or fit_in_memory([grid for grid, _ in layouts.values()], file_format):
         return {
             key: Volume(np.zeros(grid.stored_shape, dtype, order="F"), grid)
             for key, (grid, dtype) in layouts.items()

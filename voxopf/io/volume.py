@@ -89,7 +89,8 @@ class Volume:
 
     ``files`` are those it came from, and ``keep`` holds the scratch folders that it may lie in.
     ``adjust`` is applied to whatever is read. ``class_names`` are those that the file declares.
-    ``converted`` is the NIfTI file that was made of a DICOM series.
+    ``converted`` is the NIfTI file that was made of a DICOM series, and ``notes`` what its
+    converter remarked on.
     """
 
     data: Voxels
@@ -99,6 +100,7 @@ class Volume:
     keep: object = None
     adjust: Callable[[np.ndarray], np.ndarray] | None = None
     converted: Path | None = None
+    notes: tuple[str, ...] = ()
     class_names: dict[int, str] | None = None
     is_zarr: bool = False
 

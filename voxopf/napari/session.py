@@ -6,9 +6,10 @@ import numpy as np
 
 from voxopf.api.result import Result
 from voxopf.core import boxes
-from voxopf.core.errors import VoxopfError
+from voxopf.core.errors import Occupied, VoxopfError
 from voxopf.core.parallel import Runner
 from voxopf.io import schemes
+from voxopf.io.images import open_volume
 from voxopf.io.labels import LabelMap
 from voxopf.io.nifti import write_nifti
 from voxopf.io.scratch import whole_file, write_text
@@ -77,11 +78,18 @@ class Session:
     def save(self, folder: Path, overwrite: bool) -> Path:
         """The files of ``voxopf segment``, and the strokes that ``--edits`` takes."""
         path = self.result.save(folder, overwrite=overwrite)
-        if self._strokes.any():
-            start = path.name.removesuffix("dseg.nii.gz")
-            with whole_file(folder / f"{start}desc-edits_dseg.nii.gz") as staged:
+        start = f"{path.name.removesuffix('dseg.nii.gz')}desc-edits_dseg"
+        strokes, table = folder / f"{start}.nii.gz", folder / f"{start}.tsv"
+        if strokes.exists() and not overwrite:
+            if not np.array_equal(np.asarray(open_volume(strokes).data), self._strokes):
+                raise Occupied(f"{strokes}: holds other strokes")
+        elif self._strokes.any():
+            with whole_file(strokes) as staged:
                 write_nifti(staged, self._strokes, self.scan.volume.grid)
-            write_text(folder / f"{start}desc-edits_dseg.tsv", schemes.format_scheme(self._brushes))
+            write_text(table, schemes.format_scheme(self._brushes))
+        elif strokes.exists():  # They belonged to the result that was replaced.
+            strokes.unlink()
+            table.unlink(missing_ok=True)
         return path
 
 

@@ -11,7 +11,9 @@ from voxopf.io.tables import format_json
 from voxopf.model.fitted import FittedModel
 from voxopf.options import output_codes
 from voxopf.outputs.layout import OutputPaths, not_bids
+from voxopf.products import catalogue
 from voxopf.segment.maps import LABELS, Map
+from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
 
 _SOURCE = "source"
@@ -29,6 +31,19 @@ def sidecar(key: Map, result: Segmentation, paths: OutputPaths) -> dict[str, obj
     if "_res-" in paths.name:
         fields["Resolution"] = "That of the source"
     return fields
+
+
+def own_sidecar(
+    key: Map, result: Segmentation, paths: OutputPaths, record: Record
+) -> dict[str, object]:
+    """By BIDS's rule of inheritance, the record is a sidecar of every other ``dseg`` too. So
+    theirs take back with a null all that it says, apart from the figures of their own product."""
+    fields = sidecar(key, result, paths)
+    if not (key.bids_name or key.name).endswith("_dseg"):
+        return fields
+    figures = (f for product in catalogue.PRODUCTS if key in product.maps for f in product.figures)
+    inherited = dict.fromkeys([*Record.__annotations__, *record])
+    return fields | inherited | fields | {figure.key: figure.value(record) for figure in figures}
 
 
 def _is_ours(description: Path) -> bool:

@@ -9,15 +9,17 @@ import numpy as np
 from voxopf.core import boxes
 from voxopf.core.errors import Occupied
 from voxopf.io.images import open_volume
+from voxopf.io.tables import content_digest
 from voxopf.io.volume import Volume
 from voxopf.options import Settings, flag
 from voxopf.outputs.identity import Identity
 from voxopf.outputs.layout import OutputPaths
-from voxopf.outputs.record import read_record
+from voxopf.outputs.record import read_record, sealed
 from voxopf.segment.maps import LABELS, Map
 from voxopf.segment.record import Record
 
 _MEND = "give --overwrite to replace it, or use another folder or name"
+_KEEP_EDITS = "to keep the changes, give a copy of the file as --edits"
 
 
 def sizes(paths: Iterable[Path]) -> list[int | None]:
@@ -41,12 +43,39 @@ class EarlierResult:
     def is_whole(self) -> bool:
         return sizes(self.files) == self.record["output_bytes"]
 
+    def check_untouched(self) -> None:
+        """Refuse if a file that it wrote has since been changed. Before 0.4, only sizes tell."""
+        digests = self.record.get("output_digests")
+        listed = dict(zip(self.record["outputs"], self.record["output_bytes"], strict=False))
+        for path in filter(Path.exists, self.files):
+            if digests:
+                changed = digests.get(path.name) not in (None, content_digest(path))
+            else:  # Its maps are compared anyway, and its tables are kept.
+                changed = path.suffix in (".html", ".json") and [listed[path.name]] != sizes([path])
+            if changed:
+                are_labels = path == self._paths.map(LABELS, str(self.record["settings"]["format"]))
+                raise self._changed(path, _KEEP_EDITS if are_labels else "move it to keep it")
+
+    @property
+    def record_is_untouched(self) -> bool:
+        return "digest" not in self.record or sealed(self.record) == self.record
+
+    def check_record(self) -> None:
+        if not self.record_is_untouched:
+            raise self._changed(self._paths.record, "copy it elsewhere to keep it")
+
+    def _changed(self, path: Path, keep: str) -> Occupied:
+        return Occupied(
+            f"{path}: was changed since voxopf wrote it; {keep}. --overwrite replaces it"
+        )
+
     def with_its_extras(self, settings: Settings) -> Settings:
         made = {name: True for name in settings.extras if self.record["settings"].get(name)}
         return replace(settings, **made)  # type: ignore[arg-type]
 
     def check_job(self, identity: Identity) -> None:
-        """Refuse to replace what is known to be another job's. One with no edits keeps these."""
+        """Refuse to replace a user's changes or another job's result. Edits need no repeating."""
+        self.check_untouched()
         settings, inputs = self.record["settings"], self.record.get("inputs", {})
         for name, value in identity.settings.items():
             if (made := settings.get(name, value)) != value:
@@ -84,7 +113,8 @@ class EarlierResult:
             return self._other(f"its {what} differ")
         version = self.record["versions"]["voxopf"]
         cause = f"was made by voxopf {version}, and its {what} would now differ"
-        return Occupied(f"{self._paths.record}: {cause}; {_MEND}")
+        edited = f" (if you edited them: {_KEEP_EDITS})" if what == "labels" else ""
+        return Occupied(f"{self._paths.record}: {cause}{edited}; {_MEND}")
 
     def _holds(self, path: Path, new: Volume) -> bool:
         old = open_volume(path, scratch=path.parent)

@@ -1,15 +1,20 @@
 """A result as the files of FSL's FAST: their names, types and class order."""
 
+import hashlib
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 
 from voxopf.core import boxes
-from voxopf.core.errors import UsageError
+from voxopf.core.errors import UsageError, log, warn
+from voxopf.io import names
 from voxopf.io.nifti import as_image, write_nifti
+from voxopf.io.schemes import TISSUES
 from voxopf.io.scratch import Scratch, publish, refuse_to_replace
 from voxopf.products.fractions import FRACTIONS
 from voxopf.segment.maps import LABELS, MASK
@@ -22,7 +27,8 @@ _SUFFIXES = {
     "NIFTI_PAIR_GZ": ".hdr.gz",
 }
 _MIXELTYPES = np.array([0, 0, 1, 3, 2, 4, 5, 5], np.int32)
-"""By the tissues that a voxel holds, as bits: 1 CSF, 2 GM, 4 WM."""
+"""By the tissues that a voxel holds, as bits in the files' order."""
+_ENDING = re.compile(r"(seg|pve|prob|bias|restore)(_\d)?|pveseg|mixeltype")
 
 
 def suffix_of(output_type: str) -> str:
@@ -33,59 +39,95 @@ def suffix_of(output_type: str) -> str:
 
 @dataclass(frozen=True)
 class FastFiles:
-    """Which files to write. Fractions and probabilities are written if the result has them."""
+    """Which files to write. Fractions and probabilities are written if the result has them.
+
+    Classes are numbered by their mean in channel 1: rising, unless it is ``falling``.
+    """
 
     base: Path
     suffix: str
     segments: bool
     bias: bool
     restored: bool
+    falling: bool
 
 
 def _maps(
-    result: Segmentation, files: FastFiles, order: Sequence[int]
+    result: Segmentation, files: FastFiles, channels: Sequence[int]
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each file's ending, and its voxels in the scan's own axis order."""
-    grid, plan = result.survey.scan.grid, result.plan
+    survey, grid, plan = result.survey, result.survey.scan.grid, result.plan
     stores = {key: volume.data for key, volume in result.maps.items()}
-    labels = np.asarray(stores[LABELS], np.int32)
+    tissues = np.argsort(survey.contrasts[channels.index(1)].means)[:: -1 if files.falling else 1]
+    if tissues.tolist() != [0, 1, 2]:
+        in_order = ", ".join(TISSUES[tissue] for tissue in tissues)
+        log.info("As in FAST, the classes go by intensity. Here they are %s.", in_order)
+    labels = np.r_[0, np.argsort(tissues) + 1].astype(np.int32)[np.asarray(stores[LABELS])]
     yield "seg", labels
     held = np.zeros(labels.shape, np.uint8)
-    for number, key in enumerate(FRACTIONS if plan.settings.pve else ()):
-        yield f"pve_{number}", (fraction := np.asarray(stores[key]))
-        held += (fraction > 0) * np.uint8(1 << number)
+    for number, tissue in enumerate(tissues):
+        if plan.settings.pve:
+            yield f"pve_{number}", (fraction := np.asarray(stores[FRACTIONS[tissue]]))
+            held += (fraction > 0) * np.uint8(1 << number)
+        if files.segments:
+            yield f"seg_{number}", (labels == number + 1).astype(np.int32)
+        if plan.probabilities:
+            yield f"prob_{number}", np.asarray(stores[plan.probabilities[tissue]])
     if plan.settings.pve:
         yield "pveseg", labels  # A voxel's largest fraction is its label's.
         yield "mixeltype", _MIXELTYPES[held]
-    for number in range(3 * files.segments):
-        yield f"seg_{number}", (labels == number + 1).astype(np.int32)
-    for number, key in enumerate(plan.probabilities):
-        yield f"prob_{number}", np.asarray(stores[key])
     whole, inside = boxes.whole(grid.shape), np.asarray(stores[MASK]) > 0
-    for channel, position in enumerate(order if files.bias or files.restored else ()):
-        contrast, nth = result.survey.contrasts[channel], f"_{position + 1}" * (len(order) > 1)
+    for position, channel in enumerate(channels if files.bias or files.restored else ()):
+        contrast, nth = survey.contrasts[position], f"_{channel}" * (len(channels) > 1)
+        values = grid.to_stored(survey.scan.channels[position].read(whole))
         bias = np.where(inside, grid.to_stored(contrast.grid.interpolate(contrast.bias, whole)), 1)
+        if not position and survey.offset > 0:  # The field scales only what lies above the offset.
+            flat = (values - survey.offset) / bias + survey.offset
+            bias = np.divide(values, flat, out=np.ones_like(bias), where=inside & (flat > 0))
         if files.bias:
             yield f"bias{nth}", bias
         if files.restored:
-            yield (
-                f"restore{nth}",
-                grid.to_stored(result.survey.scan.channels[channel].read(whole)) / bias,
-            )
+            yield f"restore{nth}", values / bias
 
 
-def write(result: Segmentation, files: FastFiles, order: Sequence[int]) -> list[Path]:
-    """``order`` gives each channel's place on the command line. Earlier outputs are replaced."""
+def _signature(values: np.ndarray) -> bytes:
+    """For a header's description. FAST's files have no record to say that they are ours."""
+    return b"voxopf " + hashlib.sha256(values.tobytes("F")).hexdigest()[:16].encode()
+
+
+def _stale(base: Path, written: Sequence[Path]) -> Iterator[Path]:
+    """The unchanged files of an earlier run of ours that this one has not replaced."""
+    for path in sorted(base.parent.iterdir()):
+        start, _, ending = names.stem(path).partition(f"{base.name}_")
+        is_header = names.suffix(path) in _SUFFIXES.values()
+        if is_header and not start and _ENDING.fullmatch(ending) and path not in written:
+            with suppress(Exception):  # Then it is no file of ours.
+                image = nib.load(path)
+                if image.header["descrip"] == _signature(np.asarray(image.dataobj)):  # type: ignore[index,attr-defined]
+                    yield from (Path(f.filename or "") for f in image.file_map.values())
+                    continue
+            warn(f"{path}: is not of this run. It is left alone, as it is not as voxopf wrote it")
+
+
+def write(result: Segmentation, files: FastFiles, channels: Sequence[int]) -> list[Path]:
+    """``channels`` has FAST's number for each. As in FAST, earlier outputs are replaced."""
     folder, grid = files.base.parent, result.survey.scan.grid
     with Scratch(folder) as stage:
-        for ending, values in _maps(result, files, order):
+        for ending, values in _maps(result, files, channels):
             path = stage / f"{files.base.name}_{ending}{files.suffix}"
+            signed = replace(grid, header=grid.header.copy())
+            signed.header["descrip"] = _signature(values)
             if ".hdr" in files.suffix:
-                nib.save(nib.Nifti1Pair.from_image(as_image(values, grid)), path)
+                nib.save(nib.Nifti1Pair.from_image(as_image(values, signed)), path)
             else:
-                write_nifti(path, values, grid)
+                write_nifti(path, values, signed)
         targets = [folder / path.name for path in sorted(stage.iterdir())]
         refuse_to_replace(targets, result.files)
         for target in targets:
             publish(stage / target.name, target)
+    inputs = [
+        path for path in folder.iterdir() if path.exists() and any(map(path.samefile, result.files))
+    ]
+    for path in [*_stale(files.base, [*targets, *inputs])]:
+        path.unlink()
     return targets

@@ -9,6 +9,7 @@ import numpy as np
 
 from voxopf import __version__
 from voxopf.core.errors import log, recorded_warnings
+from voxopf.io.tables import digest, format_json
 from voxopf.outputs.identity import described
 from voxopf.quality import control, scores
 from voxopf.segment.record import QualityRecord, Record, SurveyRecord
@@ -54,6 +55,7 @@ def make_record(result: Segmentation, earlier: Record | None = None) -> Record:
         record |= _scores(result)
     record["notes"] = [_TRAINED_ON] if "dice_unseen" in record else []
     record["notes"] += ["The mask was taken from the truth."] if record["mask"] == "truth" else []
+    record["notes"] += result.notes
     if survey.excluded:
         record["notes"] += [f"The voxels of {survey.excluded.volume.title} were excluded."]
     if edits := record.get("edits"):
@@ -61,7 +63,9 @@ def make_record(result: Segmentation, earlier: Record | None = None) -> Record:
     if survey.network and model.network not in (None, survey.network):
         log.info("%s: %s", survey.scan.title, _OTHER_NETWORK)
         record["notes"] += [_OTHER_NETWORK]
-    with recorded_warnings([*result.warnings, *(earlier or {}).get("warnings", [])]) as warnings:
+    sentences = tuple(earlier["qc"]["sentences"]) if earlier else ()
+    warned_by_quality = [w for w in (earlier or {}).get("warnings", ()) if w.endswith(sentences)]
+    with recorded_warnings([*result.warnings, *warned_by_quality]) as warnings:
         record |= _anatomy(survey, earlier["qc"] if earlier else control.assess(result))
     record["warnings"], record["timings_s"] = [*dict.fromkeys(warnings)], result.timings
     return record
@@ -104,10 +108,17 @@ def _scores(result: Segmentation) -> Record:
     return record
 
 
+def sealed(record: Record) -> Record:
+    """With a digest of all else that it says, by which a change to it shows."""
+    rest = {key: value for key, value in record.items() if key != "digest"}
+    return record | Record(digest=digest(json.loads(format_json(rest))))
+
+
 def read_record(path: Path) -> Record:
     """The record in a file of ours; empty if the file is missing or something else."""
     try:
         record = json.loads(path.read_text("utf-8"))
     except (OSError, ValueError):
         return {}
-    return cast(Record, record) if isinstance(record, dict) and "fingerprint" in record else {}
+    is_ours = isinstance(record, dict) and "fingerprint" in record and record.get("status")
+    return cast(Record, record) if is_ours else {}

@@ -7,19 +7,20 @@ to say "ok": a result counts as complete only then.
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import cast
 
 from voxopf.core.errors import Occupied, VoxopfError
 from voxopf.core.parallel import Runner
 from voxopf.io import schemes
 from voxopf.io.scratch import Scratch, publish, refuse_to_replace, stage_has_rival, write_text
 from voxopf.io.stores import write_store
-from voxopf.io.tables import format_json
+from voxopf.io.tables import content_digest, format_json
 from voxopf.options import Settings
 from voxopf.outputs import derivative
 from voxopf.outputs.earlier import EarlierResult, sizes
 from voxopf.outputs.identity import Identity
 from voxopf.outputs.layout import OutputPaths
-from voxopf.outputs.record import read_record
+from voxopf.outputs.record import read_record, sealed
 from voxopf.segment.maps import LABELS
 from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
@@ -37,7 +38,9 @@ def _small_files(result: Segmentation, record: Record, paths: OutputPaths) -> di
         if key.table:
             texts[paths.map(key, "tsv")] = schemes.format_scheme(key.table)
         if paths.bids and key.sidecar and key != LABELS:
-            texts[paths.map(key, "json")] = format_json(derivative.sidecar(key, result, paths))
+            texts[paths.map(key, "json")] = format_json(
+                derivative.own_sidecar(key, result, paths, record)
+            )
     if record["settings"]["report"]:
         from voxopf.quality import report, stacks, view
 
@@ -77,11 +80,13 @@ def write(
     owned, kept = earlier.files, []
     if earlier.is_finished and not overwrite:
         earlier.check_job(identity)
+        earlier.check_record()
         earlier.check_result(record, maps)
         record, kept = _joined(earlier.record, record, settings), [p for p in owned if p.exists()]
     small = _small_files(result, record, paths)
     outputs = [*dict.fromkeys([*maps, *small, *kept])]
-    targets = [*(path for path in maps if path not in kept), *small]
+    # Pages and sidecars tell of what is added. Maps and their tables stay as they are.
+    targets = [p for p in (*maps, *small) if p not in kept or (p in small and p.suffix != ".tsv")]
     stale = [path for path in owned if path not in outputs]
     refuse_to_replace([*targets, *stale, paths.record], inputs)
     for target in () if overwrite else (*targets, *([] if owned else [paths.record])):
@@ -95,9 +100,12 @@ def write(
         for path, content in small.items():
             (stage / path.name).write_bytes(content)
         record["outputs"] = [path.name for path in outputs]
-        record["output_bytes"] = sizes(stage / p.name if p in targets else p for p in outputs)
+        files = [stage / path.name if path in targets else path for path in outputs]
+        record["output_bytes"] = sizes(files)
+        record["output_digests"] = {file.name: content_digest(file) for file in files}
         fields = derivative.sidecar(LABELS, result, paths) if paths.bids else {}
-        (stage / paths.record.name).write_text(format_json({**fields, **record}), "utf-8")
+        record = sealed(cast(Record, fields) | record)
+        (stage / paths.record.name).write_text(format_json(record), "utf-8")
         # Whichever job looks second sees the other's record, staged or published.
         if (
             stage_has_rival(stage / paths.record.name)
@@ -106,8 +114,11 @@ def write(
             raise Occupied(f"{paths.record}: another job is writing a result of this name; rerun")
         # Until the last rename, the record owns every file. One that only gains files still holds.
         every = Record(outputs=[*dict.fromkeys(path.name for path in (*owned, *outputs))])
+        every["output_digests"] = record["output_digests"] | dict.fromkeys(p.name for p in targets)
         unfinished = Record(name=paths.name, status="incomplete") | identity.record
-        write_text(paths.record, format_json((earlier.record if kept else unfinished) | every))
+        write_text(
+            paths.record, format_json(sealed((earlier.record if kept else unfinished) | every))
+        )
         for path in filter(os.path.lexists, stale):
             path.rename(stage / path.name)
         for path in (*targets, paths.record):

@@ -16,7 +16,7 @@ CORRECTED = Map(
     "f4",
     "corrected",
     "desc-corrected_T1w",
-    {"Description": "The scan, divided by its bias field"},
+    {"Description": "The scan less any offset, divided by its bias field"},
 )
 BIAS = Map("bias", "f4", "bias", "desc-bias_fieldmap")
 
@@ -29,6 +29,8 @@ def _make(result: Segmentation, maker: MapMaker) -> Values:
 def _divide(survey: Survey, box: Box) -> tuple[Blocks, None]:
     bias = survey.first.grid.interpolate(survey.first.bias, box)
     values = np.nan_to_num(survey.scan.channels[0].read(box), posinf=0, neginf=0)
+    if survey.offset:  # The field scales only what lies above it. The background becomes 0.
+        values = np.where(survey.first.volume.read(box), values - np.float32(survey.offset), 0)
     return {CORRECTED: values / bias, BIAS: bias}, None
 
 

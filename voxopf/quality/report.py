@@ -15,7 +15,7 @@ from voxopf.quality import plots, slices, stacks
 from voxopf.quality.canvas import Canvas
 from voxopf.quality.view import View
 from voxopf.segment import figures
-from voxopf.segment.record import Record
+from voxopf.segment.record import Record, other_warnings
 
 _jinja = optional("jinja2", "a report")
 _TEMPLATES = _jinja.Environment(
@@ -24,8 +24,6 @@ _TEMPLATES = _jinja.Environment(
 _DRAWING = threading.Lock()
 """Matplotlib's fonts are not safe to share between threads."""
 
-GENERATOR = b'content="voxopf"'
-"""In the head of every page, by which it is told from a user's own."""
 _BARS = 24
 
 
@@ -84,11 +82,10 @@ class IndexRow:
     def remarks(self) -> list[str]:
         record = self.record
         failure = [f"{record['status']}: {record.get('error', 'run it again')}"]
-        sentences = record.get("qc", {}).get("sentences", [])
         return [
             *(failure if record["status"] != "ok" else []),
-            *sentences,
-            *(text for text in record.get("warnings", []) if not text.endswith(tuple(sentences))),
+            *record.get("qc", {}).get("sentences", []),
+            *other_warnings(record),
             *([f"Outlying: {', '.join(self.outlying)}."] if self.outlying else []),
         ]
 

@@ -1,9 +1,11 @@
 """Warnings for input that can be segmented, but probably not as the user means."""
 
+import math
+
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.errors import VoxopfError, warn
+from voxopf.core import boxes, limits
+from voxopf.core.errors import UsageError, VoxopfError, log, warn
 from voxopf.features.recipe import Recipe
 from voxopf.io.labels import LabelMap, check_order
 from voxopf.io.schemes import TISSUES
@@ -12,6 +14,18 @@ from voxopf.model.fitted import FittedModel
 from voxopf.options import Settings
 from voxopf.survey.extraction import LARGEST_BRAIN_ML
 from voxopf.survey.findings import Survey
+
+_VOXELS_A_MINUTE = 10**9
+"""On one core, roughly."""
+
+
+def size(scan: Scan, chunk: int, threads: int) -> None:
+    """No job runs on and on unannounced."""
+    if math.prod(-(-n // chunk) for n in scan.grid.shape) > limits.CHUNKS:
+        raise UsageError(f"{scan.title}: would be over {limits.CHUNKS:,} chunks; raise --chunk")
+    if (voxels := math.prod(scan.grid.shape)) > limits.ANNOUNCED_VOXELS:
+        minutes = math.ceil(voxels / _VOXELS_A_MINUTE / threads)
+        log.warning("%s: has %.1e voxels; expect about %d minutes", scan.title, voxels, minutes)
 
 
 def contrast(survey: Survey, model: FittedModel | None) -> None:

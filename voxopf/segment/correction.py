@@ -9,7 +9,7 @@ import numpy as np
 from voxopf.anatomy.structures import StructureNamer
 from voxopf.core import boxes, limits
 from voxopf.core.boxes import Box
-from voxopf.core.errors import VoxopfError
+from voxopf.core.errors import VoxopfError, recorded_warnings, warn
 from voxopf.io.images import Source
 from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.segment import spreading
@@ -22,12 +22,15 @@ from voxopf.segment.strokes import read_strokes
 
 _CLUSTER = 32
 """Strokes are first gathered into cubes of this edge."""
+_MUCH_OF_THE_BRAIN = 0.1
+_AIR, _MOST_AIR_ML = 0.1, 2.0
+"""Outside the mask, air is darker than this share of the brightest tissue."""
 
 
 def correct(
     result: Segmentation, edits: Source, scheme: str | None, resources: Resources
 ) -> Segmentation:
-    strokes = read_strokes(edits, scheme, result)
+    strokes = read_strokes(edits, scheme, result, resources.scratch)
     if result.correction:
         strokes, result = strokes.over(result.correction.strokes), result.correction.original
     settings = replace(result.plan.settings, bids_order=False)
@@ -36,6 +39,8 @@ def correct(
         settings = replace(settings, tissues=(*settings.tissues, *new))
     plan = replace(result.plan, model_codes=strokes.classes, settings=settings)
     voxels, codes = _changes(result, strokes)
+    with recorded_warnings(result.warnings) as warnings:
+        _check_extent(result, voxels, codes)
     counter = Counter(plan, result.truth, result.model, result.survey)
     maker = MapMaker(
         [*plan.maps, CORRECTED_VOXELS], result.survey.scan.grid, settings.format, resources
@@ -49,8 +54,24 @@ def correct(
         files=(*result.files, *strokes.files),
         digests=result.digests | {"edits": None},
         correction=Correction(result, strokes, len(codes)),
+        warnings=warnings,
         figures={},
     )
+
+
+def _check_extent(result: Segmentation, voxels: np.ndarray, codes: np.ndarray) -> None:
+    """Corrections are small, and lie in the head. Others are likelier a wrong or shifted file."""
+    survey, mend = result.survey, "check that they belong to this scan, and their codes"
+    if (share := len(codes) / max(result.totals.everywhere[:, 1:].sum(), 1)) > _MUCH_OF_THE_BRAIN:
+        warn(f"{survey.scan.title}: the edits change {share:.0%} of the brain; {mend}")
+    added, in_air = voxels[codes > 0], 0
+    for box in _regions(added, np.zeros(3, int), survey.scan.grid.shape):
+        for tile in boxes.tiles(box, 128):
+            at = tuple((added[boxes.holds(tile, added)] - boxes.corner(tile)).T)
+            is_dark = survey.first.volume.read(tile)[at] < _AIR * survey.first.brightest
+            in_air += int(np.count_nonzero(is_dark & (result.maps.read(MASK, tile)[at] == 0)))
+    if (millilitres := in_air * survey.scan.grid.voxel_ml) > _MOST_AIR_ML:
+        warn(f"{survey.scan.title}: the edits label {millilitres:,.0f} mL of air; {mend}")
 
 
 def _repaint(

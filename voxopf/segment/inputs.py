@@ -1,7 +1,5 @@
 """What a job is given: a scan, with what goes with it."""
 
-import glob
-import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from voxopf.core import limits
 from voxopf.core.errors import UsageError
-from voxopf.io import names
-from voxopf.io.images import Source
+from voxopf.io.images import Source, files_of
 from voxopf.io.sidecars import table_for
-from voxopf.io.tables import digest
+from voxopf.io.tables import content_digest, digest
 from voxopf.options import MASK, MASKS, Settings, Training
 from voxopf.survey.findings import Hints
 
@@ -23,22 +21,12 @@ COMPANIONS = ("mask", "train", "truth", "exclude", "edits")
 """The fields of :class:`Inputs` that hold one map beside the scan."""
 
 
-def _content(path: Path) -> str | None:
-    """A digest of a file. A folder is known by its files' sizes and times."""
-    if not path.exists():
-        return None
-    if path.is_dir():
-        stats = {str(p.relative_to(path)): p.stat() for p in path.rglob("*") if p.is_file()}
-        return digest({name: (s.st_size, s.st_mtime_ns) for name, s in stats.items()})
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """A scan and what goes with it. ``mask`` is a kind of mask, or a source.
 
-    ``channels`` are further contrasts of the same head.
+    ``channels`` are further contrasts of the same head. ``notes`` and ``warnings`` arose while
+    they were found, and are for the record.
     """
 
     image: Source
@@ -49,6 +37,12 @@ class Inputs:
     channels: tuple[Source, ...] = ()
     edits: Source | None = None
     hints: Hints = field(default_factory=Hints)
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if 1 + len(self.channels) > limits.CHANNELS:
+            raise UsageError(f"a scan may have {limits.CHANNELS} channels at most; leave some out")
 
     @property
     def mask_kind(self) -> str:
@@ -72,7 +66,9 @@ class Inputs:
     @cached_property
     def digests(self) -> dict[str, str | None]:
         """Of each role's files. That of an image in memory is None."""
-        by_role = {role: digest([*map(_content, paths)]) for role, paths in self.files().items()}
+        by_role = {
+            role: digest([*map(content_digest, paths)]) for role, paths in self.files().items()
+        }
         return dict.fromkeys(self._sources) | by_role
 
     def files(self) -> dict[str, list[Path]]:
@@ -81,11 +77,7 @@ class Inputs:
         for role, source in self._sources.items():
             if isinstance(source, str | os.PathLike):
                 path = Path(source).expanduser()
-                files[role], start = [path], names.stem(path)
-                if names.suffix(path).startswith((".hdr", ".img")):
-                    files[role] = sorted(p for p in path.parent.glob("*") if names.stem(p) == start)
-                elif names.suffix(path).endswith(".nhdr"):
-                    files[role] += sorted(path.parent.glob(f"{glob.escape(start)}.raw*"))
+                files[role] = files_of(path)
                 if role in ("train", "truth", "edits") and (table := table_for(path)):
                     files[role].append(table)
         return files

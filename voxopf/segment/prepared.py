@@ -53,11 +53,13 @@ class PreparedScan:
         self._timings: dict[str, float] = {}
         method = METHODS[settings.training.method]
         recipe = (model or method).recipe
-        with recorded_warnings() as self.warnings:
+        with recorded_warnings(inputs.warnings) as self.warnings:
             with self._stage("read"):
                 sources = (inputs.image, *inputs.channels)
                 volumes = [open_volume(source, scratch=resources.scratch) for source in sources]
                 self.scan, self._files = Scan((*volumes,)), [f for v in volumes for f in v.files]
+                checks.size(self.scan, resources.chunk, resources.runner.threads)
+                resources.check_reach(volumes, settings.format)
                 if model:
                     checks.channels(self.scan, recipe)
                 self.truth = self.open_labels(inputs.truth, settings.truth_scheme, "truth")
@@ -84,7 +86,8 @@ class PreparedScan:
                     "--priors on, or train it with --priors off"
                 )
             recipe = method.plain_recipe or recipe
-        recipe = recipe if model else recipe.with_channels_of(self.survey)
+        with recorded_warnings(self.warnings) as self.warnings:
+            recipe = recipe if model else recipe.with_channels_of(self.survey)
         keep = keep_features and math.prod(self.scan.grid.shape) <= limits.IN_MEMORY_VOXELS
         self.features = FeatureSet(self.survey, recipe, keep)
 
@@ -132,7 +135,13 @@ class PreparedScan:
             if self.inputs.edits is not None:
                 scheme = self.settings.training.label_scheme
                 result = correct(result, self.inputs.edits, scheme, self.resources)
-        return replace(result, digests=digests)
+        notes = (*self.inputs.notes, *(n for volume in self.scan.channels for n in volume.notes))
+        return replace(
+            result,
+            digests=digests,
+            warnings=[*dict.fromkeys(warnings + result.warnings)],
+            notes=notes,
+        )
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:

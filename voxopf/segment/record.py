@@ -71,3 +71,11 @@ class Record(TypedDict, total=False):
     inputs: dict[str, str | None]
     outputs: list[str]
     output_bytes: list[int | None]
+    output_digests: dict[str, str | None]
+    digest: str
+
+
+def other_warnings(record: Record) -> list[str]:
+    """Those that no quality flag repeats."""
+    sentences = tuple(record.get("qc", {}).get("sentences", ()))
+    return [text for text in record.get("warnings", ()) if not text.endswith(sentences)]

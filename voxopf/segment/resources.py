@@ -1,11 +1,14 @@
 """The means that a job runs on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from voxopf.core.parallel import Progress, Runner, open_runner
+from voxopf.io.scratch import Scratch
+from voxopf.io.stores import fit_in_memory
+from voxopf.io.volume import Volume
 from voxopf.options import Running
 
 
@@ -17,6 +20,14 @@ class Resources:
     chunk: int = Running.chunk
     scratch: Path | None = None
     lazy: bool = False
+
+    def check_reach(self, volumes: Sequence[Volume], file_format: str) -> None:
+        """A cluster's workers read these, and write large maps, themselves."""
+        places = (getattr(v.data, name, None) for v in volumes for name in ("source", "path"))
+        self.runner.check_reach([place for place in places if isinstance(place, Path)])
+        if self.runner.scheduler and not fit_in_memory([volumes[0].grid], file_format):
+            with Scratch(self.scratch) as probe:
+                self.runner.check_reach([probe])
 
 
 @contextmanager

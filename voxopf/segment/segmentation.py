@@ -60,6 +60,7 @@ class Segmentation:
     warnings: list[str]
     timings: dict[str, float]
     correction: Correction | None = None
+    notes: tuple[str, ...] = ()
     figures: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -1,5 +1,8 @@
 """Reading painted corrections."""
 
+from itertools import permutations
+from pathlib import Path
+
 import numpy as np
 
 from voxopf.core import boxes, limits
@@ -7,7 +10,7 @@ from voxopf.core.errors import VoxopfError, log
 from voxopf.io import schemes
 from voxopf.io.images import Source, open_volume
 from voxopf.io.labels import LabelMap, codes_in, scheme_of
-from voxopf.io.schemes import BACKGROUND
+from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.segment.maps import LABELS
 from voxopf.segment.segmentation import Segmentation, Strokes
 
@@ -17,12 +20,15 @@ _COPY = 0.5
 """A map that repeats this share of a result's labels is an edited copy of them."""
 
 
-def read_strokes(source: Source, scheme: str | None, result: Segmentation) -> Strokes:
+def read_strokes(
+    source: Source, scheme: str | None, result: Segmentation, scratch: Path | None
+) -> Strokes:
     """A code that no scheme names means what it does in the result, or else a new class."""
-    volume, classes = open_volume(source, title="edits"), dict(result.plan.codes)
+    volume, classes = open_volume(source, title="edits", scratch=scratch), dict(result.plan.codes)
     meaning = {NOT_BRAIN: BACKGROUND} | {code: name for name, code in classes.items()}
     declared = scheme_of(volume, scheme)
-    if scheme or declared not in schemes.KNOWN.values():  # A guess from the file's name is no use.
+    # A guess from the file's name is no use.
+    if is_declared := bool(scheme) or declared not in schemes.KNOWN.values():
         meaning |= declared.meaning
     painted = [code for code in codes_in(volume) if code]
     if len(painted) > limits.CLASSES or any(not 0 < code <= limits.CODE for code in painted):
@@ -35,23 +41,34 @@ def read_strokes(source: Source, scheme: str | None, result: Segmentation) -> St
             classes[name] = max(classes.values()) + 1 if code in classes.values() else code
         lookup[code], codes[number] = number, classes.get(name, 0)
     edits = LabelMap(volume, declared, (), lookup).on(result.survey.scan.grid)
-    voxels, numbers, is_copy = _painted(edits, codes, result)
+    voxels, numbers, is_copy = _painted(edits, codes, result, is_declared)
     return Strokes(
         voxels, codes[numbers], np.full(len(numbers), not is_copy), classes, volume.files
     )
 
 
 def _painted(
-    edits: LabelMap, codes: np.ndarray, result: Segmentation
+    edits: LabelMap, codes: np.ndarray, result: Segmentation, is_declared: bool
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """The painted voxels, their numbers, and whether this is a copy: then those that differ."""
-    tiles, repeated = boxes.tiles(boxes.whole(result.survey.scan.grid.shape), 120), 0
+    tiles = boxes.tiles(boxes.whole(result.survey.scan.grid.shape), 120)
     used = [tile for tile in tiles if edits.mapping is not None or edits.volume.raw(tile).any()]
+    tissues = [result.plan.codes[name] for name in TISSUES if name in result.plan.codes]
+    orders = [np.arange(limits.CODE + 1) for _ in permutations(tissues)]
+    for order, others in zip(orders, permutations(tissues), strict=True):
+        order[tissues] = others
+    repeated = np.zeros(len(orders))
     for tile in used:
         numbers = edits.classes(tile)
-        at = np.nonzero(numbers)
-        repeated += int(np.sum(codes[numbers[at]] == result.maps.read(LABELS, tile)[at]))
-    if is_copy := repeated > _COPY * result.totals.everywhere[:, 1:].sum():
+        painted, labels = codes[numbers[numbers > 0]], result.maps.read(LABELS, tile)[numbers > 0]
+        repeated += [np.count_nonzero(order[painted] == labels) for order in orders]
+    enough = _COPY * result.totals.everywhere[:, 1:].sum()
+    if not is_declared and repeated.max() > max(enough, repeated[0]):
+        raise VoxopfError(
+            f"{edits.volume.title}: is a copy of the labels with its tissues in another order; "
+            "name its codes with --label-scheme, such as bids"
+        )
+    if is_copy := repeated.max() > enough:
         log.info("%s: is a copy of the labels, so it is taken as it is", edits.volume.title)
     voxels, found = [np.zeros((0, 3), int)], [np.zeros(0, np.uint16)]
     for tile in tiles if is_copy else used:

@@ -64,6 +64,13 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     guide = anatomy if rules.version > 1 else None
     stripped = bool(anatomy and by_anatomy.is_stripped(head, anatomy))
     brain, image = _find_brain(volume, head, guide, stripped, request, runner)
+    if guide and brain.kind == "file" and not by_anatomy.covers_the_tissues(brain, guide):
+        # The tissues cannot be measured in so small a mask, so they are in all of the brain.
+        whole, its_image = _find_brain(
+            volume, head, guide, stripped, replace(request, mask="extract"), runner
+        )
+        if by_anatomy.covers_the_tissues(whole, guide):
+            brain, image = replace(whole, kind="file"), its_image
     if guide and by_anatomy.covers_the_tissues(brain, guide):
         around = None if request.exclude else head  # What is excluded must not be measured.
         contrast = by_anatomy.measure_contrast(
