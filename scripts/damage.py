@@ -160,3 +160,145 @@ FLAGGED = {
     "Turned by 90°": (turned, "orientation"),
 }
 """Each with the flag that it should raise."""
+
+
+def clipped(share):
+    return lambda values, affine: (np.minimum(values, share * _white(values)), affine)
+
+
+def curved(curve):
+    """A function of intensity, in which white matter is about 1."""
+    return lambda values, affine: (100 * curve(values.clip(0) / _white(values)), affine)
+
+
+def equalised(values, affine):
+    head = np.sort(values[values > 0.15 * _white(values)][::7])
+    return np.interp(
+        values, [0, *np.unique(head)], [0, *(20 + 235 * np.unique(head, True)[1] / len(head))]
+    ), affine
+
+
+def t1_map(values, affine):
+    """In ms. The relaxation rate is taken to follow intensity."""
+    relative = values / _white(values)
+    return (relative > 0.08) * 1000 / np.interp(
+        relative, [0.2, 0.65, 1, 2], [0.25, 0.7, 1.15, 3]
+    ), affine
+
+
+def signed(values, affine):
+    """As a real-valued inversion recovery is: CSF is negative, and the air is noise about 0."""
+    white = _white(values)
+    head = ndimage.binary_closing(values > 0.2 * white, iterations=4)
+    head = np.stack([ndimage.binary_fill_holes(plane) for plane in head.T]).T
+    air = np.random.default_rng(0).normal(0, 0.2 * white, values.shape)
+    return np.where(head, 10 * (values - 0.45 * white), air), affine
+
+
+def _distance(point, shape, affine):
+    axes = zip(
+        np.indices(shape, sparse=True), point, np.linalg.norm(affine[:3, :3], axis=0), strict=True
+    )
+    return np.sqrt(sum(((at - centre) * zoom) ** 2 for at, centre, zoom in axes))
+
+
+def void(towards, noisy=False):
+    """As from metal: no signal within 35 mm of a point, and little for 15 mm more.
+
+    The point lies 10 mm outside the brain, in a direction from its centre.
+    """
+
+    def damage(values, affine, labels):
+        zooms, tissue = np.linalg.norm(affine[:3, :3], axis=0), np.argwhere(labels > 1)
+        way, centre = np.divide(towards, np.linalg.norm(towards)), tissue.mean(axis=0)
+        offsets = (tissue - centre) * zooms
+        near_the_ray = np.linalg.norm(np.cross(offsets, way), axis=1) < 12
+        point = centre + way * ((offsets[near_the_ray] @ way).max() + 10) / zooms
+        gain = ((_distance(point, values.shape, affine) - 35) / 15).clip(0, 1)
+        air = np.random.default_rng(0).rayleigh(0.02 * _white(values), values.shape) * noisy
+        return np.hypot(values * gain, air * (1 - gain)), affine
+
+    return damage
+
+
+def hemisphere(blank):
+    def damage(values, affine, labels):
+        middle = round(np.nonzero(labels)[0].mean())
+        return values * (np.arange(len(values)) < middle)[:, None, None] if blank else values[
+            :middle
+        ], affine
+
+    return damage
+
+
+def cut_to(square_cm, axis, end):
+    """The field of view ends in the first slice, from that end, which holds so much brain."""
+
+    def damage(values, affine, labels):
+        area = np.delete(np.linalg.norm(affine[:3, :3], axis=0), axis).prod() / 100
+        areas = (np.moveaxis(labels, axis, 0)[::end] > 1).sum(axis=(1, 2)) * area
+        kept = np.moveaxis(values, axis, 0)[::end][np.argmax(areas >= square_cm) :]
+        return np.moveaxis(kept[::end], 0, axis), affine
+
+    return damage
+
+
+def stripped(values, affine, labels):
+    return values * (labels > 0), affine
+
+
+def _blurred(values, affine, mm):
+    return ndimage.gaussian_filter(
+        values.astype("f4"), mm / np.linalg.norm(affine[:3, :3], axis=0), truncate=3
+    )
+
+
+def feathered(mm):
+    """Stripped with a soft mask."""
+    return lambda values, affine, labels: (values * _blurred(labels > 0, affine, mm), affine)
+
+
+def haloed(mm):
+    """Stripped, and its edge smoothed outwards."""
+
+    def damage(values, affine, labels):
+        return np.where(labels > 0, values, _blurred(values * (labels > 0), affine, mm)), affine
+
+    return damage
+
+
+def _without_labels(change):
+    return lambda values, affine, _: change(values, affine)
+
+
+NOT_LINEAR = {
+    "Clipped at 0.85 of WM": clipped(0.85),
+    "Clipped at WM's level": clipped(1.0),
+    "Gamma 0.5": curved(np.sqrt),
+    "Gamma 0.75": curved(lambda v: v**0.75),
+    "Gamma 1.4": curved(lambda v: v**1.4),
+    "Gamma 2": curved(np.square),
+    "Logarithm": curved(lambda v: np.log1p(10 * v)),
+    "Sigmoid": curved(lambda v: (v > 0) / (1 + np.exp(-6 * (v - 0.6)))),
+    "Equalised": equalised,
+    "A map of T1": t1_map,
+}
+ODD = {title: _without_labels(change) for title, change in NOT_LINEAR.items()} | {
+    "Signed": _without_labels(signed),
+    "A void behind the nose": void((0, 1, -0.5)),
+    "A noisy void at the side": void((1, 0, 0.3), noisy=True),
+    "One hemisphere, cropped": hemisphere(blank=False),
+    "One hemisphere, blanked": hemisphere(blank=True),
+    "8 cm² in the top slice": cut_to(8, 2, -1),
+    "8 cm² in the bottom slice": cut_to(8, 2, 1),
+    "8 cm² in the leftmost slice": cut_to(8, 0, 1),
+}
+"""Images that are no plain MR scan. Each is made of a whole head and its labels."""
+ODD_STRIPPED = {
+    "Feathered by 1 mm": feathered(1),
+    "Feathered by 2.5 mm": feathered(2.5),
+    "A halo of 1.5 mm": haloed(1.5),
+    "One hemisphere, stripped": lambda v, a, labels: hemisphere(True)(v * (labels > 0), a, labels),
+    "Motion, stripped": lambda v, a, labels: (motion(v, a)[0] * (labels > 0), a),
+}
+"""These are compared with the head when it is stripped cleanly."""

@@ -5,6 +5,7 @@ Dice is printed as GM / WM. Scans are read in RAS order, as are their references
 
 import functools
 import logging
+import statistics
 import warnings
 
 import common
@@ -12,7 +13,7 @@ import damage
 import nibabel as nib
 import nibabel.processing
 import numpy as np
-from common import DATA, HEAD, brain, heading, overlap, row, thresholds, voxels
+from common import DATA, HEAD, heading, overlap, row, thresholds, voxels
 from scipy import ndimage
 
 import voxopf
@@ -191,10 +192,52 @@ def flags():
             )
         raised = [flag in voxopf.segment_volume(scan).qc["flags"] for scan in changed]
         row(title, f"`{flag}`", sum(raised[:5]), sum(raised[5:]))
-    sound = [by_anatomy(scan) for scan in (*HEADS, *MICCAI)]
-    others = [*DATA.glob("ibsr/IBSR_??.nii.gz"), DATA / "heads/T1_head_ext2.nii.gz", HEAD, brain(7)]
-    raised = [result.qc["flags"] for result in (*sound, *map(voxopf.segment_volume, others))]
-    print(f"\nOf {len(raised)} scans as they came, these have flags: {[*filter(None, raised)]}")
+
+
+def odd():
+    def outcome(image, clean):
+        result = voxopf.segment_volume(image)
+        change = np.abs(np.divide([*result.volumes_ml.values()], [*clean.volumes_ml.values()]) - 1)
+        return (change < (0.2, 0.03, 0.03)).all(), result.qc["flags"], change[1:].max()
+
+    found = {}
+    for scan in [*map(head, (*HEADS, "mprage10", "ext2")), load(HEAD.absolute())]:
+        whole = voxopf.segment_volume(scan)
+        labels = voxels(whole.labels)
+        stripped = voxopf.segment_volume(damage.stripped(*scan, labels))
+        for changes, clean in ((damage.ODD, whole), (damage.ODD_STRIPPED, stripped)):
+            for title, change in changes.items():
+                found.setdefault(title, []).append(outcome(change(*scan, labels), clean))
+    heading(
+        "Of seven heads", "Steady", "Flagged", "Neither", "Its worst GM or WM (%)", "Usual flag"
+    )
+    for title, outcomes in found.items():
+        raised = [flag for _, flags, _ in outcomes for flag in flags]
+        missed = [change for steady, flags, change in outcomes if not (steady or flags)]
+        row(
+            title,
+            sum(steady for steady, _, _ in outcomes),
+            sum(bool(flags) for _, flags, _ in outcomes),
+            len(missed),
+            f"{100 * max(missed):.1f}" if missed else "",
+            f"`{statistics.mode(raised)}`" if raised else "",
+        )
+
+
+def sound():
+    sets = {
+        "BrainWeb": "brainweb/t1*.nii.gz",
+        "Whole heads": "heads/*T1w.mgz heads/*ext2.nii.gz",
+        "MICCAI 2012": "miccai2012/*T1w*",
+        "Mindboggle": "mindboggle/*T1w*",
+        "IBSR": "ibsr/IBSR_??.nii.gz",
+        "Old people's T1s": "elderly/*T1w*",
+    }
+    heading("As they came", "Scans", "Flags")
+    for title, patterns in sets.items():
+        scans = [scan for pattern in patterns.split() for scan in DATA.glob(pattern)]
+        raised = [flag for scan in scans for flag in voxopf.segment_volume(scan).qc["flags"]]
+        row(title, len(scans), ", ".join(raised) or "none")
 
 
 def clinical():
@@ -254,4 +297,5 @@ def strokes():
 if __name__ == "__main__":
     logging.disable()
     warnings.simplefilter("ignore", voxopf.VoxopfWarning)
-    common.run([tissues, structures, against_fast, masks, clinical, steadiness, flags, strokes])
+    sections = [tissues, structures, against_fast, masks, clinical, steadiness, flags, odd, sound]
+    common.run([*sections, strokes])

@@ -1,4 +1,4 @@
-"""Orientation trained weights into what voxopf ships: ``python export.py WEIGHTS FOLDER``.
+"""Turn trained weights into what voxopf ships: ``python export.py WEIGHTS FOLDER``.
 
 This writes ``network.UNet`` again, in the form that ONNX Runtime runs fastest:
 

@@ -5,12 +5,32 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import record, rows, save
+from scipy import stats
 
 import voxopf
 
 pytestmark = pytest.mark.slow
 
+
+def void(values):
+    """At the side of the brain, 35 mm across and fading for 15 more."""
+    offsets = np.indices(values.shape).T - np.multiply(values.shape, (0.95, 0.45, 0.65))
+    return values * ((2 * np.linalg.norm(offsets, axis=-1).T - 35) / 15).clip(0, 1)
+
+
+def equalised(values):
+    return np.where(
+        values > 100, stats.rankdata(values).reshape(values.shape) - (values <= 100).sum(), 0
+    )
+
+
 DAMAGE = {
+    "clipped": ("not_linear", lambda v: np.minimum(v, 900)),
+    "squared": ("not_linear", np.square),
+    "logarithm": ("not_linear", lambda v: np.log1p(v / 100)),
+    "equalised": ("not_linear", equalised),
+    "a map of T1": ("not_linear", lambda v: (v > 100) * 1e6 / v.clip(100)),
+    "void": ("signal_loss", void),
     "top": ("cut_off", lambda v: v[..., :-21]),
     "cerebellum": ("cut_off", lambda v: v[..., -58:]),
     "blank top": ("cut_off", lambda v: np.pad(v[..., :-21], ((0, 0), (0, 0), (0, 21)))),
@@ -28,8 +48,24 @@ def test_a_sound_scan_has_no_flag(human):
 def test_damage_is_flagged(human, damage):
     flag, change = DAMAGE[damage]
     result = voxopf.segment_volume(change(human.values), human.affine)
-    assert result.qc["flags"] == [flag]
+    first, *others = result.qc["flags"]
+    assert first == flag and (not others or flag == "not_linear")  # A curve also scales the noise.
     assert (result.icv_ml is None) == (flag == "cut_off")
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_small_cut_takes_the_icv_away(human, axis):
+    square_cm = np.moveaxis(human.truth > 1, axis, 0).sum(axis=(1, 2)) * 0.04
+    last = np.flatnonzero(square_cm >= 8)[-1]
+    result = voxopf.segment_volume(human.values.take(range(last + 1), axis), human.affine)
+    assert result.qc["flags"] == ["cut_off"] and result.icv_ml is None
+
+
+def test_a_stripped_hemisphere_is_cut_off_but_a_flat_lower_end_is_not(human):
+    brain, (x, _, z) = human.values * (human.truth > 0), np.nonzero(human.truth)
+    half = brain * (np.arange(len(brain)) < x.mean())[:, None, None]
+    assert voxopf.segment_volume(half, human.affine).qc["flags"] == ["cut_off"]
+    assert voxopf.segment_volume(brain[..., z.min() + 3 :], human.affine).qc["flags"] == []
 
 
 def test_a_flag_is_a_sentence_in_the_terminal_and_report_and_a_word_in_the_table(human, cli):

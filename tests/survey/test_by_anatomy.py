@@ -25,6 +25,13 @@ def overflowed(values):
     return values
 
 
+def signed(values):
+    """As an inversion recovery: CSF is negative, and much air is noise about 0."""
+    values = np.pad(values, 16)
+    head = ndimage.binary_fill_holes(ndimage.binary_closing(values > 200, iterations=3))
+    return np.where(head, values - 450, np.random.default_rng(0).normal(0, 20, values.shape))
+
+
 STEADY = {
     "noise": lambda v: np.hypot(v + np.random.default_rng(0).normal(0, 10, v.shape), 10),
     "crop": lambda v: v[8:-8, :, 1:],
@@ -34,6 +41,7 @@ STEADY = {
     "offset": lambda v: v + 100,
     "z-scored": lambda v: (v - v.mean()) / v.std(),
     "overflow": overflowed,
+    "signed": signed,
     "huge": lambda v: v * 1e30,
 }
 
@@ -135,3 +143,17 @@ def test_an_offset_leaves_the_corrected_scan_as_flat(cli):
     assert voxels(raised.corrected)[white].std() < 1.05 * voxels(plain.corrected)[white].std()
     again = voxels(raised.corrected) * voxels(raised.bias) + raised.info["survey"]["offset"]
     assert np.allclose(again, voxels(image) + 1000, rtol=1e-5)
+
+
+@pytest.mark.parametrize("edge", ["feathered", "smoothed"])
+def test_a_soft_edge_is_no_csf(human, edge):
+    brain = human.truth > 0
+    hard = human.values * brain
+    soft = {
+        "feathered": human.values * ndimage.gaussian_filter(brain * 1.0, 0.7),
+        "smoothed": np.where(brain, hard, ndimage.gaussian_filter(hard, 1)),
+    }[edge]
+    clean, result = (voxopf.segment_volume(v, human.affine) for v in (hard, soft))
+    for tissue, share in {"CSF": 0.2, "GM": 0.03, "WM": 0.03}.items():
+        assert result.volumes_ml[tissue] == pytest.approx(clean.volumes_ml[tissue], rel=share)
+    assert result.qc["flags"] == ["soft_edge"] and result.icv_ml is None

@@ -3,20 +3,29 @@
 import numpy as np
 
 from voxopf.core.errors import log, warn
-from voxopf.quality import measures
+from voxopf.quality import linearity, measures
 from voxopf.segment.record import QualityRecord
 from voxopf.segment.segmentation import Segmentation
 
 CUT_OFF = "cut_off"
 
-_MOST_CUT_CM2 = 35.0
-"""A cut of this area takes about 15 mL off a brain."""
+_MOST_CUT_CM2, _MOST_CUT_CM2_IF_STRIPPED = 5.0, 42.0
+"""A tight mask lays bare up to 38 cm² of a whole brain."""
+_LEAST_SIDE = 0.35
+_MOST_FADING_ML = 0.8
 _MOST_GHOSTING, _MOST_RIPPLE = 0.04, 0.15
+_MOST_RIPPLE_IF_STRIPPED = 0.09
+"""With no air to show ghosts, ripple alone must tell."""
 _LEAST_CNR = 2.25
 _THICK_MM = 2.5
 _BRAIN_ML = (600, 2300)
 """Of all three tissues: from a one-year-old's to the largest adult's."""
 _SHORTEST_BRAIN_MM = 110
+_DISTORTIONS = {
+    "clipped": "clipped",
+    "equalised": "equalised",
+    "bent": "bent, as by a gamma curve or in a map of T1",
+}
 _WARNED_OF = ("orientation", "size")
 """These point to a wrong header, so they are warnings too."""
 
@@ -33,6 +42,7 @@ def assess(result: Segmentation) -> QualityRecord:
         ghosting=measures.ghosting(survey) if anatomy and not survey.stripped else None,
         ripple=measures.ripple(survey, anatomy) if anatomy else None,
         cut_cm2=measures.exposed_cm2(survey, anatomy) if anatomy else None,
+        fading_ml=measures.fading_ml(survey, anatomy) if anatomy else None,
         anatomy_confidence=anatomy.confidence if anatomy else None,
     )
     raised = _flags(result, record)
@@ -47,12 +57,30 @@ def assess(result: Segmentation) -> QualityRecord:
 def _flags(result: Segmentation, measured: QualityRecord) -> dict[str, str]:
     survey, anatomy, flags = result.survey, result.survey.anatomy, {}
     zooms = survey.scan.grid.zooms
-    if (measured["cut_cm2"] or 0) > _MOST_CUT_CM2:
+    most_cut = _MOST_CUT_CM2_IF_STRIPPED if survey.stripped else _MOST_CUT_CM2
+    is_one_sided = anatomy and measures.smaller_side(anatomy) < _LEAST_SIDE
+    if (measured["cut_cm2"] or 0) > most_cut or is_one_sided:
         flags[CUT_OFF] = (
             "Part of the brain is cut off, by the field of view or a blank region, so "
             "its volumes are too small."
         )
-    if (measured["ghosting"] or 0) > _MOST_GHOSTING or (measured["ripple"] or 0) > _MOST_RIPPLE:
+    if (measured["fading_ml"] or 0) > _MOST_FADING_ML:
+        flags["signal_loss"] = (
+            "The signal fades away in part of the brain, as near metal, so tissue there is lost "
+            "or mislabelled; give --exclude for it."
+        )
+    if survey.brain.kind == "feathered":
+        flags["soft_edge"] = (
+            "The stripped brain has a soft edge, so its outer CSF and cortex are less sure; "
+            "the scan before stripping is better."
+        )
+    if anatomy and (distortion := linearity.distortion(survey, anatomy)):
+        flags["not_linear"] = (
+            f"The intensities look {_DISTORTIONS[distortion]}, which moves the borders between "
+            "tissues; give the scan as the scanner made it."
+        )
+    most_ripple = _MOST_RIPPLE_IF_STRIPPED if survey.stripped else _MOST_RIPPLE
+    if (measured["ghosting"] or 0) > _MOST_GHOSTING or (measured["ripple"] or 0) > most_ripple:
         flags["motion"] = (
             "There are ghosts or ripples, as when the head moves, so borders may be off."
         )

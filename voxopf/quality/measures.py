@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voxopf.anatomy.classes import CORTICES, NUCLEI, WHITE
+from voxopf.anatomy.classes import WHITE
 from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import boxes, morphology
 from voxopf.survey.findings import Survey
@@ -14,6 +14,9 @@ _FEWEST_CELLS = 2000
 _RIPPLE_MM = 3.0
 _USUAL_GAP = 0.3
 """Between GM and WM. Where it is less, ripple is judged against this."""
+_DETAIL_MM = 2.0
+_UNFOLDED = 0.33
+"""Of the detail that this head's cortex usually has for its slope."""
 
 
 def tissue_sigmas(survey: Survey) -> np.ndarray:
@@ -29,18 +32,59 @@ def exposed_cm2(survey: Survey, anatomy: Anatomy) -> float:
     A stripped brain's cortex always does, so there only white matter counts, with as much again
     for the cortex that goes with it.
     """
-    head, names = survey.head, WHITE if survey.stripped else (*CORTICES, *NUCLEI, *WHITE)
-    spacing, reach = head.grid.spacing, 1.1 * head.grid.spacing.max()
-    empty = np.pad(head.coverage == 0, 3, constant_values=True)
+    head, spacing = survey.head, survey.head.grid.spacing
+    empty, reach = np.pad(head.coverage == 0, 3, constant_values=True), 1.1 * spacing.max()
     blank = morphology.dilate(morphology.erode(empty, spacing, reach), spacing, reach)
-    tissue = np.pad(anatomy.on(head.grid, anatomy.probability(*names)) > 0.5, 3) & ~blank
+    first = (survey.brain.grid.origin - head.grid.origin) // head.grid.step
+    blank = blank[boxes.between(first, first + survey.brain.grid.shape + 6)]
+    tissue = np.pad(_white(survey, anatomy) if survey.stripped else _brain(survey, anatomy), 3)
     area = 0.0
     for axis in range(3):
-        depth = 2 if spacing[axis] < 2.5 else 1  # The network fades towards an edge.
+        depth = 2 if survey.stripped and spacing[axis] < 2.5 else 1  # It fades towards an edge.
         near = np.any([np.roll(blank, shift, axis) for shift in range(-depth, depth + 1)], axis=0)
-        faces = near & tissue
+        faces = near & tissue & ~blank
         area += np.count_nonzero(faces & ~np.roll(faces, 1, axis)) * spacing.prod() / spacing[axis]
     return float(area / 100 * (2 if survey.stripped else 1))
+
+
+def _white(survey: Survey, anatomy: Anatomy) -> np.ndarray:
+    return anatomy.on(survey.brain.grid, anatomy.probability(*WHITE)) > 0.5
+
+
+def _brain(survey: Survey, anatomy: Anatomy) -> np.ndarray:
+    """By intensity, since the network takes the last slice for CSF. Any scan may cut the stem."""
+    inside = anatomy.on(survey.brain.grid, anatomy.intracranial - anatomy.probability("brainstem"))
+    from_csf, *from_others = (np.abs(survey.first.corrected - mean) for mean in survey.first.means)
+    return (inside > 0.5) & (np.minimum(*from_others) < from_csf)
+
+
+def smaller_side(anatomy: Anatomy) -> float:
+    """Its share of the cortex."""
+    cortex = anatomy.probability("cortex")
+    right = float(cortex.sum(where=anatomy.right > 0) / max(cortex.sum(), 1))
+    return min(right, 1 - right)
+
+
+def fading_ml(survey: Survey, anatomy: Anatomy) -> float:
+    """The "cortex" that is only a smooth slope of intensity, where the signal fades away.
+
+    The network takes any way down from white matter for cortex. But true cortex is folded, so it
+    has fine detail in step with its slopes.
+    """
+    brain, spacing = survey.brain, survey.brain.grid.spacing
+    cortex = (anatomy.on(brain.grid, anatomy.probability("cortex")) > 0.5) & (brain.coverage > 0.9)
+    if np.count_nonzero(cortex) < _FEWEST_CELLS:
+        return 0.0
+    image = survey.first.corrected / np.float32(survey.first.brightest)
+    image = image * brain.coverage if survey.stripped else image
+    smooth = morphology.blur(image, spacing, _DETAIL_MM)
+    slopes = sum(map(np.square, np.gradient(smooth, *spacing.tolist())))
+    detail, slope = (
+        morphology.blur(squares * cortex, spacing, _RIPPLE_MM)[cortex]
+        for squares in (np.square(image - smooth), slopes)
+    )
+    folding = np.sqrt(detail / (slope + 1e-12))
+    return int(np.count_nonzero(folding < _UNFOLDED * np.median(folding))) * brain.grid.cell_ml
 
 
 def ghosting(survey: Survey) -> float | None:

@@ -23,6 +23,7 @@ class QualityRecord(TypedDict, total=False):
     ghosting: float | None
     ripple: float | None
     cut_cm2: float | None
+    fading_ml: float | None
     anatomy_confidence: float | None
     flags: list[str]
     sentences: list[str]

@@ -6,6 +6,7 @@ from voxopf.anatomy.classes import BRAIN_TISSUE, VENTRICLES
 from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import morphology
 from voxopf.core.coarse import CoarseGrid
+from voxopf.core.errors import log
 from voxopf.core.parallel import Runner
 from voxopf.io.volume import Volume
 from voxopf.survey import by_intensity
@@ -19,6 +20,8 @@ _SCALP_MM = (4.0, 14.0)
 """Outside the skull's inner surface. A whole head has signal in much of this shell."""
 _MOST_SCALP = 0.12
 """The share of that shell in which a stripped scan may have signal."""
+_HALO = 0.16
+"""Of the level that counts as faint. A blur of 1 mm leaves .22 beside the brain, a spline .12."""
 _INSIDE, _SURELY_INSIDE = 0.4, 0.97
 """The probabilities of being intracranial between which the rim of the mask lies."""
 _BONE = 0.6
@@ -60,11 +63,23 @@ def _faint(head: Head, inside: np.ndarray) -> float:
     return by_intensity.FAINT * float(np.median(head.image[inside][::7]))
 
 
+def _has_halo(head: Head, faint: float) -> bool:
+    """Whether a stripped brain's values trail off towards the background, and do not just stop."""
+    image, step = np.pad(head.averaged, 4), head.grid.spacing.max()
+    signal = morphology.fill_holes(image > faint)
+    cells_out = np.sqrt(morphology.squared_distance(signal, head.grid.spacing, 4 * step)) / step
+    near, far = (np.median(image[(cells_out > n) & (cells_out < n + 1.1)]) for n in (0, 3))
+    return bool(near - far > _HALO * faint)
+
+
 def find_brain(
     head: Head, anatomy: Anatomy, stripped: bool, kind: str, title: str
 ) -> tuple[Region, str]:
-    """The brain, and how it was found: nonzero or extract. ``kind`` may insist on the latter."""
+    """The brain, and how it was found: nonzero, feathered or extract, which ``kind`` may ask."""
     stripped = kind != "extract" and stripped
+    if stripped and _has_halo(head, _faint(head, _inside(head, anatomy))):
+        log.info("%s: looks like a stripped brain with a soft edge, so its halo is left out", title)
+        return intracranial_region(anatomy), "feathered"
     if kind == "auto":
         by_intensity.announce(title, stripped)
     if stripped:

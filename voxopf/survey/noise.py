@@ -21,7 +21,7 @@ def measure_noise(
         values = volume.read(box)
         values = np.where(brain.region.inside(box, values), values, np.nan)
         samples.append(_residuals(values / brain.grid.interpolate(bias, box), finest).ravel())
-    return _robust_sigma(np.concatenate(samples))
+    return robust_sigma(np.concatenate(samples))
 
 
 def _residuals(patch: np.ndarray, axes: list[int]) -> np.ndarray:
@@ -31,7 +31,7 @@ def _residuals(patch: np.ndarray, axes: list[int]) -> np.ndarray:
     return patch
 
 
-def _robust_sigma(samples: np.ndarray) -> float:
+def robust_sigma(samples: np.ndarray) -> float:
     """A robust standard deviation that, unlike a median, is not quantised by integer data."""
     sizes = np.abs(samples[np.isfinite(samples)])
     if not len(sizes):

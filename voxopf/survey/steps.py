@@ -81,7 +81,7 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     region = brain.region
     if isinstance(mask, Labelled) or mask == "none":
         region = mask if isinstance(mask, Labelled) else Everything()
-    elif guide and brain.kind == "extract":
+    elif guide and brain.kind in ("extract", "feathered"):
         region = by_anatomy.intracranial_region(guide, contrast)
     if request.exclude:
         region = Without(region, request.exclude)
@@ -133,7 +133,7 @@ def _find_brain(
         else:
             region, how = by_intensity.find_brain(head, kind, volume.title)
         kind = how if kind == "auto" else kind
-        if isinstance(region, Outline) and how == "extract":
+        if isinstance(region, Outline) and how != "nonzero":
             level = anatomy.on(grid, region.level) if anatomy else region.level
             coverage = coverage * (level > 0)
         elif isinstance(region, Outline):  # Faint voxels have thinned the cells at the edge.

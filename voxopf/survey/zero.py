@@ -64,7 +64,8 @@ def find_zero(sample: np.ndarray) -> Zero | None:
     elif np.quantile(values, 0.25) < -0.1 * span:  # Z-scored within a mask.
         fills.append(0.0)
         offset = floor - _DARKEST_TISSUE * span
-    elif np.mean(values < -0.1 * span) > _COMMON / 2:  # Signed: the air lies amid the tissues.
+    # Signed: the air lies amid the tissues.
+    elif np.mean(values < -0.1 * span) > _COMMON / 2 * np.mean(np.abs(values) > 0.1 * span):
         offset = floor
         has_zeros &= np.mean(np.abs(values) < _NEGLIGIBLE * span) < 3 * _COMMON  # Or it is noise.
     scale = 2.0 ** -np.ceil(np.log2(span)) if span > _LARGEST else 1.0
