@@ -58,5 +58,5 @@ def run(
     first, *further = (volumes[number] for number in order)
     inputs = Inputs(first, mask, channels=tuple(further), hints=hints)
     result = making.segment(inputs, None, settings, at)
-    control.assess(result)
+    control.assess(result, at.runner)
     return fsl_fast.write(result, files, [len(images) - n for n in order])

@@ -14,7 +14,7 @@ from voxopf.api.arguments import Image, placed
 from voxopf.api.model import Model
 from voxopf.cohort import naming, summary
 from voxopf.core.errors import UsageError
-from voxopf.core.parallel import Runner
+from voxopf.core.parallel import Runner, cores
 from voxopf.io import dicom, schemes
 from voxopf.io.images import PathLike, open_volume
 from voxopf.io.labels import LabelMap, open_labels
@@ -57,7 +57,8 @@ class Result:
         if isinstance(source, SavedResult):
             self._record, self._classes = source.record, source.classes
         else:
-            self._record, self._classes = make_record(source, earlier), source.plan.written
+            runner = Runner(self._running.threads or cores())
+            self._record, self._classes = make_record(source, runner, earlier), source.plan.written
 
     @property
     def _segmentation(self) -> Segmentation:

@@ -122,7 +122,7 @@ class Batch:
         result, was_whole = making.with_products(result, resources), stands and earlier.is_whole
         record = writing.write(
             result,
-            make_record(result),
+            make_record(result, resources.runner),
             paths,
             identity,
             self._inputs,

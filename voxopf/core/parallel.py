@@ -174,6 +174,9 @@ class Runner:
                     stop.set()
 
 
+SERIAL = Runner()
+
+
 def _on_cluster(client: "Client", graph: dict, keys: list, tick: Callable[[object], None]) -> list:
     import dask
     import distributed

@@ -33,7 +33,7 @@ def _sizes(training: Training, z1: int, z2: int) -> tuple[int, int]:
     return z1, z2 if training.z2 is None else training.z2
 
 
-def from_phantom(features: FeatureSet, training: Training) -> FittedModel:
+def from_phantom(features: FeatureSet, training: Training, runner: Runner) -> FittedModel:
     """Train for a scan that has no labels."""
     method = METHODS[training.method]
     if method.metric:
@@ -41,7 +41,7 @@ def from_phantom(features: FeatureSet, training: Training) -> FittedModel:
     rng = np.random.default_rng(training.seed)
     means = np.array([contrast.relative_means for contrast in features.survey.contrasts])
     z1, z2 = _phantom_sets(features, training, means, rng)
-    model = _fit(training, features.recipe, dict(FAST), z1, z2, rng, with_curve=False)
+    model = _fit(training, features.recipe, dict(FAST), z1, z2, rng, runner, with_curve=False)
     priors = "weigh" if method.phantom else "none"
     survey = features.survey
     return replace(model, priors=priors, looks_t1=(survey.first.looks_t1,), network=survey.network)
@@ -133,7 +133,7 @@ def from_labels(
     for one, two in strokes:
         renumber = np.array([list(codes).index(name) for name in TISSUES])
         z1, z2 = _joined(z1, (one[0], renumber[one[1]])), _joined(z2, (two[0], renumber[two[1]]))
-    model = _fit(training, recipe, codes, z1, z2, rng)
+    model = _fit(training, recipe, codes, z1, z2, rng, runner)
     priors = "weigh" if strokes else "veto" if method.phantom else "none"
     return replace(
         model,
@@ -167,13 +167,15 @@ def _fit(
     z1: Samples,
     z2: Samples,
     rng: np.random.Generator,
+    runner: Runner,
     with_curve: bool = True,
 ) -> FittedModel:
     method = METHODS[training.method]
     classifier: Classifier
     if training.classifier == "opf":
+        how = (method.rule, training.iterations, rng)
         classifier, z2, curve = fit_forest(
-            z1, z2, len(codes), method.rule, training.iterations, rng, with_curve=with_curve
+            z1, z2, len(codes), *how, with_curve=with_curve, runner=runner
         )
     else:
         classifier = rivals.tune(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from voxopf.core.parallel import SERIAL, Runner
 from voxopf.opf import learning, rivals
 from voxopf.opf.forest import Forest, train
 from voxopf.opf.learning import Samples
@@ -18,6 +19,7 @@ def fit_forest(
     rng: np.random.Generator,
     *,
     with_curve: bool = True,
+    runner: Runner = SERIAL,
 ) -> tuple[Forest, Samples, list[float]]:
     """Learn by ``rule`` (swap, edit or None), then train.
 
@@ -28,7 +30,7 @@ def fit_forest(
         z1, z2, curve = learning.swap(z1, z2, n_classes, iterations, rng)
     elif len(z2[1]) and iterations and rule == "edit":
         curve = [learning.score(train(*z1, n_classes)[0], z2)] if with_curve else []
-        z1 = learning.edit(z1, z2, n_classes)
+        z1 = learning.edit(z1, z2, n_classes, runner=runner)
     forest, _ = train(*z1, n_classes)
     if with_curve and len(z2[1]):
         curve.append(learning.score(forest, z2))

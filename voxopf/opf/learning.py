@@ -3,6 +3,7 @@
 import numpy as np
 
 from voxopf.core.jit import kernel
+from voxopf.core.parallel import SERIAL, Runner
 from voxopf.opf.forest import Forest, train
 from voxopf.opf.neighbours import nearest
 
@@ -100,7 +101,9 @@ def _pass_up(totals: np.ndarray, predecessors: np.ndarray, waiting: np.ndarray) 
             node = parent
 
 
-def edit(z1: Samples, z2: Samples, n_classes: int, voters: int = 31) -> Samples:
+def edit(
+    z1: Samples, z2: Samples, n_classes: int, voters: int = 31, runner: Runner = SERIAL
+) -> Samples:
     """Drop each Z1 sample that its nearest Z2 samples outvote.
 
     A plain forest acts much like the nearest-neighbour rule, and pays for every sample that lies
@@ -108,7 +111,7 @@ def edit(z1: Samples, z2: Samples, n_classes: int, voters: int = 31) -> Samples:
     """
     (x1, y1), (x2, y2) = z1, z2
     voters = max(min(voters, len(y2) // (4 * n_classes)), 1)
-    ballots = np.arange(len(y1))[:, None] * n_classes + y2[nearest(x2, x1, voters)]
+    ballots = np.arange(len(y1))[:, None] * n_classes + y2[nearest(x2, x1, voters, runner)]
     votes = np.bincount(ballots.ravel(), minlength=len(y1) * n_classes).reshape(-1, n_classes)
     keep = votes[np.arange(len(y1)), y1] == votes.max(axis=1)
     keep |= ~np.isin(y1, y1[keep])

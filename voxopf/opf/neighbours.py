@@ -3,19 +3,24 @@
 import numpy as np
 
 from voxopf.core.jit import inline, kernel
+from voxopf.core.parallel import SERIAL, Runner
 from voxopf.opf import kdtree
 from voxopf.opf.forest import checked
 
 
-def nearest(points: np.ndarray, samples: np.ndarray, k: int) -> np.ndarray:
+def nearest(points: np.ndarray, samples: np.ndarray, k: int, runner: Runner = SERIAL) -> np.ndarray:
     """For each sample, the rows of the ``k`` nearest ``points``, nearest first: (n, k)."""
     points, samples = checked(points), checked(samples)
     tree = kdtree.build(points, np.zeros(len(points), np.int64), 1, 48)
     # Samples that follow each other then visit the same leaves, which stay in the cache.
     turns = kdtree.build(samples, np.zeros(len(samples), np.int64), 1, 48).order
     rows = np.empty((len(samples), k), np.int64)
-    room = (kdtree.search_stack()[0], np.empty(k))
-    _nearest(points[tree.order], *tree, np.ascontiguousarray(samples), turns, *room, rows)
+    shared = (points[tree.order], *tree, np.ascontiguousarray(samples))
+
+    def search(share: np.ndarray) -> None:
+        _nearest(*shared, share, kdtree.search_stack()[0], np.empty(k), rows)
+
+    runner.local().map("Training", search, np.array_split(turns, 2 * runner.threads))
     return rows
 
 

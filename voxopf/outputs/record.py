@@ -9,6 +9,7 @@ import numpy as np
 
 from voxopf import __version__
 from voxopf.core.errors import log, recorded_warnings
+from voxopf.core.parallel import Runner
 from voxopf.io.tables import digest, format_json
 from voxopf.outputs.identity import described
 from voxopf.quality import control, scores
@@ -25,7 +26,7 @@ _OTHER_NETWORK = (
 _LIBRARIES = ("numpy", "scipy", "numba", "nibabel", "dask", "onnxruntime")
 
 
-def make_record(result: Segmentation, earlier: Record | None = None) -> Record:
+def make_record(result: Segmentation, runner: Runner, earlier: Record | None = None) -> Record:
     """``earlier`` is the record before a correction, whose quality measures still hold."""
     survey, model, settings = result.survey, result.model, result.plan.settings
     record: Record = {
@@ -66,7 +67,7 @@ def make_record(result: Segmentation, earlier: Record | None = None) -> Record:
     sentences = tuple(earlier["qc"]["sentences"]) if earlier else ()
     warned_by_quality = [w for w in (earlier or {}).get("warnings", ()) if w.endswith(sentences)]
     with recorded_warnings([*result.warnings, *warned_by_quality]) as warnings:
-        record |= _anatomy(survey, earlier["qc"] if earlier else control.assess(result))
+        record |= _anatomy(survey, earlier["qc"] if earlier else control.assess(result, runner))
     record["warnings"], record["timings_s"] = [*dict.fromkeys(warnings)], result.timings
     return record
 

@@ -1,14 +1,24 @@
 """Quality control for one scan: its measures, and the flags that they raise."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
+from voxopf.anatomy.prediction import Anatomy
 from voxopf.core.errors import log, warn
+from voxopf.core.parallel import Runner
 from voxopf.quality import linearity, measures
 from voxopf.segment.record import QualityRecord
 from voxopf.segment.segmentation import Segmentation
+from voxopf.survey.findings import Survey
 
 CUT_OFF = "cut_off"
 
+_BY_ANATOMY: tuple[Callable[[Survey, Anatomy], Any], ...] = (
+    *(linearity.distortion, measures.fading_ml, measures.ripple),
+    *(measures.ghosting, measures.exposed_cm2),
+)
 _MOST_CUT_CM2, _MOST_CUT_CM2_IF_STRIPPED = 5.0, 42.0
 """A tight mask lays bare up to 38 cm² of a whole brain."""
 _LEAST_SIDE = 0.35
@@ -30,22 +40,26 @@ _WARNED_OF = ("orientation", "size")
 """These point to a wrong header, so they are warnings too."""
 
 
-def assess(result: Segmentation) -> QualityRecord:
+def assess(result: Segmentation, runner: Runner) -> QualityRecord:
     """Also tells the user of each flag."""
     survey, anatomy = result.survey, result.survey.anatomy
     means, sigmas = survey.first.relative_means, measures.tissue_sigmas(survey) + 1e-4
     gap = abs(means[2] - means[1])
+    found: dict[Callable, Any] = {}
+    if anatomy:
+        values = runner.local().map("Checking", lambda how: how(survey, anatomy), _BY_ANATOMY)
+        found = dict(zip(_BY_ANATOMY, values, strict=True))
     record = QualityRecord(
         cnr=float(gap / np.hypot(*sigmas[1:])),
         cjv=float(sigmas[1:].sum() / gap),
         snr=float(np.mean(means / sigmas)),
-        ghosting=measures.ghosting(survey) if anatomy and not survey.stripped else None,
-        ripple=measures.ripple(survey, anatomy) if anatomy else None,
-        cut_cm2=measures.exposed_cm2(survey, anatomy) if anatomy else None,
-        fading_ml=measures.fading_ml(survey, anatomy) if anatomy else None,
+        ghosting=found.get(measures.ghosting),
+        ripple=found.get(measures.ripple),
+        cut_cm2=found.get(measures.exposed_cm2),
+        fading_ml=found.get(measures.fading_ml),
         anatomy_confidence=anatomy.confidence if anatomy else None,
     )
-    raised = _flags(result, record)
+    raised = _flags(result, record, found.get(linearity.distortion))
     for flag, sentence in raised.items():
         if flag in _WARNED_OF:
             warn(f"{survey.scan.title}: {sentence}")
@@ -54,7 +68,7 @@ def assess(result: Segmentation) -> QualityRecord:
     return record | QualityRecord(flags=[*raised], sentences=[*raised.values()])
 
 
-def _flags(result: Segmentation, measured: QualityRecord) -> dict[str, str]:
+def _flags(result: Segmentation, measured: QualityRecord, distortion: str | None) -> dict[str, str]:
     survey, anatomy, flags = result.survey, result.survey.anatomy, {}
     zooms = survey.scan.grid.zooms
     most_cut = _MOST_CUT_CM2_IF_STRIPPED if survey.stripped else _MOST_CUT_CM2
@@ -74,7 +88,7 @@ def _flags(result: Segmentation, measured: QualityRecord) -> dict[str, str]:
             "The stripped brain has a soft edge, so its outer CSF and cortex are less sure; "
             "the scan before stripping is better."
         )
-    if anatomy and (distortion := linearity.distortion(survey, anatomy)):
+    if distortion:
         flags["not_linear"] = (
             f"The intensities look {_DISTORTIONS[distortion]}, which moves the borders between "
             "tissues; give the scan as the scanner made it."

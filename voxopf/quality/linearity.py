@@ -17,7 +17,7 @@ from voxopf.survey.noise import robust_sigma
 _MEASURED_IN = (VENTRICLES, ("cortex", *NUCLEI), ("white_matter",))
 _SLABS, _REACH = 10, np.array([128, 128, 2])
 """Each tissue is sampled in so many thin slabs, which reach so many voxels from their centres."""
-_FEWEST = 40
+_FEWEST, _MOST = 40, 6000
 _TAPS = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
 _NOISE_FILTER = np.einsum("i,j,k->ijk", _TAPS, _TAPS, _TAPS)
 """Fourth differences along each axis, which cancel anatomy and keep the noise's variance."""
@@ -64,7 +64,8 @@ def _sample(survey: Survey, anatomy: Anatomy, tissue: int) -> tuple[np.ndarray, 
     pure &= (brain.coverage > 0.9) & (np.abs(first.corrected - first.means[tissue]) < gap / 4)
     if np.count_nonzero(pure) < _FEWEST:
         return np.zeros(0), np.zeros(0)
-    cells = np.column_stack(np.unravel_index(flat_cells(first.corrected, pure), pure.shape))
+    flat = flat_cells(first.corrected, pure)
+    cells = np.column_stack(np.unravel_index(flat[:: 1 + len(flat) // _MOST], pure.shape))
     voxels, cubes = brain.grid.origin + cells * brain.grid.step, []
     voxels = voxels[np.argsort(voxels[:, 2], kind="stable")]
     for centre in np.unique(voxels[len(voxels) // (2 * _SLABS) :: len(voxels) // _SLABS], axis=0):
@@ -73,7 +74,7 @@ def _sample(survey: Survey, anatomy: Anatomy, tissue: int) -> tuple[np.ndarray, 
         )
         corners = voxels[boxes.holds(boxes.grow(box, -2), voxels)] - boxes.corner(box) - 2
         if len(corners):
-            cubes += [sliding_window_view(first.volume.read(box), (5, 5, 5))[*corners.T]]
+            cubes += [sliding_window_view(first.volume.read(box, "K"), (5, 5, 5))[*corners.T]]
     whole = np.concatenate([np.zeros((0, 5, 5, 5)), *cubes])
     whole = whole[np.isfinite(whole).all(axis=(1, 2, 3)) & whole.all(axis=(1, 2, 3))]
     return whole[:, 2, 2, 2], np.tensordot(whole, _NOISE_FILTER, 3)

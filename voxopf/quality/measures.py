@@ -87,8 +87,10 @@ def fading_ml(survey: Survey, anatomy: Anatomy) -> float:
     return int(np.count_nonzero(folding < _UNFOLDED * np.median(folding))) * brain.grid.cell_ml
 
 
-def ghosting(survey: Survey) -> float | None:
+def ghosting(survey: Survey, _: Anatomy) -> float | None:
     """How unevenly the air beside the brain is lit, beyond noise, against the brightest tissue."""
+    if survey.stripped:
+        return None
     head, brain = survey.head, survey.brain.grid
     image = head.averaged / survey.first.brightest
     outline = morphology.dilate(image > _HEAD_LEVEL, head.grid.spacing, _CLEAR_OF_HEAD_MM)

@@ -111,7 +111,7 @@ class PreparedScan:
                 model = training.from_labels(
                     [(self.features, labels)], 1, how, self.resources.runner
                 )
-            model = model or training.from_phantom(self.features, how)
+            model = model or training.from_phantom(self.features, how, self.resources.runner)
             if self.truth:
                 check_comparable(model.codes, self.truth)
             plan = MapPlan(model.codes, self.settings, self.survey.anatomy is not None)
