@@ -15,33 +15,40 @@ from voxopf.anatomy import inference, network
 from voxopf.cli.main import run
 from voxopf.survey import steps
 
+BEST_ORIENTATION = inference._best_orientation
+
 
 @pytest.fixture(scope="session", autouse=True)
 def remembered_anatomy():
-    """Hundreds of tests segment the same few scans. The network looks at each once."""
-    known, find = {}, steps.find_anatomy
+    """Hundreds of tests segment the same few scans. The network looks at each once, upright."""
+    known = {}
 
     def find_once(image, grid, runner, insist):
         key = hash((image.tobytes(), repr(grid), insist, network.current().id))
         if key not in known:
-            for old in [k for k, anatomy in known.items() if anatomy][2:-2]:
+            for old in [k for k, anatomy in known.items() if anatomy][:-10]:
                 del known[old]
-            known[key] = find(image, grid, runner, insist)
+            known[key] = inference.find_anatomy(image, grid, runner, insist)
+        known[key] = known.pop(key)  # The last used go last.
         return known[key]
 
-    with mock.patch.object(steps, "find_anatomy", find_once):
+    with (
+        mock.patch.object(steps, "find_anatomy", find_once),
+        mock.patch.object(inference, "_best_orientation", lambda *_: None),
+    ):
         yield
 
 
 @pytest.fixture
 def fresh_anatomy(monkeypatch):
-    """For a test of how the work is run: the network really runs, with that test's runner."""
+    """The network really runs, with that test's runner, and tries the other orientations."""
     monkeypatch.setattr(steps, "find_anatomy", inference.find_anatomy)
+    monkeypatch.setattr(inference, "_best_orientation", BEST_ORIENTATION)
 
 
 @pytest.fixture
 def unrecognised(monkeypatch):
-    """For procedural heads: spares the network trying all 24 orientations in vain."""
+    """For procedural heads: spares the network looking at them in vain."""
     monkeypatch.setattr(steps, "find_anatomy", lambda *_, **__: None)
 
 

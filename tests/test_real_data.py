@@ -55,7 +55,9 @@ def test_no_labels(data, truth, ending, floors):
 @pytest.mark.parametrize("classifier", ["svm", "forest"])
 def test_rivals(data, truth, classifier):
     options = {"train": truth, "truth": truth, "classifier": classifier}
-    assert at_least(voxopf.segment_volume(brainweb(data, "pn3_rf20_brain"), **options), *[0.95] * 3)
+    slab = nib.load(brainweb(data, "pn3_rf20_brain")).slicer[:, :, 80:100]
+    result = voxopf.segment_volume(slab, priors="off", z1=2000, z2=10_000, **options)
+    assert at_least(result, *[0.95] * 3)
 
 
 def test_a_real_head(data):

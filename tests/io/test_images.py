@@ -118,7 +118,7 @@ def test_units(scan, tmp_path, unit, scale):
     assert result.labels.header.get_xyzt_units()[0] == unit
 
 
-def test_thick_slices():
+def test_thick_slices(unrecognised):
     image, truth = voxopf.make_phantom(voxel_size=(1, 1, 3), stripped=True)
     result = voxopf.segment_volume(image, truth=truth)
     assert result.volumes_ml["WM"] == pytest.approx((voxels(truth) == 3).sum() * 0.003, rel=0.02)

@@ -52,7 +52,10 @@ def test_a_table_beside_the_labels_names_their_codes(scan, tmp_path, table):
     path = save(tmp_path / "sub-1_dseg.nii.gz", TO_BIDS[scan.truth], scan.affine)
     (tmp_path / "sub-1_dseg.tsv").write_bytes(table.encode())
     assert voxopf.evaluate(path, scan.truth_path).dice == PERFECT
-    one, other = (voxopf.segment_volume(scan.path, train=t).labels for t in (path, scan.truth_path))
+    one, other = (
+        voxopf.segment_volume(scan.path, train=labels, z1=300, z2=0).labels
+        for labels in (path, scan.truth_path)
+    )
     assert np.array_equal(voxels(one), voxels(other))
 
 

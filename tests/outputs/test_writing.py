@@ -158,8 +158,7 @@ def test_it_runs_where_no_cache_can_be_written(scan, tmp_path):
         ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), f"{package}/__pycache__/x"
     )
     command = [*VOXOPF, "segment", scan.path, "-o", "out"]
-    for _ in range(2):  # A kernel that had been kept anywhere would spare the second run.
-        done = subprocess.run(command, cwd=tmp_path, env=os.environ | blocked, capture_output=True)
-        assert b"Compiling" in done.stderr and not done.returncode
-        command += ["--overwrite"]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | blocked, capture_output=True)
+    assert b"Compiling" in done.stderr and not done.returncode
+    assert not list(tmp_path.rglob("*.nbc"))
     assert np.array_equal(voxels(tmp_path / "out/brain_dseg.nii.gz"), scan.labels)

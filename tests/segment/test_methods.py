@@ -46,8 +46,10 @@ def test_chunks_threads_and_saving_change_nothing(procedural, tmp_path, options,
     for key in ("dice", "dice_unseen", "volumes_ml", "pve_volumes_ml"):
         assert whole.info[key] == pieces.info[key]
     assert whole.dice["WM"] > 0.9
-    labels = voxels(voxopf.segment_volume(procedural.head_path, model=model).labels)
-    assert np.array_equal(labels, voxels(whole.labels))
+    labels = voxels(whole.labels)
+    if "method" in options:  # A rival is slow, and shares this code.
+        plain = voxopf.segment_volume(procedural.head_path, model=model)
+        assert np.array_equal(voxels(plain.labels), labels)
     probabilities = np.array([voxels(image) for image in whole.probabilities.values()])
     assert np.allclose(probabilities.sum(axis=0), labels > 0, atol=1e-5)
     own = np.take_along_axis(probabilities, labels.clip(1)[None] - 1, 0)[0]

@@ -95,7 +95,7 @@ def test_bright_sinuses_are_no_tissue_and_bone_is_not_in_the_mask():
 
 
 @pytest.mark.parametrize("turn", ["quarter", "upside down over a long neck"])
-def test_a_turned_head_gets_the_right_tissues_and_a_warning(human, turn):
+def test_a_turned_head_gets_the_right_tissues_and_a_warning(human, turn, fresh_anatomy):
     if turn == "quarter":
         values, truth = (v.transpose(0, 2, 1)[:, ::-1] for v in (human.values, human.labels))
     else:
@@ -106,7 +106,7 @@ def test_a_turned_head_gets_the_right_tissues_and_a_warning(human, turn):
     assert dice(voxels(result.labels), truth)[1:].min() > 0.97
 
 
-def test_what_is_no_brain_goes_by_intensity(procedural, cli, rng):
+def test_what_is_no_brain_goes_by_intensity(procedural, cli, rng, fresh_anatomy):
     output = cli("segment", procedural.path, "-o", "out", "--structures")
     assert "intensity alone" in output.err and "--structures had no effect" in output.err
     off = voxopf.segment_volume(procedural.path, priors="off")

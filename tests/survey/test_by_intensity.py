@@ -75,7 +75,7 @@ def test_auto_tells_a_tight_brain_from_a_zeroed_or_defaced_head(procedural, cli)
 
 
 @pytest.mark.parametrize("contrast", [(1, 0.55, 0.4), (1, 0.9, 0.7), (0.1, 1, 0.75)])
-def test_another_contrast_is_warned_of_and_can_be_trained(contrast):
+def test_another_contrast_is_warned_of_and_can_be_trained(contrast, unrecognised):
     image, truth = voxopf.make_phantom(voxel_size=2, stripped=True, contrast=contrast, noise=1)
     with pytest.warns(voxopf.VoxopfWarning, match="--train"):
         voxopf.segment_volume(image)
