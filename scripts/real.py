@@ -35,7 +35,7 @@ def load(path):
 
 
 def head(name):
-    return load(f"heads/{name}_T1w.mgz" if name in HEADS else "heads/T1_head_ext2.nii.gz")
+    return load(f"heads/{name}_T1w.mgz" if name != "ext2" else "heads/T1_head_ext2.nii.gz")
 
 
 def miccai(number, kind="T1w"):

@@ -105,6 +105,24 @@ def test_a_series_that_lacks_slices_is_refused_and_no_other_taken(refused, loss)
     assert open_series(Path("in"), "3", None).grid.shape == SMALL.shape
 
 
+def test_a_gap_in_one_series_spares_another_in_its_folder(cli):
+    save_series("in/a", SMALL, GRID, 5)
+    save_series("in/b", SMALL, GRID, 7)
+    for path in Path("in/b").iterdir():
+        path.rename(f"in/a/IM{100 + int(path.name[2:])}")
+    cut(4, 0)()
+    assert open_series(Path("in"), "7", None).grid.shape == SMALL.shape
+    with pytest.raises(voxopf.VoxopfError, match="slices are missing"):
+        open_series(Path("in"), "5", None)
+
+
+def test_a_converted_scan_beside_its_series_is_the_scan(scan, cli):
+    save_series("in", SMALL, GRID, 5)
+    save("in/t1.nii", scan.values, scan.affine)
+    assert "DICOM files are passed over" in cli("segment", "in", "-o", "out").err
+    assert [row["name"] for row in rows("out/summary.tsv")] == ["t1"]
+
+
 def with_overlay(data, _):
     fields = [(0x10, "US", 24), (0x11, "US", 20), (0x40, "CS", "G"), (0x50, "SS", [1, 1])]
     for field in [*fields, (0x100, "US", 1), (0x102, "US", 0), (0x3000, "OW", b"\1" * 60)]:

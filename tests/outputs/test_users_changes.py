@@ -137,3 +137,10 @@ def test_a_changed_index_is_kept(scan, out, cli):
     index.write_text(mine := index.read_text("utf-8").replace("<h1>", "<h1>Mine: "), "utf-8")
     assert "voxopf_index.html" in cli("segment", scan.head_path, "-o", "out").err
     assert index.read_text("utf-8") == mine and Path("out/voxopf_index.html").exists()
+
+
+@pytest.mark.parametrize(("old", "new"), [("\tok\t", "\tfailed\t"), ("name\t", "My study\nname\t")])
+def test_a_verdict_or_a_title_in_the_summary_is_kept(scan, out, refused, old, new):
+    table = Path("out/summary.tsv")
+    table.write_text(table.read_text("utf-8").replace(old, new, 1), "utf-8")
+    assert "summary.tsv: was changed" in refused("segment", scan.path, "-o", "out")

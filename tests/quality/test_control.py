@@ -44,6 +44,12 @@ def test_a_sound_scan_has_no_flag(human):
     assert qc["flags"] == [] and qc["cnr"] > 3 and qc["cjv"] < 0.5 and qc["snr"] > 8
 
 
+def test_two_spikes_are_no_equalising(human):
+    values = human.values.copy()
+    values[5, 40, 30], values[5, 45, 35] = 5000, 6000
+    assert voxopf.segment_volume(values, human.affine).qc["flags"] == []
+
+
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damage_is_flagged(human, damage):
     flag, change = DAMAGE[damage]

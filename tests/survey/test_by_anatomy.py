@@ -157,3 +157,4 @@ def test_a_soft_edge_is_no_csf(human, edge):
     for tissue, share in {"CSF": 0.2, "GM": 0.03, "WM": 0.03}.items():
         assert result.volumes_ml[tissue] == pytest.approx(clean.volumes_ml[tissue], rel=share)
     assert result.qc["flags"] == ["soft_edge"] and result.icv_ml is None
+    assert "soft_edge" in voxopf.segment_volume(soft, human.affine, mask="nonzero").qc["flags"]

@@ -177,10 +177,12 @@ class Result:
             result, folder / converted.name if converted else next(iter(files), None)
         )
         summary.check_folder(folder, nested=False, overwrite=overwrite)
-        for volume in result.survey.scan.channels:
-            if volume.converted:
-                dicom.keep(volume.converted, folder)
+        series = [volume.converted for volume in result.survey.scan.channels if volume.converted]
+        for file in series:
+            dicom.check_kept(folder / file.name)
         writing.write(result, self._record, paths, identity, result.files, overwrite, Runner())
+        for file in series:
+            dicom.keep(file, folder)
         summary.rebuild(folder)
         return paths.map(LABELS, result.plan.settings.format)
 

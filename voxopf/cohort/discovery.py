@@ -59,12 +59,11 @@ def expand(path: Path) -> list[Path]:
     scans = [file for file in theirs if not _is_label_map(file)]
     if label_maps := [file.name for file in theirs if file not in scans]:
         log.info("%s: passing over the label maps %s", path, ", ".join(label_maps))
-    # Loose DICOM files are a scan too. Folders are searched for some only if there is nothing else.
+    if not scans and dicom_files.holds_dicom(path):
+        return [path]
     others = [entry for entry in entries if not names.suffix(entry)]
-    if any(entry.is_file() and dicom_files.is_dicom(entry) for entry in others) or (
-        not scans and dicom_files.holds_dicom(path)
-    ):
-        return [*scans, path]
+    if any(entry.is_file() and dicom_files.is_dicom(entry) for entry in others):
+        warn(f"{path}: holds images, so its DICOM files are passed over; else move them apart")
     for folder in filter(Path.is_dir, others) if scans else ():
         if not summary.read_records(folder, False) and _holds_a_scan(folder):
             warn(f"{folder}: is not searched; to segment its scans too, name it")

@@ -41,12 +41,17 @@ def was_changed(table: Path, expected: Mapping[str, tuple[Mapping[str, object], 
     unless that is the newer of the two.
     """
     written = table.stat().st_mtime
+    if not re.match(rb'(\xef\xbb\xbf)?"?name\b', table.read_bytes()):  # A title is the user's.
+        return True
     for row in read_table(table, ("name",)):
         cells, changed = expected.get(row["name"], ({}, written))
         own = {column.lower(): value for column, value in cells.items()}
         if row.get("status", "ok") not in ("ok", "failed", "incomplete"):
             return True
-        is_current = changed < written and row.get("status") in (own.get("status"), None)
+        is_marked = row.get("status") == "failed" and is_missing(row.get("error", ""))
+        is_current = changed < written and (
+            is_marked or row.get("status") in (own.get("status"), None)
+        )
         if is_current and not all(_says(cell, own.get(column)) for column, cell in row.items()):
             return True
     return False

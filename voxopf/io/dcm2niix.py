@@ -85,7 +85,12 @@ def convert_all(folder: Path, stage: Path) -> tuple[dict[str, Series], list[Path
         if f not in images and dicom_files.is_lost_slice(f, beside.get(f.parent, []))
     ]
     for path in lost:
-        numbers = {images[image][0] for image in beside.get(path.parent, ())}
+        neighbours = {images[image] for image in beside.get(path.parent, ())}
+        by_series = {s: [n for own, n in neighbours if own == s] for s, _ in neighbours}
+        gaps = {s: max(held) - min(held) + 1 - len(held) for s, held in by_series.items()}
+        # Unless the gaps account for all that this folder lost, any of its series may be short.
+        is_known = sum(gaps.values()) >= sum(file.parent == path.parent for file in lost)
+        numbers = {number for number, gap in gaps.items() if gap or not is_known}
         for one in (one for one in series.values() if one.number in numbers):
             one.fault = f"slices are missing, as {path.name} is empty or cut short"
     return series, lost

@@ -60,10 +60,16 @@ def convert(folder: Path, series: str | None, into: Path) -> tuple[Path, tuple[s
 
 
 def keep(converted: Path, folder: Path) -> None:
-    """Copy a converted series there. One that the user has changed, as by defacing, is refused."""
-    if not (target := folder / converted.name).exists():
+    """Copy a converted series there, unless it is there already."""
+    check_kept(target := folder / converted.name)
+    if not target.exists():
         with whole_file(target) as staged:
             shutil.copy(converted, staged)
+
+
+def check_kept(target: Path) -> None:
+    """Refuse a converted series that the user has changed, as by defacing."""
+    if not target.exists():
         return
     content = hashlib.sha256()
     with suppress(EOFError, igzip_lib.IsalError):  # type: ignore[arg-type]

@@ -19,7 +19,7 @@ from voxopf.segment.maps import LABELS, Map
 from voxopf.segment.record import Record
 
 _MEND = "give --overwrite to replace it, or use another folder or name"
-_KEEP_EDITS = "to keep the changes, give a copy of the file as --edits"
+_KEEP_EDITS = "to keep the changes, give a copy of the file as --edits, with --overwrite"
 
 
 def sizes(paths: Iterable[Path]) -> list[int | None]:
@@ -66,7 +66,7 @@ class EarlierResult:
 
     def _changed(self, path: Path, keep: str) -> Occupied:
         return Occupied(
-            f"{path}: was changed since voxopf wrote it; {keep}. --overwrite replaces it"
+            f"{path}: was changed since voxopf wrote it; {keep}. --overwrite alone replaces it"
         )
 
     def with_its_extras(self, settings: Settings) -> Settings:

@@ -19,8 +19,8 @@ _BY_ANATOMY: tuple[Callable[[Survey, Anatomy], Any], ...] = (
     *(linearity.distortion, measures.fading_ml, measures.ripple),
     *(measures.ghosting, measures.exposed_cm2),
 )
-_MOST_CUT_CM2, _MOST_CUT_CM2_IF_STRIPPED = 5.0, 42.0
-"""A tight mask lays bare up to 38 cm² of a whole brain."""
+_MOST_CUT_CM2, _MOST_CUT_CM2_IF_STRIPPED = 5.0, 23.0
+"""A tight mask lays bare up to 18 cm² of a whole brain."""
 _LEAST_SIDE = 0.35
 _MOST_FADING_ML = 0.8
 _MOST_GHOSTING, _MOST_RIPPLE = 0.04, 0.15
@@ -83,7 +83,7 @@ def _flags(result: Segmentation, measured: QualityRecord, distortion: str | None
             "The signal fades away in part of the brain, as near metal, so tissue there is lost "
             "or mislabelled; give --exclude for it."
         )
-    if survey.brain.kind == "feathered":
+    if survey.soft_edge:
         flags["soft_edge"] = (
             "The stripped brain has a soft edge, so its outer CSF and cortex are less sure; "
             "the scan before stripping is better."

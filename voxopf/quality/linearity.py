@@ -36,7 +36,8 @@ _POWERS = (-0.85, 1.2)
 def distortion(survey: Survey, anatomy: Anatomy) -> str | None:
     """What seems to have been done to the intensities, if anything."""
     values = survey.census.sample
-    steps = np.diff(np.quantile(values[values >= values.max() / 2], np.linspace(0, 1, 9)))
+    brighter = values[values >= np.quantile(values, 0.998) / 2]
+    steps = np.diff(np.quantile(brighter, np.linspace(0, 0.995, 9)))
     if np.ptp(steps) < _EVEN * steps.mean():
         return "equalised"
     samples = [_sample(survey, anatomy, tissue) for tissue in range(3)]

@@ -30,7 +30,8 @@ def exposed_cm2(survey: Survey, anatomy: Anatomy) -> float:
     """The area in which the brain meets the edge of the field of view, or a blank region.
 
     A stripped brain's cortex always does, so there only white matter counts, with as much again
-    for the cortex that goes with it.
+    for the cortex that goes with it. A cut faces one way, and a tight mask all ways, so this is the
+    area along the axis that has most.
     """
     head, spacing = survey.head, survey.head.grid.spacing
     empty, reach = np.pad(head.coverage == 0, 3, constant_values=True), 1.1 * spacing.max()
@@ -38,13 +39,13 @@ def exposed_cm2(survey: Survey, anatomy: Anatomy) -> float:
     first = (survey.brain.grid.origin - head.grid.origin) // head.grid.step
     blank = blank[boxes.between(first, first + survey.brain.grid.shape + 6)]
     tissue = np.pad(_white(survey, anatomy) if survey.stripped else _brain(survey, anatomy), 3)
-    area = 0.0
+    areas = []
     for axis in range(3):
         depth = 2 if survey.stripped and spacing[axis] < 2.5 else 1  # It fades towards an edge.
         near = np.any([np.roll(blank, shift, axis) for shift in range(-depth, depth + 1)], axis=0)
         faces = near & tissue & ~blank
-        area += np.count_nonzero(faces & ~np.roll(faces, 1, axis)) * spacing.prod() / spacing[axis]
-    return float(area / 100 * (2 if survey.stripped else 1))
+        areas += [np.count_nonzero(faces & ~np.roll(faces, 1, axis)) / spacing[axis]]
+    return float(max(areas) * spacing.prod() / 100 * (2 if survey.stripped else 1))
 
 
 def _white(survey: Survey, anatomy: Anatomy) -> np.ndarray:

@@ -6,7 +6,6 @@ from voxopf.anatomy.classes import BRAIN_TISSUE, VENTRICLES
 from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import morphology
 from voxopf.core.coarse import CoarseGrid
-from voxopf.core.errors import log
 from voxopf.core.parallel import Runner
 from voxopf.io.volume import Volume
 from voxopf.survey import by_intensity
@@ -63,8 +62,9 @@ def _faint(head: Head, inside: np.ndarray) -> float:
     return by_intensity.FAINT * float(np.median(head.image[inside][::7]))
 
 
-def _has_halo(head: Head, faint: float) -> bool:
+def has_halo(head: Head, anatomy: Anatomy) -> bool:
     """Whether a stripped brain's values trail off towards the background, and do not just stop."""
+    faint = _faint(head, _inside(head, anatomy))
     image, step = np.pad(head.averaged, 4), head.grid.spacing.max()
     signal = morphology.fill_holes(image > faint)
     cells_out = np.sqrt(morphology.squared_distance(signal, head.grid.spacing, 4 * step)) / step
@@ -75,11 +75,8 @@ def _has_halo(head: Head, faint: float) -> bool:
 def find_brain(
     head: Head, anatomy: Anatomy, stripped: bool, kind: str, title: str
 ) -> tuple[Region, str]:
-    """The brain, and how it was found: nonzero, feathered or extract, which ``kind`` may ask."""
+    """The brain, and how it was found: nonzero or extract. ``kind`` may insist on the latter."""
     stripped = kind != "extract" and stripped
-    if stripped and _has_halo(head, _faint(head, _inside(head, anatomy))):
-        log.info("%s: looks like a stripped brain with a soft edge, so its halo is left out", title)
-        return intracranial_region(anatomy), "feathered"
     if kind == "auto":
         by_intensity.announce(title, stripped)
     if stripped:

@@ -136,8 +136,8 @@ class Contrast:
 class Survey:
     """``mask`` holds the voxels that get a label. There is one contrast for each channel.
 
-    Whether the scan is ``stripped`` is only looked at with anatomy. ``offset`` is what was taken
-    off the first channel to put its zero right.
+    Whether the scan is ``stripped``, and with a ``soft_edge``, is only looked at with anatomy.
+    ``offset`` is what was taken off the first channel to put its zero right.
     """
 
     scan: Scan
@@ -149,6 +149,7 @@ class Survey:
     anatomy: Anatomy | None
     looked_for_anatomy: bool
     stripped: bool
+    soft_edge: bool
     excluded: LabelMap | None
     offset: float
 

@@ -63,7 +63,12 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
         anatomy = _anatomy(head, request.priors, volume.title, runner)
     guide = anatomy if rules.version > 1 else None
     stripped = bool(anatomy and by_anatomy.is_stripped(head, anatomy))
+    soft_edge = bool(guide and stripped and by_anatomy.has_halo(head, guide))
+    if feathered := soft_edge and mask == "auto":
+        log.info("%s: is stripped with a soft edge, so its halo is left out", volume.title)
+        request = replace(request, mask="extract")
     brain, image = _find_brain(volume, head, guide, stripped, request, runner)
+    brain = replace(brain, kind="feathered") if feathered else brain
     if guide and brain.kind == "file" and not by_anatomy.covers_the_tissues(brain, guide):
         # The tissues cannot be measured in so small a mask, so they are in all of the brain.
         whole, its_image = _find_brain(
@@ -85,7 +90,7 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
         region = by_anatomy.intracranial_region(guide, contrast)
     if request.exclude:
         region = Without(region, request.exclude)
-    found = (head, anatomy, looks_for_anatomy, stripped, request.exclude, offset)
+    found = (head, anatomy, looks_for_anatomy, stripped, soft_edge, request.exclude, offset)
     return Survey(scan, census, brain, region, (contrast,), *found)
 
 
@@ -133,7 +138,7 @@ def _find_brain(
         else:
             region, how = by_intensity.find_brain(head, kind, volume.title)
         kind = how if kind == "auto" else kind
-        if isinstance(region, Outline) and how != "nonzero":
+        if isinstance(region, Outline) and how == "extract":
             level = anatomy.on(grid, region.level) if anatomy else region.level
             coverage = coverage * (level > 0)
         elif isinstance(region, Outline):  # Faint voxels have thinned the cells at the edge.
