@@ -206,5 +206,6 @@ if __name__ == "__main__":
     for name in PARTS:
         onnx.save(model(name, trained), folder / f"{name}.onnx")
     widths = [trained[f"down.{level}.weight"].shape[1] for level in range(4)]
-    card = {"classes": CLASSES, "logit_shifts": LOGIT_SHIFTS, "widths": widths}
+    classes = CLASSES[: len(trained["head.bias"]) - 1]  # Earlier weights lack the later classes.
+    card = {"classes": classes, "logit_shifts": LOGIT_SHIFTS, "widths": widths}
     (folder / "network.json").write_text(json.dumps(card, indent=2) + "\n")

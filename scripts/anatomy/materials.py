@@ -4,7 +4,7 @@ CLASSES = (
     *("outside", "csf", "cortex", "white_matter", "lateral_ventricle", "third_ventricle"),
     *("fourth_ventricle", "cerebellar_cortex", "cerebellar_white_matter", "brainstem", "thalamus"),
     *("caudate", "putamen", "pallidum", "hippocampus", "amygdala", "accumbens"),
-    *("ventral_diencephalon", "lesion"),
+    *("ventral_diencephalon", "lesion", "abnormal"),
 )
 LOGIT_SHIFTS = {"caudate": -1.0, "hippocampus": -1.5, "amygdala": -1.5, "thalamus": 0.5}
 """On real scans the first three spill into their surroundings, by a quarter, and the thalamus
@@ -47,6 +47,13 @@ MATERIALS = {
     "skin": ("outside", [511], [], "skin"),
     "bone": ("outside", [515], [], "bone"),
     "marrow": ("outside", [516], [], "marrow"),
+    # Prepared heads hold the codes of those above, so new materials go last.
+    "vessel": ("csf", [], [], "vein"),
+    "hole": ("lesion", [], [], "hole"),
+    "cavity": ("abnormal", [], [], "fluid"),
+    "damaged": ("abnormal", [], [], "lesion"),
+    "tumour": ("abnormal", [], [], "tumour"),
+    "necrosis": ("abnormal", [], [], "hole"),
 }
 CODE = {name: code for code, name in enumerate(MATERIALS)}
 LEFT, RIGHT = 64, 128  # added to a material's code

@@ -6,31 +6,20 @@ This is domain randomisation, after Billot et al., Medical Image Analysis 2023.
 import numpy as np
 import torch
 from contrasts import CONTRASTS
+from disease import Disease
+from fields import Randomness, blurred, looked_up, resized
 from materials import CLASSES, CODE, LEFT, MATERIALS
 from network import scaled
 from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 
-
-def blurred(volume, sigma):
-    radius = int(2.5 * sigma + 0.5)
-    kernel = torch.exp(
-        -0.5 * (torch.arange(-radius, radius + 1, device=volume.device) / sigma) ** 2
-    )
-    kernel = kernel / kernel.sum()
-    for axis in range(3):
-        padded = F.pad(volume.movedim(axis, -1), (radius, radius))
-        volume = (padded.unfold(-1, len(kernel), 1) * kernel).sum(-1).movedim(-1, axis)
-    return volume
+_MOTTLED = ("dura", "vein", "lesion", "hole", "tumour")
 
 
-def resized(volume, shape):
-    return F.interpolate(volume[None], tuple(shape), mode="trilinear")[0]
-
-
-class Synthesiser:
-    def __init__(self, heads, device, seed):
-        self.device, self.rng = device, np.random.default_rng(seed)
+class Synthesiser(Randomness):
+    def __init__(self, heads, shapes, device, seed):
+        super().__init__(device, np.random.default_rng(seed))
+        self.disease = Disease(shapes, device, self.rng)
         self.heads = torch.from_numpy(heads).to(device)
         self.class_of = self.tensor(
             np.resize(
@@ -42,32 +31,25 @@ class Synthesiser:
     def tensor(self, values):
         return torch.from_numpy(np.asarray(values, "f4")).to(self.device, non_blocking=True)
 
-    def chance(self, p):
-        return self.rng.random() < p
-
-    def field(self, shape, spacing, channels=1):
-        """Smooth noise that changes over `spacing` voxels."""
-        return resized(
-            torch.randn(channels, *[int(n / spacing) + 2 for n in shape], device=self.device), shape
-        )
-
     def landmarks(self, index):
-        """The brain's centre, and a field that pulls towards the ventricles."""
+        """The brain's centre, the box around it, and a field that pulls towards the ventricles."""
         if index not in self.anatomy:
             classes = self.class_of[self.heads[index, ::2, ::2, ::2].int()]
             ventricles = blurred((classes == CLASSES.index("lateral_ventricle")).float(), 5)
             pull = torch.stack(torch.gradient(ventricles))
+            tissue = 2 * (classes > CLASSES.index("csf")).nonzero().float()
             self.anatomy[index] = (
                 2 * (classes > 0).nonzero().float().mean(0),
+                tissue.aminmax(dim=0),
                 pull / pull.norm(dim=0).max(),
             )
         return self.anatomy[index]
 
     def posed(self, shape):
-        """One head, moved, scaled and bent, at 1 mm."""
+        """One head, moved, scaled, bent and perhaps ill, at 1 mm; and each voxel's side."""
         rng = self.rng
         index = rng.integers(len(self.heads))
-        centre, pull = self.landmarks(index)
+        centre, (low, high), pull = self.landmarks(index)
         angles = rng.normal(0, [13, 7, 7]) * (2 if self.chance(0.15) else 1)
         size = rng.uniform(0.72, 0.95) if self.chance(0.1) else rng.uniform(0.92, 1.17)
         linear = (
@@ -97,22 +79,19 @@ class Synthesiser:
             coarse, 3, 3
         )
         points = points + bend.movedim(0, -1)
-        if self.chance(0.2):
+        if self.chance(0.35):
             towards = F.grid_sample(
                 pull[None], (points.flip(-1) / 127.5 - 1)[None], align_corners=True
             )[0]
-            points = points + rng.uniform(-2, 9) * towards.movedim(0, -1)
-        grid = resized(
-            (points.flip(-1) / 127.5 - 1).movedim(-1, 0).contiguous(), [2 * n for n in shape]
-        ).movedim(0, -1)
-        head = F.grid_sample(
-            self.heads[index][None, None].float(), grid[None], mode="nearest", align_corners=True
-        )[0, 0].int()
+            points = points + rng.uniform(-2, 11) * towards.movedim(0, -1)
+        points = resized(points.movedim(-1, 0).contiguous(), [2 * n for n in shape]).movedim(0, -1)
+        head = looked_up(self.heads[index], points).int()
         side = head // LEFT
-        return head % LEFT, (3 - side) % 3 if mirrored else side
+        head = self.disease(head % LEFT, (points - low) / (high - low))
+        return head, (3 - side) % 3 if mirrored else side
 
     def detailed(self, head):
-        """Add what the label maps lack: fat, marrow, membranes and vessels in CSF, lesions."""
+        """Add what the label maps lack: fat, marrow, and membranes in CSF."""
         rng = self.rng
         rough = self.field(head.shape, rng.uniform(3, 9))[0]
         head = torch.where(
@@ -124,9 +103,6 @@ class Synthesiser:
         head = torch.where(
             (head == CODE["csf"]) & (rough.abs() < rng.uniform(-0.05, 0.12)), CODE["dura"], head
         )
-        if self.chance(0.15):
-            blobs = self.field(head.shape, rng.uniform(7, 16))[0] > rng.uniform(1, 1.7)
-            head = torch.where((head == CODE["white_matter"]) & blobs, CODE["lesion"], head)
         return head
 
     def painted(self, head):
@@ -145,7 +121,7 @@ class Synthesiser:
                 means.append(level[paint])
                 textures.append(
                     level[paint]
-                    * rng.uniform(0, 0.35 if kind == "outside" or name == "dura" else 0.15)
+                    * rng.uniform(0, 0.35 if kind == "outside" or paint in _MOTTLED else 0.15)
                 )
             else:
                 means.append(
@@ -175,6 +151,26 @@ class Synthesiser:
         ]
         squared_radius = axes[0][:, None, None] + axes[1][:, None] + axes[2]
         return torch.exp(self.rng.uniform(-0.9, 0.9) * squared_radius.clamp(max=1.5))
+
+    def void(self, target):
+        """The share of the signal that is left, near metal or not."""
+        if not self.chance(0.04):
+            return torch.ones_like(target[0])
+        distances = self.distances((target[0] > 0.5) & (blurred(1 - target[0], 2) > 0.02))
+        return ((distances - self.rng.uniform(4, 18)) / self.rng.uniform(2, 8)).clamp(0, 1)
+
+    def bent(self, scan, brain):
+        """Scaled intensities after a gamma curve, and now and then clipped, or curved at random."""
+        rng = self.rng
+        if self.chance(0.06) and brain.any():
+            scan = scaled(scan.clamp(max=scan[brain].quantile(rng.uniform(0.65, 0.95))))
+        elif self.chance(0.06):
+            knots = self.tensor(np.r_[0, rng.uniform(0.25, 1, 7).cumsum()])
+            below = (4 * scan).floor()
+            scan = scaled(
+                torch.lerp(knots[below.long()], knots[below.long() + 1], 4 * scan - below)
+            )
+        return scan ** float(np.exp(rng.normal(0, 0.18))) * rng.uniform(0.8, 1.2)
 
     def acquired(self, scan, head):
         """Bias, blur, thick slices, ghosts and noise."""
@@ -226,6 +222,7 @@ class Synthesiser:
                 0
             ] * blurred(brain, 3)
             keep = ((near - rng.uniform(0.1, 0.55)) * 8 + 0.5).clamp(0, 1).maximum(brain)
+            keep = blurred(keep, rng.uniform(0.4, 1.2)) if self.chance(0.2) else keep
         elif self.chance(0.25):
             keep = (
                 1
@@ -245,15 +242,12 @@ class Synthesiser:
         head, side = self.posed(shape)
         head = self.detailed(head)
         target, sides = shares(self.class_of[head], len(CLASSES)), shares(side, 3)[1:]
-        keep = self.kept(target)
-        target = target * keep
-        target[0] += 1 - keep
-        scan = scaled(self.acquired(self.painted(head), head) * keep)
-        return (
-            scan ** float(np.exp(self.rng.normal(0, 0.18))) * self.rng.uniform(0.8, 1.2),
-            target,
-            sides * keep,
-        )
+        keep, signal = self.kept(target), self.void(target)
+        scan = scaled(self.acquired(self.painted(head) * signal, head) * keep)
+        seen = (2 * keep * signal - 0.3).clamp(0, 1)  # What is only dimmed is still there.
+        target = target * seen
+        target[0] += 1 - seen
+        return self.bent(scan, target[0] < 0.5), target, sides * seen
 
 
 def shares(labels, count):

@@ -30,11 +30,17 @@ def loss_of(logits, target, sides, dice_weight):
     return 2 * entropy + dice_weight * (1 - dice.mean()) + side, dice.detach()
 
 
+def keep(net, path):
+    net.save(path)
+    net.export(path.with_suffix(""))
+
+
 def arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("heads", type=Path, help="a folder of label maps, or an .xz of prepared heads")
-    add("out", type=Path, help="the .npz of weights, saved every 200 steps")
+    add("shapes", type=Path, help="a folder of lesion masks in MNI space")
+    add("out", type=Path, help="the .npz of weights, saved every 200 steps, and their folder")
     add("--seconds", type=float, required=True)
     add("--rate", type=float, default=7e-4)
     add("--batch", type=int, default=2, help="on a CPU, 1 is twice as slow a sample")
@@ -51,7 +57,7 @@ def main():
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.manual_seed(args.seed)
     torch.backends.cudnn.benchmark = True
-    draw = Synthesiser(load_heads(args.heads), device, args.seed)
+    draw = Synthesiser(load_heads(args.heads), args.shapes, device, args.seed)
     net = UNet().load(args.resume) if args.resume else UNet()
     net = net.to(device, memory_format=torch.channels_last_3d)
     # What is saved is a running mean of the weights, so that a checkpoint in mid-run is usable.
@@ -79,10 +85,9 @@ def main():
             percent = (100 * torch.stack(scores).mean(0)).round().int().tolist()
             print(f"step {step}, {elapsed:.0f} s, CPU {time.process_time():.0f} s, Dice {percent}")
             scores.clear()
-            average.module.save(args.out)
+            keep(average.module, args.out)
     print(f"{step} steps, CPU {time.process_time():.0f} s")
-    average.module.save(args.out)
-    average.module.export(args.out.with_suffix(""))
+    keep(average.module, args.out)
 
 
 if __name__ == "__main__":
