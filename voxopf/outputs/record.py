@@ -13,7 +13,7 @@ from voxopf.core.parallel import Runner
 from voxopf.io.tables import digest, format_json
 from voxopf.outputs.identity import described
 from voxopf.quality import control, scores
-from voxopf.segment.record import QualityRecord, Record, SurveyRecord
+from voxopf.segment.record import QualityRecord, Record, SurveyRecord, other_warnings
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.findings import Survey
 
@@ -64,8 +64,8 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
     if survey.network and model.network not in (None, survey.network):
         log.info("%s: %s", survey.scan.title, _OTHER_NETWORK)
         record["notes"] += [_OTHER_NETWORK]
-    sentences = tuple(earlier["qc"]["sentences"]) if earlier else ()
-    warned_by_quality = [w for w in (earlier or {}).get("warnings", ()) if w.endswith(sentences)]
+    before = earlier or Record()
+    warned_by_quality = [w for w in before.get("warnings", ()) if w not in other_warnings(before)]
     with recorded_warnings([*result.warnings, *warned_by_quality]) as warnings:
         record |= _anatomy(survey, earlier["qc"] if earlier else control.assess(result, runner))
     record["warnings"], record["timings_s"] = [*dict.fromkeys(warnings)], result.timings

@@ -31,11 +31,6 @@ _THICK_MM = 2.5
 _BRAIN_ML = (600, 2300)
 """Of all three tissues: from a one-year-old's to the largest adult's."""
 _SHORTEST_BRAIN_MM = 110
-_DISTORTIONS = {
-    "clipped": "clipped",
-    "equalised": "equalised",
-    "bent": "bent, as by a gamma curve or in a map of T1",
-}
 _WARNED_OF = ("orientation", "size")
 """These point to a wrong header, so they are warnings too."""
 
@@ -90,7 +85,7 @@ def _flags(result: Segmentation, measured: QualityRecord, distortion: str | None
         )
     if distortion:
         flags["not_linear"] = (
-            f"The intensities look {_DISTORTIONS[distortion]}, which moves the borders between "
+            f"The intensities look {distortion}, which moves the borders between "
             "tissues; give the scan as the scanner made it."
         )
     most_ripple = _MOST_RIPPLE_IF_STRIPPED if survey.stripped else _MOST_RIPPLE

@@ -31,10 +31,11 @@ _EVEN = 0.3
 """Equalised, the brighter voxels' quantiles lie at steps that differ by less than this share."""
 _POWERS = (-0.85, 1.2)
 """From WM to CSF, noise may follow intensity to these powers. A square root gives -1."""
+_BENT = "bent, as by a gamma curve or in a map of T1"
 
 
 def distortion(survey: Survey, anatomy: Anatomy) -> str | None:
-    """What seems to have been done to the intensities, if anything."""
+    """What seems to have been done to the intensities, if anything, in words for the user."""
     values = survey.census.sample
     brighter = values[values >= np.quantile(values, 0.998) / 2]
     steps = np.diff(np.quantile(brighter, np.linspace(0, 0.995, 9)))
@@ -51,10 +52,10 @@ def distortion(survey: Survey, anatomy: Anatomy) -> str | None:
     # Noise is truly less where there is no signal at all, as in a FLAIR's CSF.
     is_quiet = survey.first.looks_t1 and csf < _LEAST_IN_CSF * grey
     if is_quiet or not _IN_WM[0] * grey < white < _IN_WM[1] * grey:
-        return "bent"
+        return _BENT
     contrast = np.log(max(means[0] / means[2], 0.01))
     power = np.log(csf / white) / np.copysign(max(abs(contrast), 0.7), contrast)
-    return None if _POWERS[0] < power < _POWERS[1] else "bent"
+    return None if _POWERS[0] < power < _POWERS[1] else _BENT
 
 
 def _sample(survey: Survey, anatomy: Anatomy, tissue: int) -> tuple[np.ndarray, np.ndarray]:
