@@ -3,7 +3,7 @@
 import nibabel as nib
 import numpy as np
 import torch
-from fields import Randomness, blurred, looked_up, resized
+from fields import Randomness, blurred, from_table, looked_up, resized
 from materials import CODE, MATERIALS
 
 _BRAIN_IN_MNI = np.array([[-72, -108, -72], [72, 73, 82]])
@@ -18,7 +18,7 @@ def load_shapes(folder, pattern):
     for path in sorted(folder.glob(pattern)):
         image = nib.as_closest_canonical(nib.load(path))
         box = tuple(map(slice, *np.rint(_BRAIN_IN_MNI - image.affine[:3, 3]).astype(int).clip(0)))
-        shapes.append(torch.from_numpy(np.ascontiguousarray(image.dataobj[box] > 0)))
+        shapes.append(torch.from_numpy(np.pad(image.dataobj[box] > 0, 1)).contiguous())
     if not shapes:
         raise SystemExit(f"{folder}: holds no {pattern}")
     return shapes
@@ -27,7 +27,7 @@ def load_shapes(folder, pattern):
 def made_of(head, *names):
     table = torch.zeros(len(CODE), dtype=torch.bool, device=head.device)
     table[[CODE[name] for name in names]] = True
-    return table[head]
+    return from_table(table, head)
 
 
 class Disease(Randomness):
@@ -41,7 +41,7 @@ class Disease(Randomness):
         )
 
     def __call__(self, head, places):
-        """``places`` (x, y, z, 3) run from 0 to 1 across the box around this head's brain."""
+        """``places`` (3, x, y, z) run from 0 to 1 across the box around this head's brain."""
         if self.chance(0.4):
             head = self.shrunken(head)
         if self.chance(0.3):
@@ -61,7 +61,7 @@ class Disease(Randomness):
         shape = shapes[self.rng.integers(len(shapes))]
         shape = shape.flip(0) if self.chance(0.5) else shape
         size, shift = (
-            torch.tensor(values, dtype=torch.float32, device=self.device)
+            torch.tensor(values, dtype=torch.float32, device=self.device).view(3, 1, 1, 1)
             for values in (shape.shape, self.rng.normal(0, 2, 3))
         )
         return looked_up(shape, places * size + shift)

@@ -1,32 +1,56 @@
 """Smooth fields and blurs, on tensors."""
 
+import math
+
 import torch
 from torch.nn import functional as F
 
 
+def _along_each_axis(volume, matrices):
+    """Multiplies the last three axes by a matrix each: many times as fast as filtering them."""
+    x, y, z = matrices
+    volume = y @ (volume @ z.T)
+    return (x @ volume.flatten(-2)).unflatten(-1, volume.shape[-2:])
+
+
 def blurred(volume, sigma):
     radius = int(2.5 * sigma + 0.5)
-    kernel = torch.exp(
-        -0.5 * (torch.arange(-radius, radius + 1, device=volume.device) / sigma) ** 2
+    total = sum(math.exp(-0.5 * (at / sigma) ** 2) for at in range(-radius, radius + 1))
+    places = (torch.arange(n, device=volume.device) for n in volume.shape)
+    gaps = ((at[:, None] - at).abs() for at in places)
+    return _along_each_axis(
+        volume, [(gap <= radius) * torch.exp(-0.5 * (gap / sigma) ** 2) / total for gap in gaps]
     )
-    kernel = kernel / kernel.sum()
-    for axis in range(3):
-        length = volume.shape[axis]
-        padded = F.pad(volume, [0, 0] * (2 - axis) + [radius, radius])
-        volume = sum(tap * padded.narrow(axis, at, length) for at, tap in enumerate(kernel))
-    return volume
 
 
 def resized(volume, shape):
-    return F.interpolate(volume[None], tuple(shape), mode="trilinear")[0]
+    """(channels, x, y, z), by linear interpolation."""
+    identities = (torch.eye(n, device=volume.device)[None] for n in volume.shape[1:])
+    return _along_each_axis(
+        volume,
+        [
+            F.interpolate(eye, n, mode="linear")[0].T
+            for eye, n in zip(identities, shape, strict=True)
+        ],
+    )
+
+
+def halved(volume):
+    """The mean of each eight voxels."""
+    return resized(volume[None], [n // 2 for n in volume.shape])[0]
 
 
 def looked_up(volume, points):
-    """The voxels nearest to ``points`` (..., 3), and 0 outside the volume."""
-    at, size = points.round().long(), torch.tensor(volume.shape, device=volume.device)
-    inside = ((at >= 0) & (at < size)).all(-1)
-    flat = (at[..., 0] * size[1] + at[..., 1]) * size[2] + at[..., 2]
-    return volume.flatten()[flat * inside] * inside
+    """The voxels nearest to ``points`` (3, ...), and 0 outside. The volume's faces must be 0."""
+    x, y, z = (
+        (at + 0.5).clamp_(0, n - 1).int() for at, n in zip(points, volume.shape, strict=True)
+    )
+    return from_table(volume.flatten(), (x * volume.shape[1] + y) * volume.shape[2] + z)
+
+
+def from_table(table, codes):
+    """``table[codes]``, but faster."""
+    return table.index_select(0, codes.flatten()).view(codes.shape)
 
 
 class Randomness:

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from contrasts import CONTRASTS
 from disease import Disease
-from fields import Randomness, blurred, looked_up, resized
+from fields import Randomness, blurred, from_table, halved, looked_up, resized
 from materials import CLASSES, CODE, LEFT, MATERIALS
 from network import scaled
 from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 
-_MOTTLED = ("dura", "vein", "lesion", "hole", "tumour")
+_MOTTLED = ("dura", "vein", "hole", "tumour")
 
 
 class Synthesiser(Randomness):
@@ -21,11 +21,14 @@ class Synthesiser(Randomness):
         super().__init__(device, np.random.default_rng(seed))
         self.disease = Disease(shapes, device, self.rng)
         self.heads = torch.from_numpy(heads).to(device)
+        for axis in (1, 2, 3):
+            self.heads.movedim(axis, 0)[[0, -1]] = 0
         self.class_of = self.tensor(
             np.resize(
                 [CLASSES.index(m[0]) for m in MATERIALS.values()] + [0] * (LEFT - len(CODE)), 256
             )
         ).int()
+        self.side_of = self.tensor(np.repeat([[0, 1, 2], [0, 2, 1]], LEFT, axis=1)).int()
         self.anatomy = {}
 
     def tensor(self, values):
@@ -84,11 +87,11 @@ class Synthesiser(Randomness):
                 pull[None], (points.flip(-1) / 127.5 - 1)[None], align_corners=True
             )[0]
             points = points + rng.uniform(-2, 11) * towards.movedim(0, -1)
-        points = resized(points.movedim(-1, 0).contiguous(), [2 * n for n in shape]).movedim(0, -1)
+        points = resized(points.movedim(-1, 0).contiguous(), [2 * n for n in shape])
         head = looked_up(self.heads[index], points).int()
-        side = head // LEFT
-        head = self.disease(head % LEFT, (points - low) / (high - low))
-        return head, (3 - side) % 3 if mirrored else side
+        side = from_table(self.side_of[int(mirrored)], head)
+        low, high = low.view(3, 1, 1, 1), high.view(3, 1, 1, 1)
+        return self.disease(head & (LEFT - 1), (points - low) / (high - low)), side
 
     def detailed(self, head):
         """Add what the label maps lack: fat, marrow, and membranes in CSF."""
@@ -111,7 +114,7 @@ class Synthesiser(Randomness):
         ranges = CONTRASTS[rng.choice(len(CONTRASTS), p=[p for p, _ in CONTRASTS])][1]
         level = {name: rng.uniform(*bounds) for name, bounds in ranges.items()} | {"air": 0}
         while (
-            min(abs(level["white"] - level["grey"]), 2 * abs(level["grey"] - level["fluid"])) < 0.08
+            min(abs(level["white"] - level["grey"]), 2 * abs(level["grey"] - level["fluid"])) < 0.04
         ):
             level |= {name: rng.uniform(*ranges[name]) for name in ("white", "grey", "fluid")}
         step, loose = level["white"] - level["grey"], 0.3 if self.chance(0.2) else 0.03
@@ -136,7 +139,7 @@ class Synthesiser(Randomness):
                     )
                 )
         mean, texture = (
-            F.avg_pool3d(self.tensor(table)[head][None], 2)[0] for table in (means, textures)
+            halved(from_table(self.tensor(table), head)) for table in (means, textures)
         )
         grain = 0.7 * self.field(mean.shape, rng.uniform(1, 3)) + self.field(
             mean.shape, rng.uniform(4, 16)
@@ -178,9 +181,7 @@ class Synthesiser(Randomness):
         # MP2RAGE: no bias, and full-range noise wherever there is no signal.
         uniform = self.chance(0.06)
         if uniform:
-            empty = F.avg_pool3d(((head == CODE["air"]) | (head == CODE["bone"])).float()[None], 2)[
-                0
-            ]
+            empty = halved(((head == CODE["air"]) | (head == CODE["bone"])).float())
             top = scan.amax().clamp(max=rng.uniform(1.1, 1.5))
             scan = torch.lerp(
                 scan.minimum(top),
@@ -241,7 +242,7 @@ class Synthesiser(Randomness):
         """A scan, each class's share of each voxel, and the shares that are left and right."""
         head, side = self.posed(shape)
         head = self.detailed(head)
-        target, sides = shares(self.class_of[head], len(CLASSES)), shares(side, 3)[1:]
+        target, sides = shares(from_table(self.class_of, head), len(CLASSES)), shares(side, 3)[1:]
         keep, signal = self.kept(target), self.void(target)
         scan = scaled(self.acquired(self.painted(head) * signal, head) * keep)
         seen = (2 * keep * signal - 0.3).clamp(0, 1)  # What is only dimmed is still there.

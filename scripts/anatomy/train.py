@@ -19,13 +19,16 @@ DICE_WEIGHTS = (1.0, 0.4)
 """At the schedule's start and end. Dice finds small structures early, but makes them too large."""
 
 
+@torch.compile
 def loss_of(logits, target, sides, dice_weight):
-    logs = logits[:, :-1].float().log_softmax(1)
-    probabilities, over = logs.exp(), (0, 2, 3, 4)
-    entropy = -(target * logs).sum(1).mean()
-    sizes = (probabilities**2).sum(over) + (target**2).sum(over)
-    dice = (2 * (probabilities * target).sum(over) + 20) / (sizes + 20)
-    right = logits[:, -1].float()
+    """Each is (n, classes, x, y, z). The sums are quickest with a row for each voxel."""
+    logits, target, sides = (maps.movedim(1, -1).flatten(0, 3) for maps in (logits, target, sides))
+    classes, right = logits.float().split([target.shape[1], 1], 1)
+    logs = classes.log_softmax(1)
+    probabilities, right = logs.exp(), right[:, 0]
+    entropy = -(target * logs).sum() / len(target)
+    sizes = (probabilities**2).sum(0) + (target**2).sum(0)
+    dice = (2 * (probabilities * target).sum(0) + 20) / (sizes + 20)
     side = (sides[:, 0] * F.softplus(right) + sides[:, 1] * F.softplus(-right)).mean()
     return 2 * entropy + dice_weight * (1 - dice.mean()) + side, dice.detach()
 
@@ -57,6 +60,7 @@ def main():
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.manual_seed(args.seed)
     torch.backends.cudnn.benchmark = True
+    torch.set_flush_denormal(True)
     draw = Synthesiser(load_heads(args.heads), args.shapes, device, args.seed)
     net = UNet().load(args.resume) if args.resume else UNet()
     net = net.to(device, memory_format=torch.channels_last_3d)
@@ -73,8 +77,8 @@ def main():
         scan, target, sides = map(torch.stack, zip(*samples, strict=True))
         with torch.autocast(device, torch.bfloat16, enabled=args.bfloat16):
             logits = net(scan[:, None].contiguous(memory_format=torch.channels_last_3d))
-        dice_weight = np.interp(done, (0, 1), DICE_WEIGHTS)
-        loss, dice = loss_of(logits.contiguous(), target, sides, dice_weight)
+        dice_weight = draw.tensor(np.interp(done, (0, 1), DICE_WEIGHTS))
+        loss, dice = loss_of(logits, target, sides, dice_weight)
         net.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(net.parameters(), 1)
@@ -83,7 +87,10 @@ def main():
         scores.append(dice)
         if step % 200 == 0:
             percent = (100 * torch.stack(scores).mean(0)).round().int().tolist()
-            print(f"step {step}, {elapsed:.0f} s, CPU {time.process_time():.0f} s, Dice {percent}")
+            print(
+                f"step {step}, {elapsed:.0f} s, CPU {time.process_time():.0f} s, Dice {percent}",
+                flush=True,
+            )
             scores.clear()
             keep(average.module, args.out)
     print(f"{step} steps, CPU {time.process_time():.0f} s")
