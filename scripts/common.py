@@ -60,7 +60,8 @@ class _Midpoints:
 def thresholds(result):
     """The labels with thresholds in place of the forest: the same survey, denoising and priors."""
     made = result._segmentation
-    predictor = ChunkPredictor(FeatureSet(made.survey, made.model.recipe), made.model, made.plan)
+    features = FeatureSet(made.survey, made.model.recipe)
+    predictor = ChunkPredictor(features, made.model, made.plan, made.lesions)
     predictor.model = replace(made.model, classifier=_Midpoints(made.survey.first))
     if predictor._priors:
         assert predictor._priors._model is made.model

@@ -302,3 +302,29 @@ ODD_STRIPPED = {
     "Motion, stripped": lambda v, a, labels: (motion(v, a)[0] * (labels > 0), a),
 }
 """These are compared with the head when it is stripped cleanly."""
+
+
+def mass(radius, core, ring=None):
+    """A ball beside the right ventricle. Its ``core`` and a ``ring`` of 5 mm are shares of WM."""
+
+    def damage(values, affine, structures):
+        zooms, white = np.linalg.norm(affine[:3, :3], axis=0), np.median(values[structures == 41])
+        centre = np.argwhere(structures == 43).mean(axis=0) + [0.9 * radius, 5, 8] / zooms
+        distances = _distance(centre, values.shape, affine)
+        ball = (distances < radius) & (structures > 0) & (structures != 43)
+        level = np.where(distances > radius - 5, ring or core, core)
+        noise = np.random.default_rng(0).normal(0, 0.025, values.shape)
+        return np.where(ball, white * np.abs(level + noise), values), affine, ball
+
+    return damage
+
+
+MASSES = {
+    "A cavity of 15 mm radius": mass(15, 0.2),
+    "A cavity of 25 mm": mass(25, 0.2),
+    "A cavity of 35 mm": mass(35, 0.2),
+    "An infarct of 25 mm, darker than GM": mass(25, 0.5),
+    "A tumour of 20 mm that enhances": mass(20, 1.5),
+    "The same, with a dark core": mass(20, 0.45, 1.5),
+}
+"""Each is made of a whole head and its structures, and also returns where it painted."""

@@ -252,24 +252,6 @@ def clinical():
         row(name, dice(voxels(moved), voxels(t1.labels)), f"{result.icv_ml:.0f}")
 
 
-def patients():
-    def share(found, within):
-        return f"{100 * found[within].mean():.0f}"
-
-    heading("Patient with MS", "Lesions called GM (%)", "With the FLAIR", "GM with gadolinium (%)")
-    for name in ("ms07", "ms19"):
-        t1, post, flair, lesions = (
-            load(f"ms/{name}_{kind}.nii.gz") for kind in ("T1", "T1POST", "FLAIR", "lesions")
-        )
-        results = [voxopf.segment_volume(t1, channel=channel) for channel in (None, flair)]
-        gain = voxopf.segment_volume(post).volumes_ml["GM"] / results[0].volumes_ml["GM"] - 1
-        row(
-            name,
-            *(share(voxels(r.labels) == 2, lesions[0] > 0) for r in results),
-            f"{100 * gain:+.1f}",
-        )
-
-
 def stroke_in(region, rng):
     """A line of up to 9 voxels in an axial slice, from one of the deeper voxels of a region."""
     depth = ndimage.distance_transform_edt(
@@ -316,4 +298,4 @@ if __name__ == "__main__":
     logging.disable()
     warnings.simplefilter("ignore", voxopf.VoxopfWarning)
     sections = [tissues, structures, against_fast, masks, clinical, steadiness, flags, odd, sound]
-    common.run([*sections, patients, strokes])
+    common.run([*sections, strokes])

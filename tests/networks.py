@@ -57,4 +57,4 @@ def save_later(folder):
     }
     weights["head.weight"] = np.insert(weights["head.weight"], 2, 0, axis=0)
     weights["head.bias"] = np.insert(weights["head.bias"], 2, -20)
-    return save_plain(folder, weights, [*classes[:2], "abnormal", *classes[2:]])
+    return save_plain(folder, weights, [*classes[:2], "vessel", *classes[2:]])

@@ -101,6 +101,16 @@ def test_an_old_brains_structures_against_the_experts(data):
     assert result.qc["flags"] == []
 
 
+def test_a_patients_lesions_are_white_matter_and_gadolinium_adds_no_cortex(data):
+    """The lesion forests were trained on this patient."""
+    plain, enhanced = (
+        voxopf.segment_volume(data / f"ms/ms19_{name}.nii.gz") for name in ("T1", "T1POST")
+    )
+    assert (voxels(plain.labels)[voxels(data / "ms/ms19_lesions.nii.gz") > 0] == 2).mean() < 0.2
+    assert enhanced.volumes_ml["GM"] == pytest.approx(plain.volumes_ml["GM"], rel=0.03)
+    assert ["enhanced" in result.qc["flags"] for result in (plain, enhanced)] == [False, True]
+
+
 def test_a_clinical_t2_against_its_t1(data):
     t1, t2 = (
         voxopf.segment_volume(data / f"clinical/{n}W.nii.gz", convention="anatomy")

@@ -141,6 +141,7 @@ class Settings(Options):
     save_corrected: bool = extra("Write the corrected image and its bias")
     structures: bool = extra("Write a map of structures", needs_anatomy=True)
     masks: bool = extra("Write masks for fMRI", needs_anatomy=True)
+    lesions: bool = extra("Write a map of white-matter lesions", needs_anatomy=True)
     report: bool = extra("Write an HTML page a scan")
     format: str = option("nifti", "Outputs", "KIND", "Of the maps", choices=("nifti", "zarr"))
     bids_order: bool = False

@@ -57,12 +57,15 @@ def test_every_turn_can_be_undone(rng):
 def test_naming(seed):
     rng = np.random.default_rng(seed)
     grid = CoarseGrid(np.full(3, 0.3), np.array([2, 1.3, 2.2]), (3, 4, 3), np.full(3, 2.0))
-    probabilities, right = rng.random((19, 3, 4, 3), np.float32) ** 6, rng.normal(size=(3, 4, 3))
+    probabilities = rng.random((len(CLASSES), 3, 4, 3), np.float32) ** 6
+    right = rng.normal(size=(3, 4, 3))
     tissues = rng.integers(4, size=(7, 6, 7))
     found = structures.StructureNamer(Anatomy("", CLASSES, grid, probabilities, right)).codes(
         (tissues + 1) % 4, boxes.whole((7, 6, 7))
     )
     assert not found[tissues == 3].any()
+    *_, lesion, abnormal = probabilities
+    probabilities[1:4] += [abnormal, abnormal, abnormal + lesion]
     for voxel in np.argwhere(tissues < 3):
         place = grid.locate(voxel).clip(0, np.subtract(grid.shape, 1))
         own = [CLASSES.index(name) for name in structures._BY_TISSUE[tissues[tuple(voxel)]]]

@@ -68,7 +68,7 @@ def test_format_2_still_opens_whole_and_keeps_its_dice(name, human, is_later, ca
         result = voxopf.segment_volume(human.path, model=model, truth=human.truth, channel=channel)
     assert result.dice == pytest.approx(record(FIXTURES / "format2/dice.json")[name], abs=0.005)
     for text in (caplog.text, " ".join(result.info["notes"])):
-        assert ("another anatomy network" in text) == is_later
+        assert "another anatomy network" in text
 
 
 def test_format_3_still_opens_whole_and_knows_its_network(human, is_later):
@@ -79,7 +79,7 @@ def test_format_3_still_opens_whole_and_knows_its_network(human, is_later):
     assert all(np.array_equal(array, stored.arrays[key]) for key, array in again.arrays.items())
     result = voxopf.segment_volume(human.path, model=model, truth=human.truth)
     assert result.dice == pytest.approx(record(FIXTURES / "format3/dice.json"), abs=0.005)
-    assert (result.info["network"] != stored.meta["network"]) == is_later
+    assert model._fitted.network == stored.meta["network"] != result.info["network"]
 
 
 def test_no_constant_is_left_to_a_default(model_path, tmp_path):

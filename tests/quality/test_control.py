@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import record, rows, save
-from scipy import stats
+from helpers import record, rows, save, voxels
+from scipy import ndimage, stats
 
 import voxopf
 
@@ -57,6 +57,33 @@ def test_damage_is_flagged(human, damage):
     first, *others = result.qc["flags"]
     assert first == flag and (not others or flag == "not_linear")  # A curve also scales the noise.
     assert (result.icv_ml is None) == (flag == "cut_off")
+
+
+@pytest.mark.parametrize("level", [280, 1500], ids=["cavity", "tumour"])
+def test_a_mass_is_flagged_with_its_size_and_side_until_it_is_excluded(human, rng, level):
+    codes = voxels(human.result.structures)
+    offsets = np.indices(codes.shape).T - np.argwhere(codes == 43).mean(axis=0) - (11, 2, 4)
+    mass = (np.linalg.norm(offsets, axis=-1).T < 11) & (codes > 0) & (codes != 43)
+    values = np.where(mass, rng.normal(level, 20, mass.shape), human.values)
+    result = voxopf.segment_volume(values, human.affine)
+    assert result.qc["flags"] == ["abnormal"]
+    assert result.qc["abnormal_ml"] == pytest.approx(mass.sum() * 0.008, rel=0.3)
+    assert all(words in result.qc["sentences"][0] for words in ("mL on the right", "--exclude"))
+    ventricles = [r.structures_ml["Right-Lateral-Ventricle"] for r in (result, human.result)]
+    assert ventricles[0] < ventricles[1] + 3
+    assert level > 280 or (voxels(result.labels)[mass] == 1).mean() > 0.9
+    excluded = voxopf.segment_volume(values, human.affine, exclude=mass.astype("u1"))
+    assert excluded.qc["flags"] == []
+
+
+def test_bright_vessels_are_flagged_and_add_no_cortex(human, rng):
+    lines = np.hypot(
+        *ndimage.gaussian_filter(rng.normal(size=(2, *human.truth.shape)), (0, 3, 3, 3))
+    )
+    vessels = (voxels(human.result.structures) == 24) & (lines < np.quantile(lines, 0.08))
+    result = voxopf.segment_volume(np.where(vessels, 1600, human.values), human.affine)
+    assert result.qc["flags"] == ["enhanced"]
+    assert result.volumes_ml["GM"] == pytest.approx(human.result.volumes_ml["GM"], rel=0.03)
 
 
 @pytest.mark.parametrize("axis", range(3))

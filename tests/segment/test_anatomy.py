@@ -45,6 +45,7 @@ def test_structures(human, aseg, tmp_path):
     with pytest.warns(voxopf.VoxopfWarning, match="names other classes"):
         voxopf.evaluate(saved, human.truth)
     assert result.icv_ml == pytest.approx((human.truth > 0).sum() * 0.008, rel=0.04)
+    assert result.icv_ml >= sum(result.volumes_ml.values())
 
 
 def test_masks_for_fmri(human, aseg):
@@ -97,11 +98,14 @@ def test_head_starts(rng, by_structure):
     winners, slopes = rng.integers(4, size=300), rng.uniform(1, 9, (4, 4)).astype("f4")
     found, expected = np.zeros((2, 300, 4), "f4")
     rule = priors.Convention(2.0, 0.05, 1.3, by_structure)
-    rows, starts = priors.find_head_starts(parts[:4].copy(), winners, slopes, rule, 0.9)
+    lesions = parts[3] * rng.random(300, "f4")
+    rows, starts = priors.find_head_starts(
+        np.vstack([parts[:4], lesions]), winners, slopes, rule, 0.9
+    )
     found[rows] = starts
     assert starts.any(axis=1).all()
-    for row, winner, (cortex, nuclei, white, mixed, fluid) in zip(
-        expected, winners, parts.T, strict=True
+    for row, winner, lesion, (cortex, nuclei, white, mixed, fluid) in zip(
+        expected, winners, lesions, parts.T, strict=True
     ):
         deep = nuclei + mixed
         both = (
@@ -115,6 +119,8 @@ def test_head_starts(rng, by_structure):
             fluid > 0.9 or ((by_structure or winner == 2) and fluid > 0.4 and own < 0.02)
         ):
             row[0] = priors.OVERRULE * (winner > 0)
+        elif winner < 3 and lesion > max(own, 0.02) and white + mixed > 0.5:
+            row[2] = priors.OVERRULE * (winner < 2)
         elif winner < 3:
             row[:3] = (2 * (logs - logs[winner]) / slopes[winner, :3]).clip(0)
             kept = priors._LEFT_TO_INTENSITY

@@ -4,6 +4,7 @@ VENTRICLES = ("lateral_ventricle", "third_ventricle", "fourth_ventricle")
 CORTICES = ("cortex", "cerebellar_cortex", "hippocampus", "amygdala")
 NUCLEI = ("thalamus", "caudate", "putamen", "pallidum", "accumbens")
 WHITE = ("white_matter", "cerebellar_white_matter")
-MIXED_WHITE = ("brainstem", "ventral_diencephalon", "lesion")
+STEM = ("brainstem", "ventral_diencephalon")
+MIXED_WHITE = (*STEM, "lesion")
 """White matter by convention, though much of it looks grey."""
 BRAIN_TISSUE = (*CORTICES, *NUCLEI, *WHITE, *MIXED_WHITE)

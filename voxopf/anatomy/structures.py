@@ -4,14 +4,17 @@ from functools import cached_property
 
 import numpy as np
 
-from voxopf.anatomy.classes import CORTICES, MIXED_WHITE, NUCLEI, VENTRICLES, WHITE
+from voxopf.anatomy.classes import CORTICES, NUCLEI, STEM, VENTRICLES, WHITE
 from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.jit import kernel
 from voxopf.io.freesurfer import TABLE
 
-_BY_TISSUE = (("csf", *VENTRICLES), (*CORTICES, *NUCLEI), (*WHITE, *MIXED_WHITE))
+_BY_TISSUE = (("csf", *VENTRICLES), (*CORTICES, *NUCLEI), (*WHITE, *STEM))
+_UNNAMED = {"csf": ("abnormal",), "cortex": ("abnormal",), "white_matter": ("abnormal", "lesion")}
+"""Classes that name no voxel count for their tissue's plainest structure. So a cavity is no
+ventricle. The lesions' code is for those that the forest finds."""
 
 
 def codes_of(*classes: str) -> list[int]:
@@ -29,12 +32,15 @@ class StructureNamer:
     def __init__(self, anatomy: Anatomy) -> None:
         self._anatomy = anatomy
         self._codes = np.array([TABLE.get(name, [0] * 4)[2:] for name in anatomy.classes], np.uint8)
+        self._probabilities = anatomy.probabilities.copy()
+        for name, others in _UNNAMED.items():
+            self._probabilities[anatomy.classes.index(name)] += anatomy.probability(*others)
         self._likeliest = np.empty((3, *anatomy.grid.shape), np.uint8)
         for likeliest, names in zip(self._likeliest, _BY_TISSUE, strict=True):
             most = np.full(anatomy.grid.shape, -1, np.float32)
             for number in (anatomy.classes.index(n) for n in names if n in anatomy.classes):
-                np.copyto(likeliest, number, where=anatomy.probabilities[number] > most)
-                np.maximum(most, anatomy.probabilities[number], out=most)
+                np.copyto(likeliest, number, where=self._probabilities[number] > most)
+                np.maximum(most, self._probabilities[number], out=most)
 
     def likeliest_tissues(self, box: Box) -> np.ndarray:
         """By the network alone."""
@@ -56,7 +62,7 @@ class StructureNamer:
         places = tuple(anatomy.grid.places_of(box))
         right = anatomy.grid.interpolate(anatomy.right, box)
         tissues = np.ascontiguousarray(tissues[part], np.uint8)
-        _name(tissues, places, self._likeliest, anatomy.probabilities, right, self._codes, named)
+        _name(tissues, places, self._likeliest, self._probabilities, right, self._codes, named)
         out[part] = named
         return out
 

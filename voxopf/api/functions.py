@@ -39,6 +39,7 @@ def segment_volume(
     edits: Image | None = None,
     mask: Image = MASK,
     exclude: Image | None = None,
+    lesion_mask: Image | None = None,
     channel: Image | Sequence[Image] = (),
     series: int | str | Sequence[int | str] | None = None,
     priors: str = Settings.priors,
@@ -48,6 +49,7 @@ def segment_volume(
     pve: bool = False,
     structures: bool = False,
     masks: bool = False,
+    lesions: bool = False,
     save_corrected: bool = False,
     report: bool = False,
     format: str = Settings.format,
@@ -81,7 +83,9 @@ def segment_volume(
     edits
         Painted corrections, as for :meth:`Result.refine`.
     exclude
-        A mask of a lesion or cavity. It is left out of every fit, and labelled 0.
+        A mask of a cavity, infarct or tumour. It is left out of every fit, and labelled 0.
+    lesion_mask
+        White-matter lesions, in place of those found. They are left out of every fit, and are WM.
     channel, series
         A further contrast of the same head, or a list of them; the series of each DICOM folder.
     priors
@@ -90,7 +94,7 @@ def segment_volume(
         "appearance": a voxel is the tissue that it looks like. "anatomy": as experts label.
     tissues
         Write and score only these, as in ``"gm,wm"``.
-    probabilities, pve, structures, masks, save_corrected
+    probabilities, pve, structures, masks, lesions, save_corrected
         Also make these maps.
     report, format
         What :meth:`Result.save` writes: an HTML report; "nifti" or "zarr".
@@ -114,6 +118,7 @@ def segment_lazy(
     train: Image | None = None,
     mask: Image = MASK,
     exclude: Image | None = None,
+    lesion_mask: Image | None = None,
     channel: Image | Sequence[Image] = (),
     series: int | str | Sequence[int | str] | None = None,
     priors: str = Settings.priors,

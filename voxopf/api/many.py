@@ -31,6 +31,7 @@ def segment_many(
     pve: bool = False,
     structures: bool = False,
     masks: bool = False,
+    lesions: bool = False,
     save_corrected: bool = False,
     report: bool = False,
     format: str = Settings.format,

@@ -25,7 +25,7 @@ from voxopf.outputs.identity import identify
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.reading import SavedResult, read_result
 from voxopf.outputs.record import make_record
-from voxopf.products import corrected, fractions, making, structures
+from voxopf.products import corrected, fractions, lesions, making, structures
 from voxopf.quality import view
 from voxopf.segment import checks
 from voxopf.segment.correction import correct
@@ -130,6 +130,16 @@ class Result:
         return structures.VOLUMES.value(self.info)
 
     @property
+    def lesions(self) -> nib.Nifti1Image | None:
+        """1 in white-matter lesions, with ``lesions=True``."""
+        return self._optional(lesions.LESIONS)
+
+    @property
+    def lesions_ml(self) -> float | None:
+        """Their load, if anatomy was used. ``info["lesions_from"]`` names the contrasts."""
+        return lesions.LOAD.value(self._record)
+
+    @property
     def icv_ml(self) -> float | None:
         """The intracranial volume. If it is None, ``info["icv_missing"]`` says why."""
         return self._record.get("icv_ml")
@@ -156,7 +166,8 @@ class Result:
         ----------
         edits
             A label map in which 0 is "leave alone", or an edited copy of :attr:`labels`. Its codes
-            are those of :attr:`classes`. 255 is "not brain", and any other a new class.
+            are those of :attr:`classes`. 255 is "not brain", 77 a lesion, and any other a new
+            class.
         label_scheme
             Names for its codes, as in ``"4=thalamus"``.
         """

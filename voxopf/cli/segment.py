@@ -25,10 +25,11 @@ from voxopf.core.errors import UsageError
     o.input_file(
         "--manifest",
         "TSV",
-        "A batch: columns image and, optionally, truth, mask, exclude, channel1, name.",
+        "A batch: columns image and any of truth, mask, exclude, lesion_mask, channel1, name.",
     ),
     o.MASK,
-    o.input_file("--exclude", "MASK", "A lesion or cavity to leave out."),
+    o.input_file("--exclude", "MASK", "A cavity, infarct or tumour to leave out."),
+    o.input_file("--lesion-mask", "MASK", "Your own white-matter lesions, in place of ours."),
     o.input_file(
         "--channel", "IMAGE", "A further contrast of the head; repeatable.", multiple=True
     ),

@@ -81,7 +81,7 @@ def _weight(survey: Survey, channel: int) -> float:
     thickness = survey.scan.channels[channel].grid.zooms.max() / survey.scan.grid.zooms.max()
     if thickness >= _TOO_THICK:
         title = survey.scan.channels[channel].title
-        warn(f"{title}: its slices are too thick beside the first scan's, so it has no say")
+        warn(f"{title}: is too thick-sliced beside the first scan, so it has no say in the tissues")
         return 0.0
     first = uncertainty(survey.first, is_measured=survey.first.route == "anatomy")
     worth = min(first / uncertainty(survey.contrasts[channel]), 1.0)

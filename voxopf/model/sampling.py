@@ -31,8 +31,15 @@ class Drawn:
     available: int
 
 
+def _not_in_given_lesions(survey: Survey, box: Box) -> np.ndarray:
+    if survey.lesion_mask:
+        return survey.lesion_mask.classes(box) == 0
+    return np.ones(boxes.size(box), bool)
+
+
 def _count(survey: Survey, labels: LabelMap, box: Box) -> np.ndarray:
     inside = survey.mask.inside(box, survey.first.volume.read(box))
+    inside &= _not_in_given_lesions(survey, box)
     return np.bincount(labels.classes(box)[inside], minlength=len(labels.names) + 1)
 
 
@@ -43,9 +50,10 @@ def _pick(
     block = features.block(box)
     assert block is not None
     classes, rng = labels.classes(block.box)[block.inside], np.random.default_rng(seed)
+    usable = _not_in_given_lesions(features.survey, block.box)[block.inside]
     rows = np.concatenate(
         [
-            rng.choice(np.flatnonzero(classes == c), quota[c], replace=False)
+            rng.choice(np.flatnonzero((classes == c) & usable), quota[c], replace=False)
             for c in np.flatnonzero(quota)
         ]
     )

@@ -59,6 +59,8 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
     record["notes"] += result.notes
     if survey.excluded:
         record["notes"] += [f"The voxels of {survey.excluded.volume.title} were excluded."]
+    if survey.lesion_mask:
+        record["notes"] += [f"The lesions are those of {survey.lesion_mask.volume.title}."]
     if edits := record.get("edits"):
         record["notes"] += [f"Painted corrections changed {edits['changed_ml']:.2f} mL."]
     if survey.network and model.network not in (None, survey.network):
@@ -67,12 +69,13 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
     before = earlier or Record()
     warned_by_quality = [w for w in before.get("warnings", ()) if w not in other_warnings(before)]
     with recorded_warnings([*result.warnings, *warned_by_quality]) as warnings:
-        record |= _anatomy(survey, earlier["qc"] if earlier else control.assess(result, runner))
+        record |= _anatomy(result, earlier["qc"] if earlier else control.assess(result, runner))
     record["warnings"], record["timings_s"] = [*dict.fromkeys(warnings)], result.timings
     return record
 
 
-def _anatomy(survey: Survey, quality: QualityRecord) -> Record:
+def _anatomy(result: Segmentation, quality: QualityRecord) -> Record:
+    survey = result.survey
     record = Record(priors="on" if survey.anatomy else "off", route=survey.first.route)
     record |= Record(network=survey.network, icv_ml=None)
     if not survey.anatomy:
@@ -82,7 +85,9 @@ def _anatomy(survey: Survey, quality: QualityRecord) -> Record:
     elif control.CUT_OFF in quality["flags"]:
         record["icv_missing"] = "The head is cut off by the field of view."
     else:
-        record["icv_ml"] = survey.anatomy.intracranial_ml
+        # Our mask is drawn a little wide, and all of it counts as inside the skull.
+        labelled_ml = sum(result.volumes_ml.values()) if survey.brain.kind == "extract" else 0
+        record["icv_ml"] = max(survey.anatomy.intracranial_ml, labelled_ml)
     record["qc"] = quality
     return record
 

@@ -1,10 +1,16 @@
 """The products. All that writes, loads or shows a result loops over these."""
 
-from voxopf.products import corrected, fmri_masks, fractions, structures
+from voxopf.products import corrected, fmri_masks, fractions, lesions, structures
 from voxopf.segment.figures import DICE, ICV, UNSEEN_DICE, VOLUMES, Figure
 from voxopf.segment.maps import Map
 
-PRODUCTS = (structures.PRODUCT, fmri_masks.PRODUCT, fractions.PRODUCT, corrected.PRODUCT)
+PRODUCTS = (
+    structures.PRODUCT,
+    fmri_masks.PRODUCT,
+    fractions.PRODUCT,
+    corrected.PRODUCT,
+    lesions.PRODUCT,
+)
 
 
 def maps() -> list[Map]:

@@ -57,6 +57,7 @@ class _Reader:
     def __init__(self, result: Segmentation) -> None:
         self.features, self._labels = FeatureSet(result.survey, Recipe()), result.plan.all_labels
         self.maps = result.maps.only(self._labels, CORRECTED_VOXELS)
+        self.lesions = result.lesions
         self._tissue_of = np.full(max(result.plan.codes.values()) + 1, NO_TISSUE, np.int8)
         for name, code in result.plan.codes.items():
             if code:
@@ -90,13 +91,15 @@ def _make(result: Segmentation, maker: MapMaker) -> Values:
 
 
 def _chunk(read: _Reader, borders: np.ndarray, box: Box) -> tuple[Blocks, np.ndarray]:
-    """A corrected voxel is wholly of its tissue."""
+    """A corrected voxel is wholly of its tissue, and so is a lesion."""
     tissues, image = read(boxes.grow(box, 1))
     if (tissues == NO_TISSUE).all():
         return {}, np.zeros(3, np.int64)
     mixed = mix(tissues, image, read.features.survey.first.relative_means, borders)
-    corrected = read.maps.read(CORRECTED_VOXELS, box) > 0
-    mixed[:, corrected] = tissues[1:-1, 1:-1, 1:-1][corrected] == np.c_[:3]
+    pure = read.maps.read(CORRECTED_VOXELS, box) > 0
+    if read.lesions:
+        pure |= read.lesions.within(box)
+    mixed[:, pure] = tissues[1:-1, 1:-1, 1:-1][pure] == np.c_[:3]
     sums = np.rint(mixed * _UNIT).sum(axis=(1, 2, 3), dtype=np.int64)
     return dict(zip(FRACTIONS, mixed, strict=True)), sums
 

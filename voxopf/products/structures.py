@@ -4,12 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from voxopf.anatomy.structures import StructureNamer
+from voxopf.anatomy.structures import StructureNamer, codes_of
 from voxopf.core.boxes import Box
 from voxopf.io import freesurfer
 from voxopf.products.product import Product, Values
 from voxopf.segment.chunks import Blocks, MapMaker
 from voxopf.segment.figures import Figure
+from voxopf.segment.lesions import Lesions
 from voxopf.segment.maps import ANATOMICAL_TISSUES, Map, Maps
 from voxopf.segment.segmentation import Segmentation
 
@@ -33,15 +34,22 @@ VOLUMES = Figure(
 
 
 def _make(result: Segmentation, maker: MapMaker) -> Values:
-    assert result.survey.anatomy is not None
+    assert result.survey.anatomy and result.lesions
     namer, voxel_ml = StructureNamer(result.survey.anatomy), result.survey.scan.grid.voxel_ml
-    name = partial(_name, namer, result.maps.only(ANATOMICAL_TISSUES))
+    name = partial(_name, namer, result.lesions, result.maps.only(ANATOMICAL_TISSUES))
     counts = np.sum(maker.by_chunk("Naming structures", name), axis=0)
     return {VOLUMES: {n: float(counts[c] * voxel_ml) for n, c in freesurfer.STRUCTURES.items()}}
 
 
-def _name(namer: StructureNamer, maps: Maps, box: Box) -> tuple[Blocks, np.ndarray]:
+def _name(
+    namer: StructureNamer, lesions: Lesions, maps: Maps, box: Box
+) -> tuple[Blocks, np.ndarray]:
     codes = namer.codes(maps.read(ANATOMICAL_TISSUES, box), box)
+    at = np.nonzero(lesions.within(box))
+    # As in FreeSurfer, lesions of the brainstem and cerebellum stay part of those.
+    codes[at] = np.where(
+        np.isin(codes[at], codes_of("white_matter")), codes_of("lesion"), codes[at]
+    )
     return {STRUCTURES: codes}, np.bincount(codes[codes > 0], minlength=256)
 
 

@@ -17,12 +17,14 @@ CUT_OFF = "cut_off"
 
 _BY_ANATOMY: tuple[Callable[[Survey, Anatomy], Any], ...] = (
     *(linearity.distortion, measures.fading_ml, measures.ripple),
-    *(measures.ghosting, measures.exposed_cm2),
+    *(measures.ghosting, measures.exposed_cm2, measures.abnormalities),
 )
 _MOST_CUT_CM2, _MOST_CUT_CM2_IF_STRIPPED = 5.0, 23.0
 """A tight mask lays bare up to 18 cm² of a whole brain."""
 _LEAST_SIDE = 0.35
 _MOST_FADING_ML = 0.8
+_LEAST_ABNORMAL_ML = 3.0
+_ON_ONE_SIDE = 0.85
 _MOST_GHOSTING, _MOST_RIPPLE = 0.04, 0.15
 _MOST_RIPPLE_IF_STRIPPED = 0.09
 """With no air to show ghosts, ripple alone must tell."""
@@ -44,6 +46,9 @@ def assess(result: Segmentation, runner: Runner) -> QualityRecord:
     if anatomy:
         values = runner.local().map("Checking", lambda how: how(survey, anatomy), _BY_ANATOMY)
         found = dict(zip(_BY_ANATOMY, values, strict=True))
+    abnormal = [
+        piece for piece in found.get(measures.abnormalities, ()) if piece[0] > _LEAST_ABNORMAL_ML
+    ]
     record = QualityRecord(
         cnr=float(gap / np.hypot(*sigmas[1:])),
         cjv=float(sigmas[1:].sum() / gap),
@@ -52,15 +57,30 @@ def assess(result: Segmentation, runner: Runner) -> QualityRecord:
         ripple=found.get(measures.ripple),
         cut_cm2=found.get(measures.exposed_cm2),
         fading_ml=found.get(measures.fading_ml),
+        abnormal_ml=float(sum(ml for ml, _ in abnormal)) if anatomy else None,
         anatomy_confidence=anatomy.confidence if anatomy else None,
     )
-    raised = _flags(result, record, found.get(linearity.distortion))
+    raised = {"abnormal": _abnormal(abnormal)} if abnormal else {}
+    raised |= _flags(result, record, found.get(linearity.distortion))
     for flag, sentence in raised.items():
         if flag in _WARNED_OF:
             warn(f"{survey.scan.title}: {sentence}")
         else:
             log.warning("%s: %s", survey.scan.title, sentence)
     return record | QualityRecord(flags=[*raised], sentences=[*raised.values()])
+
+
+def _abnormal(pieces: list[tuple[float, float]]) -> str:
+    def side(right: float) -> str:
+        if max(right, 1 - right) < _ON_ONE_SIDE:
+            return "across the midline"
+        return "on the right" if right > 0.5 else "on the left"
+
+    places = " and ".join(f"{ml:.0f} mL {side(right)}" for ml, right in pieces)
+    return (
+        f"About {places} looks like a cavity, infarct or tumour. That is labelled by its intensity "
+        "alone, so the volumes are off; give --exclude with a mask of it."
+    )
 
 
 def _flags(result: Segmentation, measured: QualityRecord, distortion: str | None) -> dict[str, str]:
@@ -82,6 +102,11 @@ def _flags(result: Segmentation, measured: QualityRecord, distortion: str | None
         flags["soft_edge"] = (
             "The stripped brain has a soft edge, so its outer CSF and cortex are less sure; "
             "the scan before stripping is better."
+        )
+    if survey.first.enhanced:
+        flags["enhanced"] = (
+            "Vessels and dura are bright, as with gadolinium, so the cortex's outer border is less "
+            "sure; compare it only with scans like it."
         )
     if distortion:
         flags["not_linear"] = (

@@ -5,7 +5,11 @@ import numpy as np
 from voxopf.anatomy.classes import WHITE
 from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import boxes, morphology
+from voxopf.core.coarse import trilinear
+from voxopf.core.parallel import Runner
 from voxopf.survey.findings import Survey
+from voxopf.survey.masks import Labelled
+from voxopf.survey.reduction import reduce
 
 _CLEAR_OF_HEAD_MM = 8.0
 _HEAD_LEVEL = 0.35
@@ -14,6 +18,7 @@ _FEWEST_CELLS = 2000
 _RIPPLE_MM = 3.0
 _USUAL_GAP = 0.3
 """Between GM and WM. Where it is less, ripple is judged against this."""
+_BESIDE_A_MASK_MM = 4.0
 _DETAIL_MM = 2.0
 _UNFOLDED = 0.33
 """Of the detail that this head's cortex usually has for its slope."""
@@ -120,3 +125,21 @@ def ripple(survey: Survey, anatomy: Anatomy) -> float | None:
     fine = (image - morphology.smooth(image, deep, grid.spacing, _RIPPLE_MM))[deep]
     variance = (1.4826 * np.median(np.abs(fine))) ** 2 - contrast.noise**2 / grid.step.prod()
     return float(np.sqrt(max(variance, 0)) / max(gap, _USUAL_GAP))
+
+
+def abnormalities(survey: Survey, anatomy: Anatomy) -> list[tuple[float, float]]:
+    """What looks like a cavity, infarct or tumour, and is in no mask of the user's.
+
+    Gives each piece's mL and the share of it that is on the right, the largest first.
+    """
+    abnormal = anatomy.probability("abnormal") > 0.5
+    for mask in filter(None, (survey.excluded, survey.lesion_mask)) if abnormal.any() else ():
+        grid = survey.head.grid
+        covered = reduce(survey.first.volume, Labelled(mask), grid, Runner())[1]
+        covered = trilinear(covered, grid.places(anatomy.grid.centres())) > 0
+        abnormal &= ~morphology.dilate(covered, anatomy.grid.spacing, _BESIDE_A_MASK_MM)
+    if not abnormal.any():
+        return []
+    pieces = morphology.components(abnormal)[abnormal] - 1
+    cells, right = np.bincount(pieces), np.bincount(pieces, anatomy.right[abnormal] > 0)
+    return sorted(zip(cells * anatomy.grid.cell_ml, right / cells, strict=True), reverse=True)

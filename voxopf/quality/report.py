@@ -52,6 +52,8 @@ def page(name: str, view: View, record: Record) -> str:
         "Mask": slices.mask_outline,
         "Axial slices": slices.mosaic,
     }
+    if "Lesions" in view.overlays:
+        drawings["Lesions"] = slices.lesions
     if view.truth is not None:
         drawings["Errors against the truth"] = slices.errors
     drawings |= {"Intensity by tissue": plots.histograms, "Bias field": slices.bias_field}

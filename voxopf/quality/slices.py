@@ -75,6 +75,15 @@ def mosaic(view: View) -> Canvas:
     return _painted(view, view.classes, schemes.colours(view.names), 0.65, planes)
 
 
+def lesions(view: View) -> Canvas:
+    """In the slice that has the most, of each tenth of the brain's height."""
+    numbers, names = view.overlays["Lesions"]
+    span, areas = boxes.around(view.mask)[2], np.count_nonzero(numbers, axis=(0, 1))
+    tenths = np.array_split(np.linspace(span.start, span.stop - 1, 1000).round().astype(int), 10)
+    planes = [(2, int(tenth[areas[tenth].argmax()])) for tenth in tenths]
+    return _painted(view, numbers, schemes.colours(names), 0.65, planes)
+
+
 def errors(view: View) -> Canvas:
     kinds = np.select(
         [view.classes == view.truth, view.classes == 0, view.truth == 0], [0, 2, 3], 1

@@ -19,6 +19,7 @@ from voxopf.segment.maps import ANATOMICAL_TISSUES, CORRECTED_VOXELS, LABELS, MA
 from voxopf.segment.resources import Resources
 from voxopf.segment.segmentation import Correction, Segmentation, Strokes
 from voxopf.segment.strokes import read_strokes
+from voxopf.survey.findings import Survey
 
 _CLUSTER = 32
 """Strokes are first gathered into cubes of this edge."""
@@ -38,7 +39,8 @@ def correct(
         new = (name for name in strokes.classes if name not in result.plan.codes)
         settings = replace(settings, tissues=(*settings.tissues, *new))
     plan = replace(result.plan, model_codes=strokes.classes, settings=settings)
-    voxels, codes = _changes(result, strokes)
+    voxels, rows = _changes(result, strokes)
+    codes = strokes.codes[rows]
     with recorded_warnings(result.warnings) as warnings:
         _check_extent(result, voxels, codes)
     counter = Counter(plan, result.truth, result.model, result.survey)
@@ -51,6 +53,7 @@ def correct(
         plan=plan,
         maps=maker.maps,
         totals=counter.total(maker.by_chunk("Correcting", repaint)),
+        lesions=result.lesions and result.lesions.repainted(voxels, strokes.lesion[rows]),
         files=(*result.files, *strokes.files),
         digests=result.digests | {"edits": None},
         correction=Correction(result, strokes, len(codes)),
@@ -108,28 +111,48 @@ def _regions(voxels: np.ndarray, reach: np.ndarray, shape: tuple[int, ...]) -> l
 
 
 def _changes(result: Segmentation, strokes: Strokes) -> tuple[np.ndarray, np.ndarray]:
-    """The voxels whose label changes, and their new codes."""
-    survey, name_of = result.survey, {code: name for name, code in strokes.classes.items()}
-    grid, namer = survey.scan.grid, StructureNamer(survey.anatomy) if survey.anatomy else None
-    voxels, codes = [strokes.voxels[~strokes.spreading]], [strokes.codes[~strokes.spreading]]
+    """The voxels that change, and for each the row of the stroke that changes it."""
+    survey, grid = result.survey, result.survey.scan.grid
+    namer = StructureNamer(survey.anatomy) if survey.anatomy else None
+    voxels, rows = [strokes.voxels[~strokes.spreading]], [np.flatnonzero(~strokes.spreading)]
     reach = np.ceil(spreading.REACH_MM / grid.zooms).astype(int)
     for box in _regions(strokes.voxels[strokes.spreading], reach, grid.shape):
         if math.prod(boxes.size(box)) > limits.CONNECTED_VOXELS:
             raise VoxopfError(
                 f"the edits span {boxes.size(box)} voxels, too many to correct at once"
             )
-        rows = np.flatnonzero(boxes.holds(box, strokes.voxels))
-        spreads = strokes.spreading[rows]
-        names = [name_of.get(code, BACKGROUND) for code in strokes.codes[rows]]
-        roots = spreading.spread(survey, namer, box, strokes.voxels[rows], names, spreads)
+        lesions = result.lesions.within(box) if result.lesions else np.zeros(boxes.size(box), bool)
+        roots = _winners(survey, namer, strokes, box, lesions)
         won = np.argwhere(roots >= 0)
         at, inside = tuple(won.T), result.maps.read(MASK, box) > 0
-        winners = rows[roots[at]]
+        winners = roots[at]
         # Only a stroke outside the mask adds to the mask.
         may = inside[at] | ~inside[tuple((strokes.voxels[winners] - boxes.corner(box)).T)]
         erases = (strokes.codes[winners] == 0) & inside[at]
         differs = strokes.codes[winners] != result.maps.read(LABELS, box)[at]
-        changed = may & (differs | erases) & strokes.spreading[winners]
+        differs |= strokes.lesion[winners] != lesions[at]
+        changed = may & (differs | erases)
         voxels.append(won[changed] + boxes.corner(box))
-        codes.append(strokes.codes[winners][changed])
-    return np.concatenate(voxels), np.concatenate(codes)
+        rows.append(winners[changed])
+    return np.concatenate(voxels), np.concatenate(rows)
+
+
+def _winners(
+    survey: Survey, namer: StructureNamer | None, strokes: Strokes, box: Box, lesions: np.ndarray
+) -> np.ndarray:
+    """For each voxel of ``box``, the row of the stroke that spreads to it, or -1.
+
+    Strokes that add a lesion or lie on one spread by the FLAIR, if there is one. No others change
+    a lesion.
+    """
+    name_of = {code: name for name, code in strokes.classes.items()}
+    rows = np.flatnonzero(boxes.holds(box, strokes.voxels))
+    seeds, adds, spreads = strokes.voxels[rows], strokes.lesion[rows], strokes.spreading[rows]
+    names = [name_of.get(code, BACKGROUND) for code in strokes.codes[rows] * ~adds]
+    spread = partial(spreading.spread, survey, namer, box, seeds, names, spreads)
+    about_lesions = np.append(adds | lesions[*(seeds - boxes.corner(box)).T], False)
+    roots = spread(survey.first)
+    others = np.where(about_lesions[roots] | lesions, -1, roots)
+    if survey.flair and about_lesions.any():
+        roots = spread(survey.flair)
+    return np.append(rows, -1)[np.where(about_lesions[roots], roots, others)]

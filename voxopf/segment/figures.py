@@ -16,6 +16,8 @@ class Figure:
 
     Attributes
     ----------
+    digits
+        Those shown after the point. None is for a word that says how a number came about.
     column, table
         Where a cohort's tables have it. ``{}`` stands for a name.
     names
@@ -29,7 +31,7 @@ class Figure:
     key: str
     title: str
     unit: str
-    digits: int
+    digits: int | None
     column: str = ""
     by: str = ""
     table: str = SUMMARY
@@ -40,18 +42,23 @@ class Figure:
     def value(self, record: Mapping[str, Any]) -> Any:
         return self.derive(record) if self.derive else record.get(self.key)
 
-    def cells(self, record: Mapping[str, Any]) -> dict[str, float | None]:
+    def cells(self, record: Mapping[str, Any]) -> dict[str, float | str | None]:
         """By column."""
         value = self.value(record)
         values = dict.fromkeys(self.names) | (value or {}) if self.by else {"": value}
-        return {self.column.format(n): v and round(v, 4) for n, v in values.items()}
+        return {
+            self.column.format(n): round(v, 4) if isinstance(v, float) else v
+            for n, v in values.items()
+        }
 
     @property
     def heading(self) -> str:
         return f"{self.title} ({self.unit})" if self.unit else self.title
 
-    def text(self, value: float | None) -> str:
-        return "n/a" if value is None else f"{value:,.{self.digits}f}"
+    def text(self, value: float | str | None) -> str:
+        if value is None:
+            return "n/a"
+        return str(value) if self.digits is None else f"{value:,.{self.digits}f}"
 
 
 def _of_icv(record: Mapping[str, Any]) -> dict[str, float]:

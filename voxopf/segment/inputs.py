@@ -17,7 +17,7 @@ from voxopf.survey.findings import Hints
 
 Given = TypeVar("Given")
 
-COMPANIONS = ("mask", "train", "truth", "exclude", "edits")
+COMPANIONS = ("mask", "train", "truth", "exclude", "edits", "lesion_mask")
 """The fields of :class:`Inputs` that hold one map beside the scan."""
 
 
@@ -36,6 +36,7 @@ class Inputs:
     exclude: Source | None = None
     channels: tuple[Source, ...] = ()
     edits: Source | None = None
+    lesion_mask: Source | None = None
     hints: Hints = field(default_factory=Hints)
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

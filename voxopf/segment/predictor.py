@@ -5,10 +5,12 @@ import numpy as np
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.features.assembly import Block, FeatureSet
+from voxopf.io.schemes import TISSUES
 from voxopf.model.fitted import FittedModel
 from voxopf.segment.chunks import Blocks
+from voxopf.segment.lesions import FROM_MASK, Lesions
 from voxopf.segment.maps import ANATOMICAL_TISSUES, LABELS, MASK, MapPlan
-from voxopf.segment.priors import Priors
+from voxopf.segment.priors import WM, Priors
 
 _ROWS = 2**17
 """Voxels classified at a time: few enough that their features stay in the processor's cache."""
@@ -17,8 +19,10 @@ _ROWS = 2**17
 class ChunkPredictor:
     """All that a chunk's task needs. What is shared between tasks is built here, once."""
 
-    def __init__(self, features: FeatureSet, model: FittedModel, plan: MapPlan) -> None:
-        self.features, self.model, self.plan = features, model, plan
+    def __init__(
+        self, features: FeatureSet, model: FittedModel, plan: MapPlan, lesions: Lesions | None
+    ) -> None:
+        self.features, self.model, self.plan, self._lesions = features, model, plan, lesions
         self._codes = np.array([*plan.codes.values()], plan.dtype)
         model.classifier.predict(model.classifier.nodes[:1])  # Builds its index.
         if plan.probabilities:
@@ -63,4 +67,21 @@ class ChunkPredictor:
                 probabilities = model.probabilities(vectors, classes[rows], favoured)
                 for key, column in zip(self.plan.probabilities, probabilities.T, strict=True):
                     columns[key][rows] = column
+        if self._lesions:
+            self._whiten(self._lesions, block, classes, columns)
         return columns | self.plan.labels(self._codes.take(classes)) | {MASK: np.ones(n, np.uint8)}
+
+    def _whiten(self, lesions: Lesions, block: Block, classes: np.ndarray, columns: Blocks) -> None:
+        """Lesions are WM, though never in place of a class that is no tissue.
+
+        Ours leave a model's labels alone where the rest of anatomy does too.
+        """
+        rows, names = np.flatnonzero(lesions.within(block.box)[block.inside]), [*self.plan.codes]
+        if self._priors:
+            columns[ANATOMICAL_TISSUES][rows] = WM + 1
+        has_a_say = self.model.priors != "none" or self.plan.settings.convention == "anatomy"
+        if "WM" in names and (has_a_say or lesions.source == FROM_MASK):
+            rows = rows[np.isin(names, TISSUES)[classes[rows]]]
+            classes[rows] = names.index("WM")
+            for key in self.plan.probabilities:
+                columns[key][rows] = key.label == "WM"

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from voxopf.core import limits
 from voxopf.core.boxes import Box
@@ -24,6 +24,7 @@ from voxopf.segment.chunks import Blocks, MapMaker
 from voxopf.segment.correction import correct
 from voxopf.segment.counting import Counter, Tally
 from voxopf.segment.inputs import Inputs
+from voxopf.segment.lesions import Lesions, check_mask, find_lesions, given_lesions
 from voxopf.segment.maps import LABELS, MapPlan
 from voxopf.segment.predictor import ChunkPredictor
 from voxopf.segment.resources import Resources
@@ -31,7 +32,13 @@ from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.masks import Labelled
 from voxopf.survey.steps import SurveyRequest, survey_scan
 
-_STAGES = {"read": "Opening", "survey": "Surveying", "train": "Training", "classify": "Labelling"}
+_STAGES = {
+    "read": "Opening",
+    "survey": "Surveying",
+    "train": "Training",
+    "lesions": "Finding lesions",
+    "classify": "Labelling",
+}
 
 
 class PreparedScan:
@@ -65,9 +72,17 @@ class PreparedScan:
                 self.truth = self.open_labels(inputs.truth, settings.truth_scheme, "truth")
                 self.labels = self.open_labels(inputs.train, settings.training.label_scheme)
                 excluded = self._open_mask(inputs.exclude, may_be_empty=True)
+                if lesion_mask := self._open_mask(inputs.lesion_mask, may_be_empty=True):
+                    check_mask(lesion_mask, self.scan.grid)
                 needed = bool(settings.anatomy_needed_for)
                 request = SurveyRequest(
-                    self._mask(), excluded, settings.priors, recipe.survey, needed, inputs.hints
+                    self._mask(),
+                    excluded,
+                    lesion_mask,
+                    settings.priors,
+                    recipe.survey,
+                    needed,
+                    inputs.hints,
                 )
                 # Elsewhere, all of the copy would pass through this one process.
                 if not (resources.runner.scheduler or resources.lazy):
@@ -90,6 +105,13 @@ class PreparedScan:
             recipe = recipe if model else recipe.with_channels_of(self.survey)
         keep = keep_features and math.prod(self.scan.grid.shape) <= limits.IN_MEMORY_VOXELS
         self.features = FeatureSet(self.survey, recipe, keep)
+
+    @cached_property
+    def lesions(self) -> Lesions | None:
+        with self._stage("lesions"):
+            if self.survey.lesion_mask:
+                return given_lesions(self.survey, self.survey.lesion_mask, self.resources.runner)
+            return find_lesions(self.survey, self.resources.runner) if self.survey.anatomy else None
 
     def open_labels(
         self, source: Source | None, scheme: str | None, title: str = "labels"
@@ -115,7 +137,7 @@ class PreparedScan:
             if self.truth:
                 check_comparable(model.codes, self.truth)
             plan = MapPlan(model.codes, self.settings, self.survey.anatomy is not None)
-            return ChunkPredictor(self.features, model, plan)
+        return ChunkPredictor(self.features, model, plan, self.lesions)
 
     def segment(self, labels: LabelMap | None = None) -> Segmentation:
         digests = self.inputs.digests | ({"train": None} if labels else {})
@@ -130,7 +152,9 @@ class PreparedScan:
                     maker.by_chunk("Classifying", partial(_label, predictor, counter))
                 )
             job = (self.inputs.mask_kind, (*self._files,), digests, warnings, dict(self._timings))
-            result = Segmentation(self.survey, model, plan, maker.maps, totals, self.truth, *job)
+            result = Segmentation(
+                self.survey, model, plan, maker.maps, totals, self.lesions, self.truth, *job
+            )
             checks.volumes(self.survey, result.volumes_ml)
             if self.inputs.edits is not None:
                 scheme = self.settings.training.label_scheme

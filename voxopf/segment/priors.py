@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxopf.anatomy.classes import CORTICES, MIXED_WHITE, NUCLEI, WHITE
+from voxopf.anatomy.classes import CORTICES, NUCLEI, STEM, WHITE
 from voxopf.core.jit import kernel
 from voxopf.features.assembly import Block
 from voxopf.features.intensity import LEVELS, to_levels
@@ -50,6 +50,8 @@ CONVENTIONS = {
 _NOT_BRAIN, _NOT_BRAIN_IN_GIVEN_MASK = 0.9, 0.9999
 """A voxel this likely to be CSF or outside is CSF, which keeps dura and vessels out of GM and WM.
 It takes more where the user's mask or stripping says that the voxel is brain."""
+_NOT_BRAIN_IF_ENHANCED = 0.6
+"""With gadolinium, vessels and dura are as bright as tissue, so intensity cannot keep them out."""
 _NEVER = 2.0
 """A probability that no voxel has."""
 _RULED_OUT, _MOSTLY_FLUID = 0.02, 0.4
@@ -84,13 +86,17 @@ class Priors:
     def __init__(self, survey: Survey, model: FittedModel) -> None:
         assert survey.anatomy is not None
         self._grid, self._model = survey.anatomy.grid, model
-        self._fields = [
-            survey.anatomy.probability(*c) for c in (CORTICES, NUCLEI, WHITE, MIXED_WHITE)
-        ]
+        self._fields = [survey.anatomy.probability(*c) for c in (CORTICES, NUCLEI, WHITE, STEM)]
+        # What is abnormal may be of any tissue, so intensity decides.
+        for field in self._fields[::2]:
+            field += survey.anatomy.probability("abnormal") / 3
+        self._fields[3] += survey.anatomy.probability("lesion")
+        self._fields.append(survey.lesion_probability)
         self._tissue_of = np.array(
             [TISSUES.index(n) if n in TISSUES else OTHER for n in model.codes], np.uint8
         )
         self._not_brain = _NOT_BRAIN if survey.brain.kind == "extract" else _NOT_BRAIN_IN_GIVEN_MASK
+        self._not_brain = _NOT_BRAIN_IF_ENHANCED if survey.first.enhanced else self._not_brain
         self._slopes = np.ones((4, 4), np.float32)
         in_levels = METHODS[model.training.method].costs_are_levels
         if in_levels and isinstance(model.classifier, Forest) and survey.first.route == "anatomy":
@@ -99,7 +105,8 @@ class Priors:
             self._slopes /= model.calibration[0]
 
     def of(self, block: Block) -> np.ndarray:
-        """(4, n) for the voxels of a block: cortices, nuclei, plain and mixed white matter."""
+        """(5, n) for the voxels of a block: cortices, nuclei, plain and mixed white matter, and
+        lesions. Those are part of the mixed."""
         return self._grid.interpolate_inside(self._fields, block.box, block.inside)
 
     def weigh(
@@ -125,7 +132,7 @@ class Priors:
         """The tissues of some classes. Where a class is none, anatomy alone decides."""
         tissues = self._tissue_of.take(classes)
         if len(others := np.flatnonzero(tissues == OTHER)):
-            grey, white = priors[:2, others].sum(axis=0), priors[2:, others].sum(axis=0)
+            grey, white = priors[:2, others].sum(axis=0), priors[2:4, others].sum(axis=0)
             tissues[others] = np.argmax([1 - grey - white, grey, white], axis=0)
         return tissues
 
@@ -165,12 +172,18 @@ def _find_head_starts(
             continue
         rows[count] = n
         out[count, CSF] = out[count, GM] = out[count, WM] = out[count, OTHER] = 0
-        is_stray = (fluid, grey, white)[winner] < _RULED_OUT and fluid > _MOSTLY_FLUID
+        own = (fluid, grey, white)[winner]
+        is_stray = own < _RULED_OUT and fluid > _MOSTLY_FLUID
         if fluid > not_brain or (
             is_stray and (by_structure or winner == WM) and not_brain < _NEVER
         ):
             out[count, CSF] = OVERRULE
             count += winner != CSF
+            continue
+        # The rim of a lesion, or a faint one, looks like GM.
+        if priors[4, n] > max(own, _RULED_OUT) and white > 0.5 and not_brain < _NEVER:
+            out[count, WM] = OVERRULE
+            count += winner != WM
             continue
         probabilities = (
             (fluid, np.float32(favour) * grey, white)

@@ -24,6 +24,7 @@ class QualityRecord(TypedDict, total=False):
     ripple: float | None
     cut_cm2: float | None
     fading_ml: float | None
+    abnormal_ml: float | None
     anatomy_confidence: float | None
     flags: list[str]
     sentences: list[str]

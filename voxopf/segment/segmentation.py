@@ -9,6 +9,7 @@ import numpy as np
 from voxopf.io.labels import LabelMap
 from voxopf.model.fitted import FittedModel
 from voxopf.segment.counting import Totals
+from voxopf.segment.lesions import Lesions
 from voxopf.segment.maps import MapPlan, Maps
 from voxopf.survey.findings import Survey
 
@@ -16,6 +17,7 @@ from voxopf.survey.findings import Survey
 @dataclass(frozen=True, eq=False)
 class Strokes:
     """Painted ``voxels`` (n, 3), each with the code of its class; 0 is "not brain".
+    Some of them are ``lesion``.
 
     ``classes`` are the result's, and then the new ones. Strokes are ``spreading``; the changes in
     an edited copy of the labels are not, since there every other voxel is painted too.
@@ -23,6 +25,7 @@ class Strokes:
 
     voxels: np.ndarray
     codes: np.ndarray
+    lesion: np.ndarray
     spreading: np.ndarray
     classes: dict[str, int]
     files: tuple[Path, ...] = ()
@@ -31,7 +34,8 @@ class Strokes:
         voxels, codes = np.vstack([self.voxels, earlier.voxels]), np.r_[self.codes, earlier.codes]
         voxels, first = np.unique(voxels, axis=0, return_index=True)
         spreading = np.r_[self.spreading, earlier.spreading][first]
-        return Strokes(voxels, codes[first], spreading, self.classes, (*earlier.files, *self.files))
+        lesion, files = np.r_[self.lesion, earlier.lesion][first], (*earlier.files, *self.files)
+        return Strokes(voxels, codes[first], lesion, spreading, self.classes, files)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +57,7 @@ class Segmentation:
     plan: MapPlan
     maps: Maps
     totals: Totals
+    lesions: Lesions | None
     truth: LabelMap | None
     mask_kind: str
     files: tuple[Path, ...]

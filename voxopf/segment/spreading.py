@@ -15,7 +15,7 @@ from voxopf.core import boxes, morphology
 from voxopf.core.boxes import Box
 from voxopf.core.jit import allocating_kernel
 from voxopf.io.schemes import TISSUES
-from voxopf.survey.findings import Survey
+from voxopf.survey.findings import Contrast, Survey
 
 REACH_MM = 20.0
 _HANDICAP_IN_STRUCTURE, _HANDICAP_ELSEWHERE = 40.0, 12.0
@@ -27,6 +27,8 @@ _FURTHEST_AIM = 0.35
 _BARRIER = 30.0
 """What a mm costs outside the root's structure."""
 _BLUR_MM = 0.6
+_FLAIR_GAP = 0.5
+"""Stands in for the gap in a FLAIR channel, where GM and WM are alike and lesions vary much."""
 _COMPACT = (*NUCLEI, "hippocampus", "amygdala", "brainstem", "ventral_diencephalon")
 """The structures whose borders intensity hardly shows."""
 
@@ -38,16 +40,19 @@ def spread(
     seeds: np.ndarray,
     classes: list[str],
     spreads: np.ndarray,
+    contrast: Contrast,
 ) -> np.ndarray:
     """For each voxel of ``box``, the row of the seed that wins it, or -1.
 
     ``seeds`` (n, 3) are in the box, and ``classes`` has the class that each is painted with. Those
     that are not among ``spreads`` only hold their own voxel.
     """
-    contrast, zooms = survey.first, survey.scan.grid.zooms
+    zooms = survey.scan.grid.zooms
     values = np.nan_to_num(contrast.volume.read(box), posinf=0, neginf=0)
     means = contrast.relative_means
-    gap = max(np.ptp(means[1:]), 4 * contrast.noise, 0.05)
+    gap = max(
+        np.ptp(means[1:]), 4 * contrast.noise, 0.05 if contrast is survey.first else _FLAIR_GAP
+    )
     image = morphology.blur(contrast.relative(box, values), zooms, _BLUR_MM) / np.float32(gap)
     structures = np.zeros(values.shape, np.uint8)
     if namer:

@@ -16,6 +16,8 @@ from voxopf.segment.segmentation import Segmentation, Strokes
 
 NOT_BRAIN = 255
 """The code that erases, unless a scheme says otherwise."""
+LESION = 77
+"""Likewise the code that paints a lesion, which is WM. It is FreeSurfer's."""
 _COPY = 0.5
 """A map that repeats this share of a result's labels is an edited copy of them."""
 
@@ -23,32 +25,38 @@ _COPY = 0.5
 def read_strokes(
     source: Source, scheme: str | None, result: Segmentation, scratch: Path | None
 ) -> Strokes:
-    """A code that no scheme names means what it does in the result, or else a new class."""
+    """A code that no scheme names means what it does in the result, or else a new class.
+
+    A class that the user names "lesion" stays a class of its own, and counts as a lesion too.
+    """
     volume, classes = open_volume(source, title="edits", scratch=scratch), dict(result.plan.codes)
     meaning = {NOT_BRAIN: BACKGROUND} | {code: name for name, code in classes.items()}
     declared = scheme_of(volume, scheme)
     # A guess from the file's name is no use.
     if is_declared := bool(scheme) or declared not in schemes.KNOWN.values():
         meaning |= declared.meaning
+    is_reserved = result.lesions and "WM" in classes and LESION not in meaning
+    meaning |= {LESION: "WM"} if is_reserved else {}
     painted = [code for code in codes_in(volume) if code]
     if len(painted) > limits.CLASSES or any(not 0 < code <= limits.CODE for code in painted):
         raise VoxopfError(f"{volume.title}: does not look like a label map; paint codes from 1 up")
     # Numbers from 1 for the painted codes, and the output code of each.
     lookup, codes = np.zeros(limits.CODE + 1, np.uint16), np.zeros(len(painted) + 1, np.uint16)
+    lesion = np.zeros(len(codes), bool)
     for number, code in enumerate(painted, 1):
         name = meaning.get(code, f"class {code}")
+        lesion[number] = (is_reserved and code == LESION) or name.lower() in ("lesion", "lesions")
         if name != BACKGROUND and name not in classes:
             classes[name] = max(classes.values()) + 1 if code in classes.values() else code
         lookup[code], codes[number] = number, classes.get(name, 0)
     edits = LabelMap(volume, declared, (), lookup).on(result.survey.scan.grid)
-    voxels, numbers, is_copy = _painted(edits, codes, result, is_declared)
-    return Strokes(
-        voxels, codes[numbers], np.full(len(numbers), not is_copy), classes, volume.files
-    )
+    voxels, numbers, is_copy = _painted(edits, codes, lesion, result, is_declared)
+    spreading = np.full(len(numbers), not is_copy)
+    return Strokes(voxels, codes[numbers], lesion[numbers], spreading, classes, volume.files)
 
 
 def _painted(
-    edits: LabelMap, codes: np.ndarray, result: Segmentation, is_declared: bool
+    edits: LabelMap, codes: np.ndarray, lesion: np.ndarray, result: Segmentation, is_declared: bool
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """The painted voxels, their numbers, and whether this is a copy: then those that differ."""
     tiles = boxes.tiles(boxes.whole(result.survey.scan.grid.shape), 120)
@@ -74,6 +82,7 @@ def _painted(
     for tile in tiles if is_copy else used:
         numbers = edits.classes(tile)
         chosen = codes[numbers] != result.maps.read(LABELS, tile) if is_copy else numbers > 0
+        chosen |= lesion[numbers]
         voxels.append(np.argwhere(chosen) + boxes.corner(tile))
         found.append(numbers[chosen])
     return np.concatenate(voxels), np.concatenate(found), bool(is_copy)

@@ -103,6 +103,15 @@ class _Mismatch:
         return 1 - float(self.residuals(move, known).var()) if known.mean() > 0.1 else 0.0
 
 
+def carried_over(field: np.ndarray, moving: Survey, fixed: Survey, move: np.ndarray) -> np.ndarray:
+    """A map on the grid of the moving scan's anatomy, on that of the fixed one's."""
+    assert fixed.anatomy and moving.anatomy
+    grid = fixed.anatomy.grid
+    mapping = np.linalg.solve(_world(moving, moving.anatomy.grid), move @ _world(fixed, grid))
+    places = nib.affines.apply_affine(mapping, np.indices(grid.shape).reshape(3, -1).T)
+    return sample(np.pad(field, 1)[..., None], places + 1).reshape(grid.shape)
+
+
 def align(fixed: Survey, moving: Survey) -> tuple[np.ndarray, float]:
     """The rigid map from the fixed scan's world to the other's, and how well they then agree."""
     mismatches = [_Mismatch(fixed, moving, blur) for blur in _BLURS_MM]

@@ -1,5 +1,7 @@
 """The survey with anatomy, which gives the mask and the cells that are measured."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from voxopf.anatomy.classes import BRAIN_TISSUE, VENTRICLES
@@ -40,6 +42,9 @@ _PURE_CSF = 0.15
 _CSF_WIDTH, _GM_WIDTH = 0.04, 0.15
 """How near its peak a cell must be to count for a tissue, as a share of the brightest tissue."""
 _ROUNDS = 6
+_MOST_BRIGHT_CSF, _FEW_CELLS = 0.01, 5000
+"""The share of the CSF around the brain that may be brighter than WM: vessels and dura. Plain T1s
+have .003 or less, and with gadolinium .02."""
 
 
 def is_stripped(head: Head, anatomy: Anatomy) -> bool:
@@ -151,9 +156,14 @@ def measure_contrast(
     noise = measure_noise(volume, brain, bias, by_class["white_matter"] > 0.5, rules)
     looks_t1 = bool(means[0] < means[1] < means[2])
     noise, spreads = noise / means.max(), spreads / means.max()
-    return Contrast(
+    found = Contrast(
         volume, brain.grid, bias, image, means, noise, looks_t1, "anatomy", spreads, saw_csf
     )
+    bright = image[in_the_brain("csf") > 0.5] > means[2]
+    enhanced = found.name == "T1w" and bright.sum() > _MOST_BRIGHT_CSF * max(
+        len(bright), _FEW_CELLS
+    )
+    return replace(found, enhanced=bool(enhanced))
 
 
 def regress_bias(image: np.ndarray, probabilities: list[np.ndarray]) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The survey of a further contrast, on the first one's grid."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from voxopf.anatomy.classes import CORTICES, VENTRICLES, WHITE
@@ -50,7 +52,11 @@ def measure_channel(first: Survey, own: Survey, hints: Hints, runner: Runner) ->
     noise = _NOISE_KEPT * own.first.noise * own.first.brightest / means.max()
     noise *= float(np.median(own.first.bias[own.brain.coverage > 0.5]))
     looks_t1 = bool(np.all(np.diff(means) > 0))
-    return Contrast(volume, grid, bias, image, means, noise, looks_t1, first.first.route, spreads)
+    found = Contrast(volume, grid, bias, image, means, noise, looks_t1, first.first.route, spreads)
+    if not (first.anatomy and own.anatomy):
+        return found
+    lesions = alignment.carried_over(own.anatomy.probability("lesion"), own, first, move)
+    return replace(found, lesion_probability=lesions)
 
 
 def _pure_cells(survey: Survey) -> list[np.ndarray]:

@@ -15,6 +15,9 @@ from voxopf.survey.census import Census
 from voxopf.survey.masks import Region
 
 _BY_ORDER = {(0, 1, 2): "T1w", (2, 1, 0): "T2w", (0, 2, 1): "FLAIR"}
+_LEAST_T1_STEP = 0.14
+"""From WM down to GM, as a share of the way to CSF. T1s have .25 to .5. In an old person's FLAIR
+the two are all but equal, and GM may be the darker by up to .1."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,14 @@ class Head:
 
 @dataclass(frozen=True, eq=False)
 class Brain:
-    """The voxels to measure in, how they were found, and their share of each cell of ``grid``."""
+    """The brain's voxels, and how they were found.
+
+    Those that are ``measured`` lack what the user has marked. ``coverage`` is their share of each
+    cell of ``grid``.
+    """
 
     region: Region
+    measured: Region
     kind: str
     grid: CoarseGrid
     coverage: np.ndarray
@@ -94,6 +102,10 @@ class Contrast:
     with its zero put right. ``route`` says what told the tissues apart. ``spreads`` are standard
     deviations in the unit of the noise; by anatomy CSF gets WM's, and by intensity all three get
     the brightest tissue's. ``saw_csf`` is false if there was too little of it to measure.
+    ``enhanced`` is true of a T1 with gadolinium.
+
+    ``lesion_probability`` is what the network saw in a further channel alone, on the grid of the
+    first one's anatomy.
     """
 
     volume: Volume
@@ -106,6 +118,8 @@ class Contrast:
     route: Literal["anatomy", "intensity"]
     spreads: np.ndarray
     saw_csf: bool = True
+    enhanced: bool = False
+    lesion_probability: np.ndarray | None = None
 
     @property
     def brightest(self) -> float:
@@ -118,7 +132,10 @@ class Contrast:
     @property
     def name(self) -> str:
         """By the order of its tissues' intensities."""
-        return _BY_ORDER.get(tuple(np.argsort(self.means).tolist()), "PDw")
+        fluid, grey, white = self.means
+        name = _BY_ORDER.get(tuple(np.argsort(self.means).tolist()), "PDw")
+        is_level = self.route == "anatomy" and white - grey < _LEAST_T1_STEP * (white - fluid)
+        return "FLAIR" if name == "T1w" and is_level else name
 
     @property
     def is_identified(self) -> bool:
@@ -151,11 +168,23 @@ class Survey:
     stripped: bool
     soft_edge: bool
     excluded: LabelMap | None
+    lesion_mask: LabelMap | None
     offset: float
 
     @property
     def first(self) -> Contrast:
         return self.contrasts[0]
+
+    @property
+    def flair(self) -> Contrast | None:
+        return next((contrast for contrast in self.contrasts if contrast.name == "FLAIR"), None)
+
+    @property
+    def lesion_probability(self) -> np.ndarray:
+        """On the grid of the anatomy: the mean of what the network saw in each contrast."""
+        assert self.anatomy is not None
+        further = (c.lesion_probability for c in self.contrasts if c.lesion_probability is not None)
+        return np.mean([self.anatomy.probability("lesion"), *further], axis=0)
 
     @property
     def network(self) -> str | None:

@@ -19,7 +19,7 @@ def measure_noise(
     for box in brain.patches(bright, rules.noise_patches, rules.noise_patch_edge):
         box = boxes.clip(box, grid.shape)
         values = volume.read(box)
-        values = np.where(brain.region.inside(box, values), values, np.nan)
+        values = np.where(brain.measured.inside(box, values), values, np.nan)
         samples.append(_residuals(values / brain.grid.interpolate(bias, box), finest).ravel())
     return robust_sigma(np.concatenate(samples))
 

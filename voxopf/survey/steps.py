@@ -29,10 +29,15 @@ class SurveyRequest:
 
     mask: str | Labelled
     exclude: LabelMap | None
+    lesion_mask: LabelMap | None
     priors: str
     rules: SurveyRules
     needs_anatomy: bool
     hints: Hints
+
+    @property
+    def unmeasured(self) -> list[LabelMap]:
+        return [mask for mask in (self.exclude, self.lesion_mask) if mask]
 
 
 def survey_scan(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
@@ -41,8 +46,10 @@ def survey_scan(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
         return survey
     from voxopf.survey.channels import measure_channel
 
-    alone = replace(request, mask="auto", exclude=None, priors="auto" if survey.anatomy else "off")
-    alone = replace(alone, hints=Hints(request.hints.has_bias))
+    alone = replace(request, mask="auto", exclude=None, lesion_mask=None)
+    alone = replace(
+        alone, priors="auto" if survey.anatomy else "off", hints=Hints(request.hints.has_bias)
+    )
     if not survey.anatomy:  # Extraction by intensity only knows a T1.
         alone = replace(alone, mask="nonzero")
     further = (
@@ -77,7 +84,7 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
         if by_anatomy.covers_the_tissues(whole, guide):
             brain, image = replace(whole, kind="file"), its_image
     if guide and by_anatomy.covers_the_tissues(brain, guide):
-        around = None if request.exclude else head  # What is excluded must not be measured.
+        around = None if request.unmeasured else head
         contrast = by_anatomy.measure_contrast(
             volume, image, brain, around, guide, rules, request.hints, runner
         )
@@ -90,8 +97,9 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
         region = by_anatomy.intracranial_region(guide, contrast)
     if request.exclude:
         region = Without(region, request.exclude)
-    found = (head, anatomy, looks_for_anatomy, stripped, soft_edge, request.exclude, offset)
-    return Survey(scan, census, brain, region, (contrast,), *found)
+    found = (head, anatomy, looks_for_anatomy, stripped, soft_edge)
+    marked = (request.exclude, request.lesion_mask)
+    return Survey(scan, census, brain, region, (contrast,), *found, *marked, offset)
 
 
 def _zeroed(volume: Volume, rules: SurveyRules, runner: Runner) -> tuple[Volume, Census, float]:
@@ -143,10 +151,11 @@ def _find_brain(
             coverage = coverage * (level > 0)
         elif isinstance(region, Outline):  # Faint voxels have thinned the cells at the edge.
             image, coverage = reduce_clipped(volume, region, grid, runner)
-    if request.exclude:
-        coverage = coverage * (reduce(volume, Labelled(request.exclude), grid, runner)[1] == 0)
+    measured = region
+    for marked in request.unmeasured:
+        coverage = coverage * (reduce(volume, Labelled(marked), grid, runner)[1] == 0)
+        measured = Without(measured, marked)
     if not (coverage * image).any():
         raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")
     box = boxes.clip(boxes.grow(boxes.around(coverage > 0), 1), coverage.shape)
-    measured = Without(region, request.exclude) if request.exclude else region
-    return Brain(measured, kind, grid.crop(box), coverage[box].copy()), image[box].copy()
+    return Brain(region, measured, kind, grid.crop(box), coverage[box].copy()), image[box].copy()

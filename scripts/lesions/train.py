@@ -1,0 +1,109 @@
+"""Train the forests that find lesions: ``python scripts/lesions/train.py DATA``.
+
+They read the anatomy network's output, so train them again when that changes. See docs/lesions.md.
+"""
+
+import argparse
+import logging
+import warnings
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from painting import painted, rescanned
+
+from voxopf.anatomy.classes import MIXED_WHITE, WHITE
+from voxopf.core import boxes
+from voxopf.features.lesions import LesionFeatures
+from voxopf.model import lesion_forests
+from voxopf.opf.fitting import fit_forest
+from voxopf.options import Settings
+from voxopf.segment.inputs import Inputs
+from voxopf.segment.prepared import PreparedScan
+from voxopf.segment.resources import Resources
+
+LIGHT, HEAVY = "ms07", "ms19"
+"""Lesions are painted into the first patient, who has few of their own."""
+PAINTED, RESCANNED = 8, 2
+PER_ML = 200
+"""Samples from each mL of candidates, whatever the voxels' size."""
+Z1 = {"plain": 6_000, "flair": 20_000, "both": 20_000}
+
+
+def load(path):
+    image = nib.as_closest_canonical(nib.load(path))
+    return np.asarray(image.dataobj, np.float32), image.affine
+
+
+def surveyed(scan, *channels):
+    return PreparedScan(Inputs(scan, channels=channels), None, Settings(), Resources()).survey
+
+
+def cases(data, rng):
+    """Each one's patient, with a T1, a FLAIR, the lesions and their affine."""
+    shapes = [load(path)[0] > 0 for path in sorted(data.glob("lesion_shapes/ms*.nii.gz"))]
+    shapes.sort(key=np.count_nonzero)
+    for patient in (LIGHT, HEAVY):
+        (t1, affine), (flair, _), (lesions, _) = (
+            load(data / f"ms/{patient}_{kind}.nii.gz") for kind in ("T1", "FLAIR", "lesions")
+        )
+        yield patient, t1, flair, lesions > 0, affine
+        if patient == HEAVY:
+            for _ in range(RESCANNED):
+                yield patient, *rescanned(t1, flair, lesions, affine, rng)
+            continue
+        anatomy = surveyed((t1, affine)).anatomy
+        white = anatomy.probability(*WHITE, *MIXED_WHITE)
+        white = anatomy.grid.interpolate(white, boxes.whole(t1.shape)) > 0.5
+        for number in np.linspace(len(shapes) // 3, len(shapes) - 1, PAINTED).astype(int):
+            *scans, added = painted(t1, flair, white, shapes[number], rng)
+            yield patient, *rescanned(*scans, added | (lesions > 0), affine, rng)
+
+
+def samples_of(survey, lesions, rng):
+    features, share = LesionFeatures(survey), PER_ML * survey.scan.grid.voxel_ml
+    kind, voxels, vectors = next(features.of(features.box))
+    chosen = rng.random(len(voxels)) < share
+    # As the files hold them.
+    return kind, vectors[chosen].astype(np.float16), lesions[*voxels[chosen].T]
+
+
+def gather(data, rng):
+    """By kind, each case's patient, vectors and labels."""
+    found = defaultdict(list)
+    for patient, t1, flair, lesions, affine in cases(data, rng):
+        both = surveyed((t1, affine), (flair, affine))
+        for survey in (both, replace(both, contrasts=(both.first,)), surveyed((flair, affine))):
+            kind, *samples = samples_of(survey, lesions, rng)
+            found[kind].append((patient, *samples))
+    return found
+
+
+def trained(kind, samples, rng):
+    vectors, labels = (np.concatenate([case[part] for case in samples]) for part in (1, 2))
+    rows = np.split(rng.permutation(len(labels)), [min(Z1[kind], len(labels) // 3)])
+    z1, z2 = ((vectors[part].astype(float), labels[part].astype(int)) for part in rows)
+    return fit_forest(z1, z2, 2, "edit", 1, rng, with_curve=False)[0]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds ms/ and lesion_shapes/")
+    parser.add_argument(
+        "--left-out", type=Path, help="a folder for forests that lack one patient each, to score"
+    )
+    args, rng = parser.parse_args(), np.random.default_rng(0)
+    for kind, samples in gather(args.data, rng).items():
+        lesion_forests.save(trained(kind, samples, rng), lesion_forests.SHIPPED / f"{kind}.npz")
+        for patient in (LIGHT, HEAVY) if args.left_out else ():
+            (args.left_out / patient).mkdir(parents=True, exist_ok=True)
+            others = [case for case in samples if case[0] != patient]
+            lesion_forests.save(trained(kind, others, rng), args.left_out / patient / f"{kind}.npz")
+
+
+if __name__ == "__main__":
+    logging.disable()
+    warnings.simplefilter("ignore")
+    main()

@@ -1,0 +1,176 @@
+"""The tables in docs/lesions.md: ``python scripts/patients.py [SECTION ...]``.
+
+The patients with MS are scored by forests that have not seen them. Make those first, with
+``python scripts/lesions/train.py DATA --left-out WORK/left-out``.
+"""
+
+import logging
+import warnings
+from contextlib import contextmanager
+from unittest import mock
+
+import common
+import damage
+import nibabel as nib
+import nibabel.processing
+import numpy as np
+from common import HEAD, WORK, heading, overlap, row, voxels
+from real import HEADS, MICCAI, head, load, miccai
+from scipy import ndimage
+
+import voxopf
+from voxopf.features.lesions import LesionFeatures
+from voxopf.model import lesion_forests
+from voxopf.phantom import human
+from voxopf.segment import lesions as finding
+
+PATIENTS = ("ms07", "ms19")
+CONTRASTS = {"T1 and FLAIR": ("T1", "FLAIR"), "FLAIR": ("FLAIR",), "T1": ("T1",)}
+
+
+@contextmanager
+def left_out(patient):
+    with mock.patch.object(lesion_forests, "SHIPPED", WORK / "left-out" / patient):
+        lesion_forests.load.cache_clear()
+        yield
+    lesion_forests.load.cache_clear()
+
+
+def segmented(first, *others):
+    return voxopf.segment_volume(first, channel=others, lesions=True, structures=True)
+
+
+def ventricles_ml(result):
+    return sum(ml for name, ml in result.structures_ml.items() if "Lat" in name)
+
+
+def by_thresholds(result, on_grid, truth):
+    """The Dice of 40 thresholds on the forest's first feature, with its candidates and specks."""
+    survey = result._segmentation.survey
+    features = LesionFeatures(survey)
+    kind, candidates, vectors = next(features.of(features.box))
+    levels = -vectors[:, 0] / 2 if kind == "plain" else vectors[:, 0] / 1.5
+    for least in np.linspace(-0.95, -0.3, 40) if kind == "plain" else np.linspace(0.5, 2, 40):
+        found = finding.Lesions(candidates[levels > least], survey.scan.grid, "").without_specks()
+        yield overlap(on_grid(found.within(common.boxes.whole(survey.scan.grid.shape))), truth)
+
+
+def scored(paths, reference):
+    """The forest's Dice, the loads, and the Dice of each threshold, on the reference's grid."""
+    scans = [nib.Nifti1Image(*load(path)) for path in paths]
+    result, reference = segmented(*scans), nib.Nifti1Image(*load(reference))
+    truth = voxels(reference) > 0
+
+    def on_grid(mask):
+        image = nib.Nifti1Image(mask.astype("f4"), result.labels.affine)
+        return mask if mask.shape == truth.shape else voxels(moved(image, reference)) >= 0.5
+
+    truth_ml = truth.sum() * np.prod(reference.header.get_zooms()) / 1000
+    dice = overlap(on_grid(voxels(result.lesions) > 0), truth)
+    return dice, result.lesions_ml, truth_ml, np.array([*by_thresholds(result, on_grid, truth)])
+
+
+def moved(image, onto):
+    return nibabel.processing.resample_from_to(image, onto, order=1)
+
+
+def lesions():
+    heading("Against experts", "From", "Forest", "Best threshold", "Load (mL)", "Experts' (mL)")
+    for name in PATIENTS:
+        for title, kinds in CONTRASTS.items():
+            with left_out(name):
+                paths = [f"ms/{name}_{kind}.nii.gz" for kind in (*kinds, "lesions")]
+                dice, ours, theirs, others = scored(paths[:-1], paths[-1])
+            row(name, title, f"{dice:.2f}", f"{others.max():.2f}", f"{ours:.1f}", f"{theirs:.1f}")
+
+
+def elderly():
+    heading("Eight old people, medians", "Forest", "Best threshold", "Ratio of loads", "Its range")
+    # The FLAIR goes first, since the reference is on its grid and the headers need not align.
+    for title, kinds in {"FLAIR and T1": ("FLAIR", "T1w"), "FLAIR": ("FLAIR",)}.items():
+        paths = [[f"elderly/old{n}_{k}.nii.gz" for k in (*kinds, "lesions")] for n in range(1, 9)]
+        dice, ours, theirs, others = zip(*(scored(p[:-1], p[-1]) for p in paths), strict=True)
+        ratios = np.divide(ours, theirs)
+        figures = (np.median(dice), np.median(others, axis=0).max(), np.median(ratios))
+        row(title, *(f"{f:.2f}" for f in figures), f"{ratios.min():.1f} to {ratios.max():.1f}")
+
+
+def healthy():
+    sets = {
+        "MICCAI 2012, under 35 years": [miccai(n) for n in MICCAI if n < 1100],
+        "Whole heads": [head(name) for name in HEADS],
+        "BrainWeb": [load(HEAD.absolute())],
+    }
+    heading("Load in healthy heads, from a T1", "Scans", "Median (mL)", "Most (mL)")
+    for title, scans in sets.items():
+        loads = [voxopf.segment_volume(scan).lesions_ml for scan in scans]
+        row(title, len(loads), f"{np.median(loads):.1f}", f"{max(loads):.1f}")
+
+
+def tissues():
+    heading("%", "Lesions called GM", "With the FLAIR", "Called ventricle", "GM with gadolinium")
+    for name in PATIENTS:
+        t1, post, flair, truth = (
+            load(f"ms/{name}_{kind}.nii.gz") for kind in ("T1", "T1POST", "FLAIR", "lesions")
+        )
+        with left_out(name):
+            alone, both, enhanced = segmented(t1), segmented(t1, flair), segmented(post)
+        wrong = [voxels(r.labels) == 2 for r in (alone, both)]
+        wrong.append(np.isin(voxels(alone.structures), (4, 43)))
+        gain = enhanced.volumes_ml["GM"] / alone.volumes_ml["GM"] - 1
+        row(name, *(f"{100 * w[truth[0] > 0].mean():.0f}" for w in wrong), f"{100 * gain:+.1f}")
+
+
+def masses():
+    found = {}
+    for name in HEADS:
+        scan = head(name)
+        clean = segmented(scan)
+        for title, change in damage.MASSES.items():
+            *image, painted = change(*scan, voxels(clean.structures))
+            result = segmented((*image,))
+            gain = ventricles_ml(result) - ventricles_ml(clean)
+            figures = (painted.sum() / 1000, result.qc["abnormal_ml"], gain, result.lesions_ml)
+            found.setdefault(title, []).append(("abnormal" in result.qc["flags"], *figures))
+    heading(
+        "Four heads", "Flagged", "Painted (mL)", "Reported", "Most ventricle gained", "Most load"
+    )
+    for title, cases in found.items():
+        flagged, painted, reported, gains, loads = np.transpose(cases)
+        figures = (painted.mean(), reported.mean(), gains.max(), loads.max())
+        row(title, int(flagged.sum()), *(f"{f:.1f}" for f in figures))
+
+
+def thinned(share):
+    """The phantom's map with that share of its cortex, the furthest from WM locally, made CSF."""
+    image = nib.load(human.LABEL_MAP)
+    codes = voxels(image)
+    cortex = np.isin(codes, (3, 42))
+    fluid = ndimage.gaussian_filter((codes == 24).astype("f4"), 1)
+    fluid += np.random.default_rng(0).normal(0, 0.01, codes.shape)
+    lost = cortex & (fluid > np.quantile(fluid[cortex], 1 - share))
+    nib.save(nib.Nifti1Image(np.where(lost, 24, codes), image.affine), WORK / "thinned.nii")
+    return WORK / "thinned.nii"
+
+
+def atrophy():
+    def cortex_ml(share):
+        with mock.patch.object(human, "LABEL_MAP", thinned(share)):
+            image, truth = voxopf.make_phantom(anatomy="human")
+        for convention in ("appearance", "anatomy"):
+            result = voxopf.segment_volume(image, convention=convention, pve=True)
+            yield result.volumes_ml["GM"]
+        yield result.info["pve_volumes_ml"]["GM"]
+        yield sum(ml for name, ml in result.structures_ml.items() if "Cerebral-Cortex" in name)
+        yield np.count_nonzero(voxels(truth) == 2) / 1000
+
+    whole = np.array([*cortex_ml(0)])
+    heading("GM lost (mL)", "By default", "`anatomy`", "Its fractions", "Its cortex", "Truly")
+    for share in (0.05, 0.15):
+        row(f"{share:.0%} of the cortex", *(f"{ml:.1f}" for ml in whole - [*cortex_ml(share)]))
+
+
+if __name__ == "__main__":
+    logging.disable()
+    warnings.simplefilter("ignore", voxopf.VoxopfWarning)
+    common.run([lesions, elderly, healthy, tissues, masses, atrophy])

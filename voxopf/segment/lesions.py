@@ -1,0 +1,117 @@
+"""A scan's white-matter lesions. They are found before the tissues are labelled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from voxopf.core import boxes, morphology
+from voxopf.core.boxes import Box
+from voxopf.core.errors import VoxopfError, warn
+from voxopf.core.parallel import Runner
+from voxopf.features.lesions import LesionFeatures
+from voxopf.io.labels import LabelMap
+from voxopf.io.volume import Grid
+from voxopf.model import lesion_forests
+from voxopf.opf.forest import Forest
+from voxopf.survey.findings import Survey
+
+FROM_MASK = "mask"
+_TILE = 96
+_SPECK_ML = 0.005
+_MOST_ML = 400
+"""Of a user's mask. The heaviest loads are about 150 mL, and the smallest brains 600."""
+_MOSTLY_INSIDE = 0.9
+_NONE = np.zeros((0, 3), int)
+
+
+@dataclass(frozen=True, eq=False)
+class Lesions:
+    """Their ``voxels`` (n, 3) on a ``grid``. ``source`` names the contrasts, or is FROM_MASK."""
+
+    voxels: np.ndarray
+    grid: Grid
+    source: str
+
+    @property
+    def millilitres(self) -> float:
+        return len(self.voxels) * self.grid.voxel_ml
+
+    def within(self, box: Box) -> np.ndarray:
+        mask = np.zeros(boxes.size(box), bool)
+        mask[*(self.voxels[boxes.holds(box, self.voxels)] - boxes.corner(box)).T] = True
+        return mask
+
+    def numbers(self) -> np.ndarray:
+        """Each voxel's lesion, from 0. Voxels join at faces; those under 0.5 mm, as cells of 1."""
+        if not len(self.voxels):
+            return np.zeros(0, int)
+        cells = self.voxels // (1 / self.grid.zooms).astype(int).clip(1)
+        cells -= cells.min(axis=0)
+        mask = np.zeros(cells.max(axis=0) + 1, bool)
+        mask[*cells.T] = True
+        return morphology.components(mask)[*cells.T] - 1
+
+    def without_specks(self) -> "Lesions":
+        numbers = self.numbers()
+        millilitres = np.bincount(numbers) * self.grid.voxel_ml
+        return replace(self, voxels=self.voxels[millilitres[numbers] > _SPECK_ML])
+
+    def repainted(self, voxels: np.ndarray, is_lesion: np.ndarray) -> "Lesions":
+        own, painted = (
+            np.ravel_multi_index((*v.T,), self.grid.shape) for v in (self.voxels, voxels)
+        )
+        return replace(
+            self, voxels=np.vstack([self.voxels[~np.isin(own, painted)], voxels[is_lesion]])
+        )
+
+
+def find_lesions(survey: Survey, runner: Runner) -> Lesions:
+    features = LesionFeatures(survey)
+    forests = {kind: lesion_forests.load(kind) for kind in features.kinds}
+    tiles = boxes.tiles(features.box, _TILE)
+    voxels = runner.map("Finding lesions", partial(_classify, features, forests), tiles)
+    found = Lesions(np.vstack([_NONE, *voxels]), survey.scan.grid, features.contrast_names)
+    return found.without_specks()
+
+
+def _classify(features: LesionFeatures, forests: Mapping[str, Forest], box: Box) -> np.ndarray:
+    found = (
+        voxels[forests[kind].predict(vectors) == 1] for kind, voxels, vectors in features.of(box)
+    )
+    return np.vstack([_NONE, *found])
+
+
+def check_mask(mask: LabelMap, grid: Grid) -> None:
+    """A brain mask, given by mistake, would make all of the brain white matter."""
+    tiles = boxes.tiles(boxes.whole(grid.shape), _TILE)
+    millilitres = sum(np.count_nonzero(mask.classes(tile)) for tile in tiles) * grid.voxel_ml
+    if millilitres > _MOST_ML:
+        raise VoxopfError(
+            f"{mask.volume.title}: covers {millilitres:,.0f} mL, too much for lesions; "
+            "give a mask of them alone"
+        )
+
+
+def given_lesions(survey: Survey, mask: LabelMap, runner: Runner) -> Lesions:
+    """Those voxels of the user's ``mask`` that get a label."""
+    tiles = boxes.tiles(boxes.whole(survey.scan.grid.shape), _TILE)
+    voxels, counts = zip(
+        *runner.map("Reading lesions", partial(_in_the_brain, survey, mask), tiles), strict=True
+    )
+    lesions = Lesions(np.vstack(voxels), survey.scan.grid, FROM_MASK)
+    if len(lesions.voxels) < _MOSTLY_INSIDE * sum(counts):
+        share = 1 - len(lesions.voxels) / sum(counts)
+        warn(
+            f"{mask.volume.title}: {share:.0%} of it lies outside the brain's mask, and is not "
+            "counted; check that it is aligned with the scan"
+        )
+    return lesions
+
+
+def _in_the_brain(survey: Survey, mask: LabelMap, box: Box) -> tuple[np.ndarray, int]:
+    if not (marked := mask.classes(box) > 0).any():
+        return _NONE, 0
+    inside = survey.mask.inside(box, survey.first.volume.read(box))
+    return np.argwhere(marked & inside) + boxes.corner(box), int(np.count_nonzero(marked))
