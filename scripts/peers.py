@@ -1,10 +1,14 @@
 """Segment with another tool: ``python peers.py atropos|dipy|deepbet|deepbet+atropos T1 OUT``.
+Or register: ``python peers.py syn|smriprep T1 OUT TEMPLATE LABELS``, which warps the labels to OUT.
 
 The benchmarks run this file as a process, so the peers may live in an environment of their own
 (``pip install antspyx dipy deepbet``). All get the non-zero voxels as their mask, and N4 first.
+Only ``syn`` takes the scan as it is.
 """
 
 import sys
+import tempfile
+import time
 
 import numpy as np
 
@@ -41,5 +45,38 @@ def segment(tool: str, source: str, target: str) -> None:
     ants.image_write(labels, target)
 
 
+def register(tool: str, source: str, target: str, template: str, labels: str) -> None:
+    """Prints the seconds of the registration alone, on standard error."""
+    import ants
+
+    fixed, moving = ants.image_read(template), ants.image_read(source)
+    start = time.perf_counter()
+    if tool == "syn":
+        transforms = ants.registration(fixed, moving, "SyN")["fwdtransforms"]
+    else:
+        transforms = as_smriprep(template, ants.n4_bias_field_correction(moving))
+    print(time.perf_counter() - start, file=sys.stderr)
+    moved = ants.apply_transforms(fixed, ants.image_read(labels), transforms, "nearestNeighbor")
+    ants.image_write(moved, target)
+
+
+def as_smriprep(fixed: str, image: object) -> list[str]:
+    """With the settings of NiWorkflows' t1w-mni_registration_precise_000.json."""
+    import ants
+    from ants.internal import get_lib_fn
+
+    out = tempfile.mkdtemp() + "/"
+    ants.image_write(image, moving := f"{out}moving.nii")
+    pair = f"{fixed},{moving},1"
+    linear = f"-m Mattes[{pair},56,Regular,0.25] -c [100x100,1e-6,20] -f 2x1"
+    command = (
+        f"-d 3 --float 1 -u 1 -w [0.005,0.995] -z 1 -o {out} -r [{pair}] "
+        f"-t Rigid[0.05] {linear} -s 2x1vox -t Affine[0.08] {linear} -s 1x0vox "
+        f"-t SyN[0.1,3,0] -m CC[{pair},4,None,1] -c [100x70x50x20,1e-6,10] -f 8x4x2x1 -s 3x2x1x0vox"
+    )
+    get_lib_fn("antsRegistration")(command.split())
+    return [f"{out}1Warp.nii.gz", f"{out}0GenericAffine.mat"]
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    (register if sys.argv[1] in ("syn", "smriprep") else main)(*sys.argv[1:])

@@ -15,6 +15,7 @@ from voxopf.io import schemes
 
 MASKS = ("auto", "nonzero", "extract", "truth", "none")
 MASK = "auto"
+SPACE = "MNI152NLin2009cAsym"
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,12 @@ def parse_tissues(tissues: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(sorted(names))
 
 
+def _space(text: str) -> str:
+    if str(text).lower() not in ("mni", SPACE.lower()):
+        raise UsageError(f"space cannot be {text!r}; voxopf has only {SPACE}, or mni for short")
+    return SPACE
+
+
 def _scheme(text: str) -> str:
     schemes.parse(str(text))
     return text
@@ -142,6 +149,15 @@ class Settings(Options):
     structures: bool = extra("Write a map of structures", needs_anatomy=True)
     masks: bool = extra("Write masks for fMRI", needs_anatomy=True)
     lesions: bool = extra("Write a map of white-matter lesions", needs_anatomy=True)
+    space: str | None = option(
+        None,
+        "Outputs",
+        "SPACE",
+        f"Register to a template: {SPACE}, or mni for short",
+        parse=_space,
+        needs_anatomy=SPACE,
+        extra=True,
+    )
     report: bool = extra("Write an HTML page a scan")
     format: str = option("nifti", "Outputs", "KIND", "Of the maps", choices=("nifti", "zarr"))
     bids_order: bool = False
@@ -174,7 +190,7 @@ class Settings(Options):
         )
 
     @property
-    def extras(self) -> dict[str, bool]:
+    def extras(self) -> dict[str, object]:
         return {name: getattr(self, name) for name, d in self.declarations().items() if d.extra}
 
 

@@ -50,6 +50,7 @@ def segment_volume(
     structures: bool = False,
     masks: bool = False,
     lesions: bool = False,
+    space: str | None = None,
     save_corrected: bool = False,
     report: bool = False,
     format: str = Settings.format,
@@ -96,6 +97,8 @@ def segment_volume(
         Write and score only these, as in ``"gm,wm"``.
     probabilities, pve, structures, masks, lesions, save_corrected
         Also make these maps.
+    space
+        "mni": register to the template MNI152NLin2009cAsym, and make fractions there.
     report, format
         What :meth:`Result.save` writes: an HTML report; "nifti" or "zarr".
     chunk, threads, scheduler, scratch

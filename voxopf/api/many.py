@@ -32,6 +32,7 @@ def segment_many(
     structures: bool = False,
     masks: bool = False,
     lesions: bool = False,
+    space: str | None = None,
     save_corrected: bool = False,
     report: bool = False,
     format: str = Settings.format,

@@ -16,16 +16,26 @@ from voxopf.cohort import naming, summary
 from voxopf.core.errors import UsageError
 from voxopf.core.parallel import Runner, cores
 from voxopf.io import dicom, schemes
-from voxopf.io.images import PathLike, open_volume
+from voxopf.io.images import PathLike, Source, open_volume
 from voxopf.io.labels import LabelMap, open_labels
 from voxopf.io.nifti import as_image
+from voxopf.io.volume import Grid
 from voxopf.options import Running
 from voxopf.outputs import writing
 from voxopf.outputs.identity import identify
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.reading import SavedResult, read_result
 from voxopf.outputs.record import make_record
-from voxopf.products import corrected, fractions, lesions, making, structures
+from voxopf.products import (
+    corrected,
+    fractions,
+    lesions,
+    making,
+    structures,
+    template_fractions,
+    warp,
+)
+from voxopf.products.carrying import carried
 from voxopf.quality import view
 from voxopf.segment import checks
 from voxopf.segment.correction import correct
@@ -138,6 +148,33 @@ class Result:
     def lesions_ml(self) -> float | None:
         """Their load, if anatomy was used. ``info["lesions_from"]`` names the contrasts."""
         return lesions.LOAD.value(self._record)
+
+    @property
+    def modulated(self) -> dict[str, nib.Nifti1Image]:
+        """With ``space``: the GM and WM fractions in the template, times the warp's Jacobian."""
+        return self._by_class(template_fractions.MODULATED)
+
+    def to_template(self, image: Image, *, nearest: bool | None = None) -> nib.Nifti1Image:
+        """An image that is aligned with the scan, on the template's 1 mm grid. It needs ``space``.
+
+        A label map goes by the nearest voxel, and any other image is interpolated. Give
+        ``nearest`` to choose yourself.
+        """
+        template = warp.grid_of(warp.VOXELS)
+        return self._carried(placed(image, self._grid), warp.TO_TEMPLATE, template, nearest)
+
+    def from_template(self, atlas: Image, *, nearest: bool | None = None) -> nib.Nifti1Image:
+        """The reverse: an atlas, or any image in the template's space, on the scan's grid."""
+        source = placed(atlas, warp.grid_of(warp.VOXELS))
+        return self._carried(source, warp.FROM_TEMPLATE, self._grid, nearest)
+
+    def _carried(
+        self, image: Source, key: Map, onto: Grid, nearest: bool | None
+    ) -> nib.Nifti1Image:
+        if key not in self._maps:
+            raise UsageError('this result has no transforms; segment the scan with space="mni"')
+        field = warp.field(self._maps[key])
+        return as_image(carried(open_volume(image), field, onto, nearest), onto)
 
     @property
     def icv_ml(self) -> float | None:

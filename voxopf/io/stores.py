@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from voxopf.core import limits
 from voxopf.core.boxes import Box
+from voxopf.io.displacements import SHIFT, write_field
 from voxopf.io.nifti import write_nifti
 from voxopf.io.scratch import Scratch
 from voxopf.io.volume import Grid, Volume
@@ -56,5 +57,7 @@ def put(volume: Volume, box: Box, values: np.ndarray) -> None:
 def write_store(path: Path, volume: Volume) -> None:
     if path.suffix == ".zarr":
         shutil.copytree(volume.data.path, path)  # type: ignore[attr-defined]
+    elif volume.data.dtype == SHIFT:
+        write_field(path, volume)
     else:
         write_nifti(path, volume.data, volume.grid)

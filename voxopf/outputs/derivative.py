@@ -25,11 +25,12 @@ def sidecar(key: Map, result: Segmentation, paths: OutputPaths) -> dict[str, obj
     subject = max(n for n, part in enumerate(parts) if part.startswith("sub-"))
     scans = [volume.files[0].name for volume in result.survey.scan.channels]
     uris = [f"bids:{_SOURCE}:{'/'.join((*parts[subject:], name))}" for name in scans]
-    fields = {**key.sidecar, "Sources": uris, "SpatialReference": uris[0]}
+    fields = {**key.sidecar, "Sources": uris}
+    fields.setdefault("SpatialReference", uris[0])
     if key.bids_name.endswith("_T1w"):
         fields["SkullStripped"] = result.survey.stripped
     if "_res-" in paths.name:
-        fields["Resolution"] = "That of the source"
+        fields.setdefault("Resolution", "That of the source")
     return fields
 
 

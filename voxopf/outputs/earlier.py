@@ -8,7 +8,6 @@ import numpy as np
 
 from voxopf.core import boxes
 from voxopf.core.errors import Occupied
-from voxopf.io.images import open_volume
 from voxopf.io.tables import content_digest
 from voxopf.io.volume import Volume
 from voxopf.options import Settings, flag
@@ -69,9 +68,12 @@ class EarlierResult:
             f"{path}: was changed since voxopf wrote it; {keep}. --overwrite alone replaces it"
         )
 
+    def extras(self, settings: Settings) -> dict[str, object]:
+        """Those that it was made with."""
+        return {name: on for name in settings.extras if (on := self.record["settings"].get(name))}
+
     def with_its_extras(self, settings: Settings) -> Settings:
-        made = {name: True for name in settings.extras if self.record["settings"].get(name)}
-        return replace(settings, **made)  # type: ignore[arg-type]
+        return replace(settings, **self.extras(settings))  # type: ignore[arg-type]
 
     def check_job(self, identity: Identity) -> None:
         """Refuse to replace a user's changes or another job's result. Edits need no repeating."""
@@ -103,7 +105,7 @@ class EarlierResult:
     def check_result(self, record: Record, maps: dict[Path, tuple[Map, Volume]]) -> None:
         """Refuse unless its scores, and those of its maps that are still there, are the same."""
         for path, (key, new) in maps.items():
-            if path in self.files and path.exists() and not self._holds(path, new):
+            if path in self.files and path.exists() and not self._holds(key, path, new):
                 raise self.differs(record, "labels" if key == LABELS else f"{key.key} maps")
         if self.record.get("dice") != record.get("dice"):
             raise self._other("made with another --truth")
@@ -116,8 +118,8 @@ class EarlierResult:
         edited = f" (if you edited them: {_KEEP_EDITS})" if what == "labels" else ""
         return Occupied(f"{self._paths.record}: {cause}{edited}; {_MEND}")
 
-    def _holds(self, path: Path, new: Volume) -> bool:
-        old = open_volume(path, scratch=path.parent)
+    def _holds(self, key: Map, path: Path, new: Volume) -> bool:
+        old = key.open(path, path.parent)
         tiles = boxes.tiles(boxes.whole(new.grid.shape), 128)
         return (
             old.grid.shape == new.grid.shape

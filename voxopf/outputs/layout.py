@@ -15,6 +15,7 @@ RECORD, FAILURE, REPORT = "dseg.json", "failed.json", "report.html"
 _THUMBNAIL = "thumbnail.jpg"
 
 _DESC = re.compile("_desc-([^_]*)")
+_AROUND_DESC = re.compile(r"^((?:(?!desc-)\w+?-[^_]*_)*)(?:desc-([^_]*)_)?(.*)")
 
 
 def not_bids() -> list[str]:
@@ -22,7 +23,7 @@ def not_bids() -> list[str]:
     tables = dict.fromkeys(figure.table for figure in catalogue.figures())
     maps = (key.bids_name or key.name for key in catalogue.maps() if not key.sidecar)
     endings = (_THUMBNAIL, FAILURE, *(f"{name.rpartition('_')[2]}.nii.gz" for name in maps))
-    return [*tables, "*.html", *(f"*_{ending}" for ending in endings)]
+    return [*tables, "*.html", *(f"*_{ending}" for ending in dict.fromkeys(endings))]
 
 
 @dataclass(frozen=True)
@@ -59,13 +60,13 @@ class OutputPaths:
 
     def map(self, key: Map, file_format: str) -> Path:
         """``file_format`` may also be "tsv" or "json", for the files that go with the map."""
-        suffix = SUFFIXES.get(file_format, f".{file_format}")
+        suffix = SUFFIXES.get("nifti" if key.is_transform else file_format, f".{file_format}")
         return self._path(((self.bids and key.bids_name) or key.name) + suffix)
 
     def _path(self, ending: str) -> Path:
         if self.bids and (own := _DESC.search(self.name)):
             # A name has one desc, after all other entities. So the input's and ours are joined.
-            label, ours, rest = re.findall(r"^(label-[^_]*_)?(?:desc-([^_]*)_)?(.*)", ending)[0]
+            label, ours, rest = _AROUND_DESC.findall(ending)[0]
             return (
                 self.folder
                 / f"{self.prefix}{label}desc-{own[1]}{ours[:1].upper()}{ours[1:]}_{rest}"

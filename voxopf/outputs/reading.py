@@ -5,7 +5,6 @@ from pathlib import Path
 
 from voxopf.core.errors import VoxopfError
 from voxopf.io import schemes
-from voxopf.io.images import open_volume
 from voxopf.io.tables import read_table
 from voxopf.outputs.layout import RECORD, OutputPaths
 from voxopf.outputs.record import read_record
@@ -38,5 +37,5 @@ def read_result(path: Path) -> SavedResult:
         key: paths.map(key, str(settings["format"]))
         for key in (LABELS, MASK, *probability_maps(codes), *catalogue.maps())
     }
-    maps = Maps({key: open_volume(f) for key, f in files.items() if f.name in record["outputs"]})
+    maps = Maps({key: key.open(f) for key, f in files.items() if f.name in record["outputs"]})
     return SavedResult(record, maps, classes)

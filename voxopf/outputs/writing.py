@@ -15,7 +15,6 @@ from voxopf.io import schemes
 from voxopf.io.scratch import Scratch, publish, refuse_to_replace, stage_has_rival, write_text
 from voxopf.io.stores import write_store
 from voxopf.io.tables import content_digest, format_json
-from voxopf.options import Settings
 from voxopf.outputs import derivative
 from voxopf.outputs.earlier import EarlierResult, sizes
 from voxopf.outputs.identity import Identity
@@ -50,9 +49,8 @@ def _small_files(result: Segmentation, record: Record, paths: OutputPaths) -> di
     return {p: text.encode("utf-8", "backslashreplace") for p, text in texts.items()} | pictures
 
 
-def _joined(earlier: Record, new: Record, settings: Settings) -> Record:
+def _joined(earlier: Record, new: Record, extras: dict[str, object]) -> Record:
     """The record of both, whose labels are the same. It keeps how those came to be."""
-    extras = {name: True for name in settings.extras if earlier["settings"].get(name)}
     joined = earlier | new | Record(settings=new["settings"] | extras)
     known = {role: digest for role, digest in earlier.get("inputs", {}).items() if digest}
     joined["inputs"] = new["inputs"] | known
@@ -82,7 +80,8 @@ def write(
         earlier.check_job(identity)
         earlier.check_record()
         earlier.check_result(record, maps)
-        record, kept = _joined(earlier.record, record, settings), [p for p in owned if p.exists()]
+        record = _joined(earlier.record, record, earlier.extras(settings))
+        kept = [path for path in owned if path.exists()]
     small = _small_files(result, record, paths)
     outputs = [*dict.fromkeys([*maps, *small, *kept])]
     # Pages and sidecars tell of what is added. Maps and their tables stay as they are.

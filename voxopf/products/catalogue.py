@@ -1,6 +1,14 @@
 """The products. All that writes, loads or shows a result loops over these."""
 
-from voxopf.products import corrected, fmri_masks, fractions, lesions, structures
+from voxopf.products import (
+    corrected,
+    fmri_masks,
+    fractions,
+    lesions,
+    structures,
+    template_fractions,
+    warp,
+)
 from voxopf.segment.figures import DICE, ICV, UNSEEN_DICE, VOLUMES, Figure
 from voxopf.segment.maps import Map
 
@@ -10,6 +18,8 @@ PRODUCTS = (
     fractions.PRODUCT,
     corrected.PRODUCT,
     lesions.PRODUCT,
+    warp.PRODUCT,
+    template_fractions.PRODUCT,
 )
 
 

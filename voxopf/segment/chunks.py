@@ -10,7 +10,7 @@ import numpy as np
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.io import stores
-from voxopf.io.volume import Grid
+from voxopf.io.volume import Grid, Volume
 from voxopf.segment.maps import Map, Maps
 from voxopf.segment.resources import Resources
 
@@ -25,18 +25,20 @@ class MapMaker:
     def __init__(
         self, maps: Iterable[Map], grid: Grid, file_format: str, resources: Resources
     ) -> None:
-        self._grid, self._runner = grid, resources.runner
+        self._grid, self.runner = grid, resources.runner
         self._edges: tuple[int, ...] = (resources.chunk,) * 3
         shape = grid.stored_shape
         if file_format != "zarr" and max(shape) <= 3 * resources.chunk:
             # A few chunks share out among threads best if they are equal.
             self._edges = tuple(math.ceil(n / math.ceil(n / resources.chunk)) for n in shape)
-        layouts = {key: (key.grid(grid) if key.grid else grid, key.dtype) for key in maps}
+        grids = {key: key.grid(grid) if key.grid else grid for key in maps}
+        self._transforms = {key: on for key, on in grids.items() if key.is_transform}
+        layouts = {key: (on, key.dtype) for key, on in grids.items() if not key.is_transform}
         self.maps = Maps(stores.new_volumes(layouts, self._edges, file_format, resources.scratch))
 
     def by_chunk(self, stage: str, work: Callable[[Box], tuple[Blocks, Tally]]) -> list[Tally]:
         """Run ``work`` on each chunk of the scan, through Dask. It may be sent to a cluster."""
-        grid, runner = self._grid, self._runner
+        grid, runner = self._grid, self.runner
         chunks = [
             *map(grid.canonical_box, boxes.tiles(boxes.whole(grid.stored_shape), self._edges))
         ]
@@ -50,7 +52,9 @@ class MapMaker:
 
     def put(self, key: Map, values: np.ndarray) -> None:
         """All of a map, on its own grid and in canonical order."""
-        if key in self.maps:
+        if key in self._transforms:
+            self.maps[key] = Volume(values, self._transforms[key])
+        elif key in self.maps:
             stores.put(self.maps[key], boxes.whole(values.shape), values)
 
 

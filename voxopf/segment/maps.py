@@ -4,12 +4,15 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
+from voxopf.io.displacements import SHIFT, read_field
+from voxopf.io.images import open_volume
 from voxopf.io.schemes import BACKGROUND
 from voxopf.io.volume import Grid, Volume
 from voxopf.options import Settings, output_codes, select
@@ -39,6 +42,14 @@ class Map:
     table: dict[str, int] | None = field(default=None, compare=False)
     grid: Callable[[Grid], Grid] | None = field(default=None, compare=False)
     label: str = ""
+
+    @property
+    def is_transform(self) -> bool:
+        """Then it is held in memory and written as NIfTI, whatever the format of the others."""
+        return self.dtype == SHIFT
+
+    def open(self, path: Path, scratch: Path | None = None) -> Volume:
+        return read_field(path) if self.is_transform else open_volume(path, scratch=scratch)
 
     def of_class(self, label: str, in_file_name: str = "") -> "Map":
         name, bids_name = (n.format(in_file_name or label) for n in (self.name, self.bids_name))

@@ -21,12 +21,12 @@ def _reduce_tile(
     values = volume.read(box, order="K")
     inside = region.inside(box, values)
     np.copyto(values, 0, where=~inside)
-    totals = _block_sums(values, grid.step, np.float64)
-    counts = _block_sums(inside, grid.step, np.float32)
+    totals = block_sums(values, grid.step, np.float64)
+    counts = block_sums(inside, grid.step, np.float32)
     return (totals / np.maximum(counts, 1)).astype(np.float32), counts / float(grid.step.prod())
 
 
-def _block_sums(values: np.ndarray, step: np.ndarray, dtype: type) -> np.ndarray:
+def block_sums(values: np.ndarray, step: np.ndarray, dtype: type) -> np.ndarray:
     """The last block along an axis may be short. In NumPy, so that Numba can load later."""
     for axis in np.argsort(np.abs(values.strides))[::-1]:  # Whole planes first, which is fastest.
         planes = np.moveaxis(values, axis, 0)

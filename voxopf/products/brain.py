@@ -1,0 +1,69 @@
+"""The whole brain at about 1 mm, for the products that cannot be made chunk by chunk.
+
+Finer scans are reduced, so those products' time and memory do not grow with the resolution.
+"""
+
+from collections.abc import Callable
+
+import nibabel as nib
+import numpy as np
+
+from voxopf.core import boxes
+from voxopf.core.boxes import Box
+from voxopf.core.coarse import CoarseGrid
+from voxopf.io.volume import thinned
+from voxopf.survey.findings import Survey
+from voxopf.survey.reduction import block_sums
+
+_LARGEST_CELL_MM = 1.25
+_TILE = 128
+
+
+class ReducedBrain:
+    """Its ``grid`` has a cell to spare on each side, even where the scan ends there."""
+
+    def __init__(self, survey: Survey) -> None:
+        assert survey.anatomy is not None
+        scan, cells = survey.scan.grid, survey.anatomy.grid
+        step = np.maximum(_LARGEST_CELL_MM // scan.zooms, 1).astype(int)
+        brain = boxes.grow(boxes.around(survey.anatomy.intracranial > 0.2), 2)
+        box = boxes.clip(cells.voxels(brain), scan.shape)
+        shape = tuple((-(-np.array(boxes.size(box)) // step) + 2).tolist())
+        self.grid, self._scan = (
+            CoarseGrid(boxes.corner(box) - step, step, shape, scan.zooms * step),
+            scan,
+        )
+
+    @property
+    def affine(self) -> np.ndarray:
+        """Of the cells' centres."""
+        return self._affine((self.grid.step - 1) / 2)
+
+    @property
+    def picked_affine(self) -> np.ndarray:
+        """Of the voxels that :meth:`picked` takes."""
+        return self._affine((self.grid.step - 1) // 2)
+
+    def _affine(self, offset: np.ndarray) -> np.ndarray:
+        grid = self.grid
+        return self._scan.affine @ nib.affines.from_matvec(np.diag(grid.step), grid.origin + offset)
+
+    def picked(self, read: Callable[[Box], np.ndarray], beyond: int = 0) -> np.ndarray:
+        """A voxel from the middle of each cell. Those past the scan's edge get ``beyond``."""
+        first = self.grid.origin + (self.grid.step - 1) // 2
+
+        def padded(box: Box) -> np.ndarray:
+            box = boxes.shift(box, first)
+            within = boxes.clip(box, self._scan.shape)
+            if not min(boxes.size(within)):
+                return np.full(boxes.size(box), beyond, read(boxes.whole((1, 1, 1))).dtype)
+            return np.pad(read(within), boxes.margins(within, box), constant_values=beyond)
+
+        return thinned(padded, tuple(self.grid.shape * self.grid.step), self.grid.step)
+
+    def averaged(self, read: Callable[[Box], np.ndarray]) -> np.ndarray:
+        """Each cell's mean. ``read`` must take boxes that reach past the scan's edges."""
+        grid, means = self.grid, np.empty(self.grid.shape, np.float32)
+        for tile in boxes.tiles(boxes.whole(grid.shape), _TILE // grid.step):
+            means[tile] = block_sums(read(grid.voxels(tile)), grid.step, np.float32)
+        return means / np.float32(grid.step.prod())

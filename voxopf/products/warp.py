@@ -1,0 +1,139 @@
+"""The transforms between a scan and the template, found from their structures. See docs/vbm.md."""
+
+import functools
+from functools import partial
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from voxopf.anatomy.classes import NUCLEI
+from voxopf.anatomy.structures import codes_of
+from voxopf.core.coarse import trilinear
+from voxopf.core.errors import VoxopfError
+from voxopf.io import displacements
+from voxopf.io.volume import Grid, Volume, plain_grid
+from voxopf.options import SPACE
+from voxopf.products import structures
+from voxopf.products.brain import ReducedBrain
+from voxopf.products.product import Product, Values
+from voxopf.register import labels
+from voxopf.register.fields import Field
+from voxopf.register.maps import Labels, Lattice
+from voxopf.segment.chunks import MapMaker
+from voxopf.segment.figures import Figure
+from voxopf.segment.maps import Map
+from voxopf.segment.segmentation import Segmentation
+from voxopf.survey.findings import Survey
+
+TEMPLATE = Path(__file__).parent / "data" / f"{SPACE}.npz"
+"""Its structures, as ``scripts/make_template.py`` finds them."""
+VOXELS = Lattice((-96, -132, -78), 1.0, (193, 229, 193))
+"""The template's own grid."""
+_FIELD = VOXELS.halved()
+_AROUND_THE_BRAIN = Lattice((-80, -114, -78), 2.0, (81, 99, 85))
+_MOST_CELLS = 160
+"""Along an axis of the field over a scan. Over a wider field of view, they are larger than 2 mm."""
+
+_SIGNATURES = {
+    ("white_matter", "lesion"): (1, 0, 0, 0),
+    ("cortex",): (0, 0.25, 0, 0),
+    ("lateral_ventricle", "third_ventricle", "fourth_ventricle"): (0, 0, 1, 0),
+    ("cerebellar_cortex", "accumbens"): (0, 0, -1, 0),
+    ("cerebellar_white_matter",): (0.8, 0, -0.5, 0),
+    ("brainstem",): (1, 0, 0, 0.5),
+    ("ventral_diencephalon",): (0.8, 0, 0, -0.3),
+    ("thalamus", "putamen", "hippocampus"): (0, 0, 0, 1),
+    ("caudate", "pallidum", "amygdala"): (0, 0, 0, -1),
+}
+"""Neighbours differ, so that each border pulls. The cortex's pulls little: gyri match best by
+their white cores, and its thickness is not to be evened out."""
+_LANDMARKS = codes_of(*NUCLEI, "hippocampus", "amygdala", "cerebellar_white_matter")
+
+
+def grid_of(lattice: Lattice) -> Grid:
+    """In the template's space."""
+    grid = plain_grid(lattice.shape, lattice.affine)
+    grid.header.set_qform(lattice.affine, "mni")
+    grid.header.set_sform(lattice.affine, "mni")
+    return grid
+
+
+def _over(scan: Grid) -> Lattice:
+    """All of its field of view, since past a field's edge ANTs would move nothing."""
+    corners = np.indices((2, 2, 2)).reshape(3, 8).T * scan.shape - 0.5
+    points = nib.affines.apply_affine(scan.affine, corners)
+    low, extent = np.floor(points.min(axis=0)), np.ptp(points, axis=0) + 1
+    size = max(2.0, float(np.ceil(extent.max() / _MOST_CELLS * 2) / 2))
+    return Lattice(tuple(low), size, tuple((np.ceil(extent / size) + 1).astype(int).tolist()))
+
+
+TO_TEMPLATE = Map(
+    "transform to the template",
+    displacements.SHIFT,
+    f"from-T1w_to-{SPACE}_mode-image_xfm",
+    grid=lambda _: grid_of(_FIELD),
+)
+"""It takes images to the template. So it lies there, and takes points from there to the scan."""
+FROM_TEMPLATE = Map(
+    "transform from the template",
+    displacements.SHIFT,
+    f"from-{SPACE}_to-T1w_mode-image_xfm",
+    grid=lambda scan: plain_grid(_over(scan).shape, _over(scan).affine),
+)
+FIT = Figure("template_fit", "Fit to the template", "", 3, "template_fit")
+
+
+def field(transform: Volume) -> Field:
+    affine, shifts = transform.grid.affine, displacements.unpacked(transform)
+    return Field(shifts, Lattice(tuple(affine[:3, 3]), float(affine[0, 0]), shifts.shape[:3]))
+
+
+@functools.cache
+def template() -> Labels:
+    with np.load(TEMPLATE) as arrays:
+        return Labels(arrays["codes"], arrays["affine"])
+
+
+def _check(survey: Survey) -> None:
+    if not (survey.anatomy and survey.anatomy.recognised):
+        raise VoxopfError(
+            f"{survey.scan.title}: no human brain was recognised in it, so it cannot be matched "
+            "to the template; check the scan and its voxel size"
+        )
+
+
+def _labels(result: Segmentation) -> Labels:
+    """Its structures. What is out of view, excluded or abnormal is unknown."""
+    survey, brain = result.survey, ReducedBrain(result.survey)
+    assert survey.anatomy is not None
+    codes = brain.picked(result.maps[structures.STRUCTURES].raw, labels.UNKNOWN)
+    if survey.excluded:
+        codes[brain.picked(survey.excluded.classes) > 0] = labels.UNKNOWN
+    if (abnormal := survey.anatomy.probability("abnormal")).max() > 0.5:
+        places = survey.anatomy.grid.places(brain.grid.centres())
+        codes[trilinear(abnormal, places) > 0.5] = labels.UNKNOWN
+    return Labels(codes, brain.picked_affine)
+
+
+def _make(result: Segmentation, maker: MapMaker) -> Values:
+    scan, moving = result.survey.scan, _labels(result)
+    if (start := labels.by_landmarks(template(), moving, _LANDMARKS)) is None:
+        raise VoxopfError(
+            f"{scan.title}: shows too little of the brain's middle to be matched to the template; "
+            "give a scan, or a mask, that covers it"
+        )
+    signatures = np.zeros((256, 4))
+    for names, signature in _SIGNATURES.items():
+        signatures[codes_of(*names)] = signature
+    warp = labels.register(template(), moving, signatures, _AROUND_THE_BRAIN, start)
+    ways = [partial(warp.forward, _FIELD), partial(warp.backward, _over(scan.grid))]
+    fields = maker.runner.local().map("Registering", lambda make: make(), ways)
+    for key, made in zip((TO_TEMPLATE, FROM_TEMPLATE), fields, strict=True):
+        maker.put(key, displacements.packed(made.shifts))
+    return {FIT: warp.fit}
+
+
+PRODUCT = Product(
+    "space", _make, (TO_TEMPLATE, FROM_TEMPLATE), (FIT,), (structures.PRODUCT,), check=_check
+)

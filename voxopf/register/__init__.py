@@ -1,0 +1,1 @@
+"""Affine and deformable registration of label maps, on plain arrays."""
