@@ -1,7 +1,7 @@
 """The tables in docs/lesions.md: ``python scripts/patients.py [SECTION ...]``.
 
 The patients with MS are scored by forests that have not seen them. Make those first, with
-``python scripts/lesions/train.py DATA --left-out WORK/left-out``.
+``python scripts/train_lesions.py DATA --left-out WORK/left-out``.
 """
 
 import logging
@@ -20,7 +20,7 @@ from scipy import ndimage
 
 import voxopf
 from voxopf.features.lesions import LesionFeatures
-from voxopf.model import lesion_forests
+from voxopf.model import shipped
 from voxopf.phantom import human
 from voxopf.segment import lesions as finding
 
@@ -30,10 +30,10 @@ CONTRASTS = {"T1 and FLAIR": ("T1", "FLAIR"), "FLAIR": ("FLAIR",), "T1": ("T1",)
 
 @contextmanager
 def left_out(patient):
-    with mock.patch.object(lesion_forests, "SHIPPED", WORK / "left-out" / patient):
-        lesion_forests.load.cache_clear()
+    with mock.patch.object(shipped, "FOLDER", WORK / "left-out" / patient):
+        shipped.load.cache_clear()
         yield
-    lesion_forests.load.cache_clear()
+    shipped.load.cache_clear()
 
 
 def segmented(first, *others):

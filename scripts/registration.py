@@ -57,7 +57,9 @@ def accuracy():
         moved[number] = voxels(result.to_template(miccai(number, "manual")))
         own = voxels(result.structures)
         back = voxels(result.from_template(result.to_template(result.structures)))
-        there_and_back = np.mean([overlap(own == c, back == c) for c in np.unique(own)[1:] if c != 77])
+        there_and_back = np.mean(
+            [overlap(own == c, back == c) for c in np.unique(own)[1:] if c != 77]
+        )
         modulated_ml = voxels(result.modulated["GM"]).sum(dtype=float) * 1.5**3 / 1000
         excess = abs(modulated_ml / result.info["pve_volumes_ml"]["GM"] - 1)
         least = min(least_jacobian(field_of(result, key)) for key in warp.PRODUCT.maps)

@@ -158,6 +158,7 @@ class Settings(Options):
         needs_anatomy=SPACE,
         extra=True,
     )
+    parcels: bool = extra("Write cortical parcels and thickness", needs_anatomy=True)
     report: bool = extra("Write an HTML page a scan")
     format: str = option("nifti", "Outputs", "KIND", "Of the maps", choices=("nifti", "zarr"))
     bids_order: bool = False

@@ -51,6 +51,7 @@ def segment_volume(
     masks: bool = False,
     lesions: bool = False,
     space: str | None = None,
+    parcels: bool = False,
     save_corrected: bool = False,
     report: bool = False,
     format: str = Settings.format,
@@ -95,7 +96,7 @@ def segment_volume(
         "appearance": a voxel is the tissue that it looks like. "anatomy": as experts label.
     tissues
         Write and score only these, as in ``"gm,wm"``.
-    probabilities, pve, structures, masks, lesions, save_corrected
+    probabilities, pve, structures, masks, lesions, parcels, save_corrected
         Also make these maps.
     space
         "mni": register to the template MNI152NLin2009cAsym, and make fractions there.

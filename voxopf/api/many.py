@@ -33,6 +33,7 @@ def segment_many(
     masks: bool = False,
     lesions: bool = False,
     space: str | None = None,
+    parcels: bool = False,
     save_corrected: bool = False,
     report: bool = False,
     format: str = Settings.format,

@@ -31,6 +31,7 @@ from voxopf.products import (
     fractions,
     lesions,
     making,
+    parcels,
     structures,
     template_fractions,
     warp,
@@ -150,6 +151,19 @@ class Result:
         return lesions.LOAD.value(self._record)
 
     @property
+    def parcels(self) -> nib.Nifti1Image | None:
+        """The structures with the cortex in DKT parcels, with ``parcels=True``.
+
+        ``info["parcels"]`` has each one's volume, thickness and area.
+        """
+        return self._optional(parcels.PARCELS)
+
+    @property
+    def thickness(self) -> nib.Nifti1Image | None:
+        """The mm in each cortical voxel. ``info["thickness_missing"]`` says why there is none."""
+        return self._optional(parcels.THICKNESS)
+
+    @property
     def modulated(self) -> dict[str, nib.Nifti1Image]:
         """With ``space``: the GM and WM fractions in the template, times the warp's Jacobian."""
         return self._by_class(template_fractions.MODULATED)
@@ -264,9 +278,9 @@ class Result:
     def _scored_against(self, truth: LabelMap) -> tuple[LabelMap, Sequence[str] | None]:
         """The map that matches this truth, and the tissues that it was limited to, if any."""
         key, codes, only = LABELS, self._classes, self._record["settings"]["tissues"]
-        for other in self._maps:
-            if other != LABELS and {*truth.names} & {*(other.table or ())} - {"CSF"}:
-                key, codes, only = other, other.table or {}, None
+        shared = {k: len({*truth.names} & {*(k.table or ())} - {"CSF"}) for k in self._maps}
+        if shared[other := max(shared, key=shared.__getitem__)] and other != LABELS:
+            key, codes, only = other, other.table or {}, None
         if key == LABELS and isinstance(self._source, Segmentation):
             checks.truth(self._source.survey, truth)
         meaning = {0: schemes.BACKGROUND} | {code: name for name, code in codes.items()}

@@ -29,7 +29,7 @@ def check_folder(folder: Path, nested: bool, overwrite: bool) -> None:
         raise UsageError(f"{folder}: is named like an image; give a folder to write into")
     if not ownership.is_ours_or_free(folder / SUMMARY, _OUR_COLUMNS):
         raise VoxopfError(f"{folder / SUMMARY}: is not voxopf's and would be overwritten; move it")
-    tables = [t for t in map(folder.joinpath, _tables()) if t.is_file() and not overwrite]
+    tables = [t for t in map(folder.joinpath, catalogue.tables()) if t.is_file() and not overwrite]
     tables = [_ours(table) for table in tables]
     records = read_records(folder, nested) if tables else {}
     for table in filter(Path.is_file, tables):
@@ -44,10 +44,6 @@ def check_folder(folder: Path, nested: bool, overwrite: bool) -> None:
         if ownership.was_changed(table, expected):
             mend = "move it to keep it. --overwrite replaces it"
             raise Occupied(f"{table}: was changed since voxopf wrote it; {mend}")
-
-
-def _tables() -> list[str]:
-    return [*dict.fromkeys(figure.table for figure in catalogue.figures())]
 
 
 def _ours(table: Path) -> Path:
@@ -105,7 +101,7 @@ def row(record: Record, outlying: list[str]) -> Row:
 def further_cells(record: Record) -> Row:
     """Those that a scan has in the products' own tables."""
     return _cells(
-        (f for f in catalogue.figures() if f.table != SUMMARY and f.value(record)), record
+        (f for f in catalogue.figures() if f.table not in ("", SUMMARY) and f.value(record)), record
     )
 
 
@@ -178,7 +174,7 @@ def rebuild(folder: Path, nested: bool = False, with_index: bool = False) -> dic
         outlying = outliers.outliers([outliers.figures(record) for record in records])
         rows = [row(record, far) for record, far in zip(records, outlying, strict=True)]
         _write_summary(folder / SUMMARY, records, rows)
-        for table in {*_tables()} - {SUMMARY}:
+        for table in {*catalogue.tables()} - {SUMMARY}:
             _write_further(folder / table, records)
         _write_index(folder, by_paths, outlying, with_index)
         written = by_paths

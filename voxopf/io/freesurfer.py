@@ -29,6 +29,50 @@ _NAMED = sorted(
 STRUCTURES = {name: code for code, name, _ in _NAMED}
 COLOURS = {name: colour for _, name, colour in _NAMED} | {"Right-Pallidum": "#0d30ff"}
 
+DKT = {
+    2: ("caudalanteriorcingulate", "#7d64a0"),
+    3: ("caudalmiddlefrontal", "#641900"),
+    5: ("cuneus", "#dc1464"),
+    6: ("entorhinal", "#dc140a"),
+    7: ("fusiform", "#b4dc8c"),
+    8: ("inferiorparietal", "#dc3cdc"),
+    9: ("inferiortemporal", "#b42878"),
+    10: ("isthmuscingulate", "#8c148c"),
+    11: ("lateraloccipital", "#141e8c"),
+    12: ("lateralorbitofrontal", "#234b32"),
+    13: ("lingual", "#e18c8c"),
+    14: ("medialorbitofrontal", "#c8234b"),
+    15: ("middletemporal", "#a06432"),
+    16: ("parahippocampal", "#14dc3c"),
+    17: ("paracentral", "#3cdc3c"),
+    18: ("parsopercularis", "#dcb48c"),
+    19: ("parsorbitalis", "#146432"),
+    20: ("parstriangularis", "#dc3c14"),
+    21: ("pericalcarine", "#78643c"),
+    22: ("postcentral", "#dc1414"),
+    23: ("posteriorcingulate", "#dcb4dc"),
+    24: ("precentral", "#3c14dc"),
+    25: ("precuneus", "#a08cb4"),
+    26: ("rostralanteriorcingulate", "#50148c"),
+    27: ("rostralmiddlefrontal", "#4b327d"),
+    28: ("superiorfrontal", "#14dca0"),
+    29: ("superiorparietal", "#14b48c"),
+    30: ("superiortemporal", "#8cdcdc"),
+    31: ("supramarginal", "#50a014"),
+    34: ("transversetemporal", "#9696c8"),
+    35: ("insula", "#ffc020"),
+}
+"""The cortical parcels of the Desikan-Killiany-Tourville protocol. A code is 1000 more on the left,
+and 2000 more on the right."""
+_PARCELS = [
+    (first + number, f"ctx-{side}-{name}", colour)
+    for first, side in ((1000, "lh"), (2000, "rh"))
+    for number, (name, colour) in DKT.items()
+]
+PARCELS = {name: code for code, name, _ in _PARCELS}
+WITH_PARCELS = {name: code for name, code in STRUCTURES.items() if code not in (3, 42)} | PARCELS
+COLOURS |= {name: colour for _, name, colour in _PARCELS}
+
 TISSUE_CODES = {
     "CSF": (4, 5, 14, 15, 24, 31, 43, 44, 63, 72),
     "GM": (

@@ -38,11 +38,13 @@ def _standard(title: str, codes: dict[str, int], extra: dict[int, str]) -> Schem
     return Scheme(title, {0: BACKGROUND, **extra, **{c: n for n, c in codes.items()}}, FAST)
 
 
-def _structures(title: str, codes: dict[int, int]) -> Scheme:
+def _structures(
+    title: str, codes: dict[int, int], written: dict[str, int] = freesurfer.STRUCTURES
+) -> Scheme:
     """``codes`` leads from the file's to FreeSurfer's. Other structures count as background."""
-    named = {code: name for name, code in freesurfer.STRUCTURES.items()}
+    named = {code: name for name, code in written.items()}
     meaning = {code: named.get(codes.get(code, 0), BACKGROUND) for code in range(_LAST_STRUCTURE)}
-    return Scheme(title, meaning, freesurfer.STRUCTURES)
+    return Scheme(title, meaning, written)
 
 
 def _tissues(title: str, by_tissue: Mapping[str, Iterable[int]]) -> Scheme:
@@ -60,6 +62,9 @@ KNOWN = {
     "brainweb": _standard("brainweb", FAST, {**dict.fromkeys(range(10), BACKGROUND), 8: "GM"}),
     "brainweb20": _standard("brainweb20", FAST, dict.fromkeys(range(12), BACKGROUND)),
     "freesurfer": _structures("freesurfer", {code: code for code in range(256)} | _PARCELS),
+    "freesurfer-parcels": _structures(
+        "freesurfer-parcels", dict(enumerate(range(_LAST_STRUCTURE))), freesurfer.WITH_PARCELS
+    ),
     "freesurfer-tissues": _tissues("freesurfer-tissues", freesurfer.TISSUE_CODES),
     "neuromorphometrics": _structures("neuromorphometrics", freesurfer.FROM_NEUROMORPHOMETRICS),
     "neuromorphometrics-tissues": _tissues(

@@ -44,7 +44,9 @@ def own_sidecar(
         return fields
     figures = (f for product in catalogue.PRODUCTS if key in product.maps for f in product.figures)
     inherited = dict.fromkeys([*Record.__annotations__, *record])
-    return fields | inherited | fields | {figure.key: figure.value(record) for figure in figures}
+    return (
+        fields | inherited | fields | {f.key: record.get(f.key) for f in figures if f.key in record}
+    )
 
 
 def _is_ours(description: Path) -> bool:

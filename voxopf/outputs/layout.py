@@ -20,10 +20,9 @@ _AROUND_DESC = re.compile(r"^((?:(?!desc-)\w+?-[^_]*_)*)(?:desc-([^_]*)_)?(.*)")
 
 def not_bids() -> list[str]:
     """Patterns of the files for which BIDS has no name."""
-    tables = dict.fromkeys(figure.table for figure in catalogue.figures())
     maps = (key.bids_name or key.name for key in catalogue.maps() if not key.sidecar)
     endings = (_THUMBNAIL, FAILURE, *(f"{name.rpartition('_')[2]}.nii.gz" for name in maps))
-    return [*tables, "*.html", *(f"*_{ending}" for ending in dict.fromkeys(endings))]
+    return [*catalogue.tables(), "*.html", *(f"*_{ending}" for ending in dict.fromkeys(endings))]
 
 
 @dataclass(frozen=True)

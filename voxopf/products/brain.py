@@ -20,14 +20,12 @@ _TILE = 128
 
 
 class ReducedBrain:
-    """Its ``grid`` has a cell to spare on each side, even where the scan ends there."""
+    """Its ``grid`` has a cell to spare around the mask, even where the scan ends there."""
 
     def __init__(self, survey: Survey) -> None:
-        assert survey.anatomy is not None
-        scan, cells = survey.scan.grid, survey.anatomy.grid
+        scan = survey.scan.grid
         step = np.maximum(_LARGEST_CELL_MM // scan.zooms, 1).astype(int)
-        brain = boxes.grow(boxes.around(survey.anatomy.intracranial > 0.2), 2)
-        box = boxes.clip(cells.voxels(brain), scan.shape)
+        box = boxes.clip(survey.brain.grid.voxels(boxes.whole(survey.brain.grid.shape)), scan.shape)
         shape = tuple((-(-np.array(boxes.size(box)) // step) + 2).tolist())
         self.grid, self._scan = (
             CoarseGrid(boxes.corner(box) - step, step, shape, scan.zooms * step),

@@ -5,6 +5,7 @@ from voxopf.products import (
     fmri_masks,
     fractions,
     lesions,
+    parcels,
     structures,
     template_fractions,
     warp,
@@ -20,11 +21,17 @@ PRODUCTS = (
     lesions.PRODUCT,
     warp.PRODUCT,
     template_fractions.PRODUCT,
+    parcels.PRODUCT,
 )
 
 
 def maps() -> list[Map]:
     return [key for product in PRODUCTS for key in product.maps]
+
+
+def tables() -> list[str]:
+    """The names of a cohort's."""
+    return [*dict.fromkeys(figure.table for figure in figures() if figure.table)]
 
 
 def figures() -> list[Figure]:

@@ -8,6 +8,7 @@ import numpy as np
 from voxopf.anatomy.prediction import Anatomy
 from voxopf.core.errors import log, warn
 from voxopf.core.parallel import Runner
+from voxopf.products import warp
 from voxopf.quality import linearity, measures
 from voxopf.segment.record import QualityRecord
 from voxopf.segment.segmentation import Segmentation
@@ -30,6 +31,7 @@ _MOST_RIPPLE_IF_STRIPPED = 0.09
 """With no air to show ghosts, ripple alone must tell."""
 _LEAST_CNR = 2.25
 _THICK_MM = 2.5
+_LEAST_FIT = 0.95
 _BRAIN_ML = (600, 2300)
 """Of all three tissues: from a one-year-old's to the largest adult's."""
 _SHORTEST_BRAIN_MM = 110
@@ -40,7 +42,7 @@ _WARNED_OF = ("orientation", "size")
 def assess(result: Segmentation, runner: Runner) -> QualityRecord:
     """Also tells the user of each flag."""
     survey, anatomy = result.survey, result.survey.anatomy
-    means, sigmas = survey.first.relative_means, measures.tissue_sigmas(survey) + 1e-4
+    means, sigmas = survey.first.relative_means, survey.first.sigmas
     gap = abs(means[2] - means[1])
     found: dict[Callable, Any] = {}
     if anatomy:
@@ -50,7 +52,7 @@ def assess(result: Segmentation, runner: Runner) -> QualityRecord:
         piece for piece in found.get(measures.abnormalities, ()) if piece[0] > _LEAST_ABNORMAL_ML
     ]
     record = QualityRecord(
-        cnr=float(gap / np.hypot(*sigmas[1:])),
+        cnr=survey.first.cnr,
         cjv=float(sigmas[1:].sum() / gap),
         snr=float(np.mean(means / sigmas)),
         ghosting=found.get(measures.ghosting),
@@ -122,6 +124,11 @@ def _flags(result: Segmentation, measured: QualityRecord, distortion: str | None
         flags["low_cnr"] = (
             f"Grey and white matter are hard to tell apart (CNR {measured['cnr']:.1f}), "
             "so their volumes are less sure."
+        )
+    if result.figures.get(warp.FIT.key, 1) < _LEAST_FIT:
+        flags["template_fit"] = (
+            "The brain fits the template poorly, so what was made there, and any parcels, may be "
+            "out of place; look at it in the report."
         )
     if zooms.max() > _THICK_MM:
         flags["thick_slices"] = (

@@ -24,13 +24,6 @@ _UNFOLDED = 0.33
 """Of the detail that this head's cortex usually has for its slope."""
 
 
-def tissue_sigmas(survey: Survey) -> np.ndarray:
-    """The standard deviations of CSF's, GM's and WM's voxels, against the brightest tissue."""
-    contrast = survey.first
-    # The spreads are of cells, in which much of the noise has averaged out.
-    return np.sqrt(contrast.spreads**2 + contrast.noise**2 * (1 - 1 / contrast.grid.step.prod()))
-
-
 def exposed_cm2(survey: Survey, anatomy: Anatomy) -> float:
     """The area in which the brain meets the edge of the field of view, or a blank region.
 

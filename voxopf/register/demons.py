@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from voxopf.core.jit import inline, kernel
-from voxopf.register.maps import CHANNELS, blurred
+from voxopf.core.smoothing import blurred
+from voxopf.register.maps import CHANNELS
 
 _MOMENTUM = 0.5
 _DAMPING, _FLOOR = np.float32(1 / 9), np.float32(1e-3)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxopf.core.jit import kernel
+from voxopf.core.smoothing import blurred
 
 CHANNELS = 4
 """A fixed number, so that the kernels' loops over them unroll."""
@@ -78,55 +79,6 @@ def _paint(
                     if label:
                         for channel in range(CHANNELS):
                             out[a, b, c, channel] += eighths[label, channel]
-
-
-def blurred(maps: np.ndarray, sigma: float) -> np.ndarray:
-    """A Gaussian of ``sigma`` cells over each of some maps (x, y, z, c). Edges repeat."""
-    reach = max(int(2.5 * sigma + 0.5), 1)
-    taps = np.exp(-0.5 * np.square(np.arange(-reach, reach + 1) / sigma))
-    nx, ny, nz, channels = maps.shape
-    out = np.empty((nx, ny, nz * channels), np.float32)
-    plane, row = np.empty_like(out[0]), np.empty((nz + 2 * reach) * channels, np.float32)
-    rows = np.ascontiguousarray(maps, np.float32).reshape(out.shape)
-    _blur(rows, (taps / taps.sum()).astype(np.float32), channels, plane, row, out)
-    return out.reshape(maps.shape)
-
-
-@kernel
-def _blur(
-    rows: np.ndarray,
-    taps: np.ndarray,
-    channels: int,
-    plane: np.ndarray,
-    row: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """All three axes, a plane at a time, so that the work stays in the processor's cache."""
-    (nx, ny, length), reach = rows.shape, len(taps) // 2
-    middle, end = row[reach * channels :], row[reach * channels + length - channels :]
-    for x in range(nx):
-        for y in range(ny):
-            target = plane[y]
-            target[:] = 0
-            for t in range(len(taps)):
-                source, tap = rows[min(max(x + t - reach, 0), nx - 1), y], taps[t]
-                for i in range(length):
-                    target[i] += tap * source[i]
-        for y in range(ny):
-            row[:] = 0
-            for t in range(len(taps)):
-                source, tap = plane[min(max(y + t - reach, 0), ny - 1)], taps[t]
-                for i in range(length):
-                    middle[i] += tap * source[i]
-            for t in range(reach):
-                for c in range(channels):
-                    row[t * channels + c], end[(t + 1) * channels + c] = middle[c], end[c]
-            target = out[x, y]
-            target[:] = 0
-            for t in range(len(taps)):
-                source, tap = row[t * channels :], taps[t]
-                for i in range(length):
-                    target[i] += tap * source[i]
 
 
 def halved(maps: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from voxopf.core.parallel import Runner
 from voxopf.features.lesions import LesionFeatures
 from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Grid
-from voxopf.model import lesion_forests
+from voxopf.model import shipped
 from voxopf.opf.forest import Forest
 from voxopf.survey.findings import Survey
 
@@ -69,7 +69,7 @@ class Lesions:
 
 def find_lesions(survey: Survey, runner: Runner) -> Lesions:
     features = LesionFeatures(survey)
-    forests = {kind: lesion_forests.load(kind) for kind in features.kinds}
+    forests = {kind: shipped.load(f"lesions_{kind}") for kind in features.kinds}
     tiles = boxes.tiles(features.box, _TILE)
     voxels = runner.map("Finding lesions", partial(_classify, features, forests), tiles)
     found = Lesions(np.vstack([_NONE, *voxels]), survey.scan.grid, features.contrast_names)

@@ -130,6 +130,17 @@ class Contrast:
         return self.means / self.brightest
 
     @property
+    def sigmas(self) -> np.ndarray:
+        """The standard deviations of CSF's, GM's and WM's voxels, against the brightest tissue."""
+        # The spreads are of cells, in which much of the noise has averaged out.
+        return np.sqrt(self.spreads**2 + self.noise**2 * (1 - 1 / self.grid.step.prod())) + 1e-4
+
+    @property
+    def cnr(self) -> float:
+        """Between GM and WM."""
+        return float(np.ptp(self.relative_means[1:]) / np.hypot(*self.sigmas[1:]))
+
+    @property
     def name(self) -> str:
         """By the order of its tissues' intensities."""
         fluid, grey, white = self.means

@@ -1,4 +1,4 @@
-"""Train the forests that find lesions: ``python scripts/lesions/train.py DATA``.
+"""Train the forests that find lesions: ``python scripts/train_lesions.py DATA``.
 
 They read the anatomy network's output, so train them again when that changes. See docs/lesions.md.
 """
@@ -12,12 +12,12 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-from painting import painted, rescanned
+from lesion_painting import painted, rescanned
 
 from voxopf.anatomy.classes import MIXED_WHITE, WHITE
 from voxopf.core import boxes
 from voxopf.features.lesions import LesionFeatures
-from voxopf.model import lesion_forests
+from voxopf.model import shipped
 from voxopf.opf.fitting import fit_forest
 from voxopf.options import Settings
 from voxopf.segment.inputs import Inputs
@@ -96,11 +96,12 @@ def main():
     )
     args, rng = parser.parse_args(), np.random.default_rng(0)
     for kind, samples in gather(args.data, rng).items():
-        lesion_forests.save(trained(kind, samples, rng), lesion_forests.SHIPPED / f"{kind}.npz")
+        name = f"lesions_{kind}.npz"
+        shipped.save(trained(kind, samples, rng), shipped.FOLDER / name)
         for patient in (LIGHT, HEAVY) if args.left_out else ():
             (args.left_out / patient).mkdir(parents=True, exist_ok=True)
             others = [case for case in samples if case[0] != patient]
-            lesion_forests.save(trained(kind, others, rng), args.left_out / patient / f"{kind}.npz")
+            shipped.save(trained(kind, others, rng), args.left_out / patient / name)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,71 @@
+"""Train the forest that divides the cortex: ``python scripts/train_parcels.py MINDBOGGLE``.
+
+It reads the structures and the warp, so train it again when those change. See docs/cortex.md.
+"""
+
+import logging
+import sys
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import nibabel as nib
+import numpy as np
+
+import voxopf
+from voxopf.io import freesurfer
+from voxopf.model import shipped
+from voxopf.opf.fitting import fit_forest
+from voxopf.products.parcels import NUMBERS, Cortex
+
+Z1, Z2 = 60_000, 740_000
+
+
+class Person(NamedTuple):
+    """``truth`` has the reference's code in each cortical cell, and ``sizes`` each code's cells."""
+
+    cortex: Cortex
+    features: np.ndarray
+    truth: np.ndarray
+    sizes: np.ndarray
+
+
+def person(scan, reference):
+    result = voxopf.segment_volume(scan, structures=True, space="mni")._segmentation
+    cortex = Cortex.of(result)
+    codes = np.asarray(nib.as_closest_canonical(nib.load(reference)).dataobj, np.int16)
+    truth = cortex.brain.picked(codes.__getitem__).ravel()[cortex.cells.flat]
+    return Person(cortex, cortex.features(result), truth, np.bincount(codes.ravel()))
+
+
+def people(folder):
+    scans = sorted(Path(folder).glob("*_T1w.nii.gz"))
+    return [person(scan, str(scan).replace("_T1w", "_dkt")) for scan in scans]
+
+
+def samples(some, rng):
+    """Z1 and Z2, drawn evenly from these people. Rounded, as the forest's file holds them."""
+    features, classes = [], []
+    for one in some:
+        labelled = np.flatnonzero(np.isin(one.truth, [*freesurfer.PARCELS.values()]))
+        rows = rng.choice(labelled, (Z1 + Z2) // len(some), replace=False)
+        features.append(one.features[rows].astype(np.float16).astype(float))
+        classes.append(np.searchsorted(NUMBERS, one.truth[rows] % 1000))
+    features, classes = np.vstack(features), np.concatenate(classes)
+    return [(features[r], classes[r]) for r in np.split(rng.permutation(len(classes)), [Z1])]
+
+
+def trained(z1, z2, rule="edit"):
+    return fit_forest(z1, z2, len(NUMBERS), rule, 10, np.random.default_rng(0), with_curve=False)[0]
+
+
+def ship(everyone):
+    shipped.save(
+        trained(*samples(everyone, np.random.default_rng(0))), shipped.FOLDER / "parcels.npz"
+    )
+
+
+if __name__ == "__main__":
+    logging.disable()
+    warnings.simplefilter("ignore", voxopf.VoxopfWarning)
+    ship(people(sys.argv[1]))

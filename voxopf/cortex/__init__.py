@@ -1,0 +1,1 @@
+"""The cortical ribbon, its surfaces and its thickness, on plain arrays."""

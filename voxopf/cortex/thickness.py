@@ -1,0 +1,98 @@
+"""The cortex's thickness: from each point of the white surface to the nearest of the pial one.
+
+Where two banks of a sulcus touch, the pial surface lies half-way between their white surfaces. That
+needs no open sulcus, as in projection-based thickness (Dahnke et al., NeuroImage 2013).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from voxopf.core.jit import kernel
+from voxopf.cortex import surfaces
+from voxopf.cortex.cells import Cells, unit
+from voxopf.cortex.ribbon import CORTEX, FLUID, WHITE, Ribbon
+from voxopf.cortex.surfaces import Surface
+
+_MOST_MM = 5.0
+"""As in FreeSurfer. More is measured only along the ribbon, and not across it."""
+_OPPOSED = -0.75
+"""Two neighbours lie on opposite banks if their ways from the white surface have a lower cosine."""
+_NARROWEST_MM = 1.5
+"""A narrower gap in the white matter is only its roughness."""
+
+
+class Thickness(NamedTuple):
+    """For each point of the white surface: the cortical cell beside it, the mm² that it stands for,
+    and the mm there. ``by_cell`` has that of each cell's nearest point, or 0."""
+
+    cells: np.ndarray
+    areas: np.ndarray
+    millimetres: np.ndarray
+    by_cell: np.ndarray
+
+
+def measure(ribbon: Ribbon, cortex: Cells) -> Thickness:
+    """``cortex`` holds the ribbon's, and may hold more, such as what was restored."""
+    cells = Cells(ribbon.kinds == CORTEX, cortex.spacing)
+    white = surfaces.crossings(cells, ribbon.whiteness, ribbon.kinds == WHITE)
+    nearest_white = surfaces.nearest(cells, white)
+    open_air = surfaces.crossings(cells, ribbon.greyness, ribbon.kinds == FLUID)
+    touching = between_banks(cells, white, nearest_white)
+    pial = Surface(*(np.concatenate(parts) for parts in zip(open_air, touching, strict=True)))
+    millimetres = surfaces.distances(cells, white, pial, surfaces.nearest(cells, pial))
+    millimetres = millimetres.clip(max=_MOST_MM)
+    # A surface has a point for each face that it crosses, and a slanted one crosses more of them.
+    normals = np.abs(unit(cells.slopes(ribbon.whiteness)[white.cells]))
+    lengths = np.einsum("na,a->n", normals, cells.spacing).clip(cells.spacing.min())
+    areas = cells.spacing.prod() / lengths
+    beside = cortex.numbers.ravel()[cells.flat[white.cells]].astype(int)
+    nearest = surfaces.nearest(cortex, Surface(white.points, beside))
+    return Thickness(beside, areas, millimetres, np.append(millimetres, np.float32(0))[nearest])
+
+
+def between_banks(cells: Cells, white: Surface, nearest_white: np.ndarray) -> Surface:
+    """The points that lie as far from the white surface on one side as from that on the other."""
+    most = 6 * len(cells.flat)
+    points, beside = np.empty((most, 3), np.float32), np.empty(most, int)
+    arrays = (cells.places, cells.neighbours, cells.spacing, white.points, nearest_white)
+    count = _between_banks(*arrays, points, beside)
+    return Surface(points[:count], beside[:count])
+
+
+@kernel
+def _between_banks(
+    places: np.ndarray,
+    neighbours: np.ndarray,
+    spacing: np.ndarray,
+    white: np.ndarray,
+    nearest: np.ndarray,
+    points: np.ndarray,
+    beside: np.ndarray,
+) -> int:
+    """Each point is listed twice, once for each of the two cells."""
+    count = 0
+    for one in range(len(places)):
+        for axis in range(3):
+            other = neighbours[one, axis]
+            if other < 0 or min(nearest[one], nearest[other]) < 0:
+                continue
+            here = there = product = 0.0
+            for n in range(3):
+                a = places[one, n] - white[nearest[one], n]
+                b = places[other, n] - white[nearest[other], n]
+                here, there, product = here + a * a, there + b * b, product + a * b
+            if product >= 0:
+                continue
+            here, there = np.sqrt(here), np.sqrt(there)
+            # How fast each of the two distances grows along the axis.
+            u = (places[one, axis] - white[nearest[one], axis]) / here
+            v = (places[other, axis] - white[nearest[other], axis]) / there
+            if product < _OPPOSED * here * there and u > v and here + there > _NARROWEST_MM:
+                step = min(max((there - v * spacing[axis] - here) / (u - v), 0.0), spacing[axis])
+                for cell in (one, np.int64(other)):
+                    for n in range(3):
+                        points[count, n] = places[one, n] + step * (n == axis)
+                    beside[count] = cell
+                    count += 1
+    return count

@@ -1,0 +1,161 @@
+"""The 62 DKT parcels of the cortex, by a forest, and their measures. See docs/cortex.md."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from voxopf.anatomy.structures import codes_of
+from voxopf.core import boxes
+from voxopf.core.boxes import Box
+from voxopf.core.coarse import CoarseGrid
+from voxopf.core.parallel import Runner
+from voxopf.cortex.cells import Cells
+from voxopf.cortex.vote import voted
+from voxopf.features.parcels import FACING, parcel_features
+from voxopf.io import freesurfer
+from voxopf.model import shipped
+from voxopf.products import structures, thickness, warp
+from voxopf.products.brain import ReducedBrain
+from voxopf.products.product import Product, Values
+from voxopf.products.structures import STRUCTURES
+from voxopf.segment.chunks import Blocks, MapMaker
+from voxopf.segment.figures import Figure
+from voxopf.segment.maps import Map, Maps
+from voxopf.segment.segmentation import Segmentation
+
+PARCELS = Map(
+    "parcels",
+    "u2",
+    "desc-parcels_dseg",
+    sidecar={"Description": "Structures and DKT parcels, in FreeSurfer's codes", "Manual": False},
+    table=freesurfer.WITH_PARCELS,
+)
+THICKNESS = Map("thickness", "f4", "thickness")
+NUMBERS = np.array([*freesurfer.DKT], np.uint16)
+"""Of the forest's classes: their codes, less the 1000 or 2000 of the side."""
+_LEFT, _RIGHT = codes_of("cortex")
+_CODES = max(freesurfer.PARCELS.values()) + 1
+_CHUNK = 2**15
+
+
+def _each(measure: str) -> Callable[[Mapping[str, Any]], dict[str, float] | None]:
+    def derive(record: Mapping[str, Any]) -> dict[str, float] | None:
+        values = {name: parcel[measure] for name, parcel in record.get("parcels", {}).items()}
+        return values if any(values.values()) else None
+
+    return derive
+
+
+_by_parcel = partial(Figure, column="{}", by="Parcel", names=(*freesurfer.PARCELS,))
+VOLUMES = _by_parcel("parcels", "Volume", "mL", 2, table="parcels.tsv", derive=_each("volume_ml"))
+THICKNESSES = _by_parcel(
+    "thicknesses", "Thickness", "mm", 2, table="thickness.tsv", derive=_each("thickness_mm")
+)
+AREAS = _by_parcel("areas", "White surface", "cm²", 1, table="", derive=_each("area_cm2"))
+MEAN_THICKNESS = Figure("thickness_mm", "Mean cortical thickness", "mm", 2, "thickness_mm")
+NO_THICKNESS = Figure("thickness_missing", "No thickness is given", "", None, table="")
+
+
+@dataclass(frozen=True, eq=False)
+class Cortex:
+    """The reduced brain's structures, and its ``cells`` that hold any cortex."""
+
+    brain: ReducedBrain
+    codes: np.ndarray
+    cells: Cells
+    right: np.ndarray
+
+    @classmethod
+    def of(cls, result: Segmentation) -> "Cortex":
+        brain, read = ReducedBrain(result.survey), partial(result.maps.read, STRUCTURES)
+        codes = brain.picked(read)
+        left, right = codes == _LEFT, codes == _RIGHT
+        if brain.grid.step.max() > 1:
+            left, right = (brain.averaged(partial(_is, code, read)) > 0 for code in (_LEFT, _RIGHT))
+        cells = Cells(left | right, brain.grid.spacing)
+        return cls(brain, codes, cells, right.ravel()[cells.flat])
+
+    def features(self, result: Segmentation) -> np.ndarray:
+        to_template = warp.field(result.maps[warp.FROM_TEMPLATE])
+        return parcel_features(self.codes, self.brain.affine, self.cells, self.right, to_template)
+
+    def smoothed(self, classes: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """The parcels' codes."""
+        facing = features[:, FACING].copy()
+        facing[~self.right, 0] *= -1
+        return NUMBERS[voted(self.cells, classes, facing)] + np.uint16(1000) * (1 + self.right)
+
+
+def _is(code: int, read: Callable[[Box], np.ndarray], box: Box) -> np.ndarray:
+    return read(box) == code
+
+
+def _classify(features: np.ndarray) -> np.ndarray:
+    return shipped.load("parcels").predict(features).astype(np.uint8)
+
+
+def _divided(result: Segmentation, cortex: Cortex, runner: Runner) -> np.ndarray:
+    features = cortex.features(result)
+    chunks = np.array_split(features, len(features) // _CHUNK + 1)
+    classes = np.concatenate(runner.map("Dividing the cortex", _classify, chunks))
+    return cortex.smoothed(classes, features)
+
+
+def _make(result: Segmentation, maker: MapMaker) -> Values:
+    cortex, why_not = Cortex.of(result), thickness.why_not(result.survey)
+    cells, codes = cortex.cells, _divided(result, cortex, maker.runner)
+    grids = {PARCELS: cells.on_grid((codes % 1000).astype(np.uint8))}
+    areas: np.ndarray = np.zeros(_CODES)
+    weighted = areas
+    if why_not:
+        del maker.maps[THICKNESS]
+    else:
+        found = thickness.measure(result, cortex.brain, cortex.codes, cells)
+        grids[THICKNESS] = cells.on_grid(found.by_cell)
+        areas = np.bincount(codes[found.cells], found.areas, _CODES)
+        weighted = np.bincount(codes[found.cells], found.areas * found.millimetres, _CODES)
+    paint = partial(_paint, result.maps.only(STRUCTURES), cortex.brain.grid, grids)
+    counts = np.sum(maker.by_chunk("Naming parcels", paint), axis=0)
+    parcels = {
+        name: {
+            "volume_ml": float(counts[code] * result.survey.scan.grid.voxel_ml),
+            "thickness_mm": float(weighted[code] / areas[code]) if areas[code] else None,
+            "area_cm2": None if why_not else float(areas[code] / 100),
+        }
+        for name, code in freesurfer.PARCELS.items()
+    }
+    mean = float(weighted.sum() / areas.sum()) if areas.any() else None
+    return {VOLUMES: parcels, MEAN_THICKNESS: mean} | ({NO_THICKNESS: why_not} if why_not else {})
+
+
+def _paint(maps: Maps, grid: CoarseGrid, grids: Blocks, box: Box) -> tuple[Blocks, np.ndarray]:
+    """Each cortical voxel takes its cell's values."""
+    codes = maps.read(STRUCTURES, box).astype(np.uint16, order="C")
+    at = np.flatnonzero((codes == _LEFT) | (codes == _RIGHT))
+    if not len(at):
+        return {PARCELS: codes}, np.zeros(_CODES, int)
+    axes = zip(
+        np.unravel_index(at, codes.shape), boxes.corner(box) - grid.origin, grid.step, strict=True
+    )
+    cells = np.ravel_multi_index(
+        [(i + first) // step for i, first, step in axes], grid.shape, "clip"
+    )
+    parcels = grids[PARCELS].take(cells) + np.where(codes.take(at) == _LEFT, 1000, 2000)
+    codes.put(at, parcels)
+    blocks = {PARCELS: codes}
+    if THICKNESS in grids:
+        blocks[THICKNESS] = np.zeros(codes.shape, np.float32)
+        blocks[THICKNESS].put(at, grids[THICKNESS].take(cells))
+    return blocks, np.bincount(parcels, minlength=_CODES)
+
+
+PRODUCT = Product(
+    "parcels",
+    _make,
+    (PARCELS, THICKNESS),
+    (VOLUMES, THICKNESSES, AREAS, MEAN_THICKNESS, NO_THICKNESS),
+    needs=(structures.PRODUCT, warp.PRODUCT),
+)
