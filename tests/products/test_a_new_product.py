@@ -78,7 +78,7 @@ def test_it_is_written_listed_shown_and_loaded(result, scan, capsys, edited):
     assert [*rows("out/summary.tsv")[0].items()][-1] == ("sketched", str(cells))
     page, line = Path("out/brain_report.html").read_text("utf-8"), f"Sketched: {cells:,} cells"
     console.result(result.info)
-    assert line in page and line in capsys.readouterr().out and 'data-overlay="Sketch"' in page
+    assert line in page and line in capsys.readouterr().out and "> Sketch</label>" in page
     loaded = voxopf.load_result("out/brain_dseg.json")
     sketch = loaded._image(SKETCH)
     assert np.array_equal(voxels(sketch), 40_000 * expected)

@@ -1,87 +1,194 @@
-"""The report and the index, in a real browser."""
+"""The report and the index, driven in Chromium and in Firefox."""
 
-import html
 import json
-import os
 import re
-import shutil
-import subprocess
-from pathlib import Path
 
+import browsers
+import nibabel as nib
 import numpy as np
 import pytest
-from helpers import record, save
+from helpers import record, rows, voxels
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
+from selenium.webdriver.support.wait import WebDriverWait
 
+import voxopf
 from voxopf.cohort import summary
 
 pytestmark = pytest.mark.slow
 
-
-def in_chromium(page, script, tmp_path):
-    """What a script returns, once it has been added to a copy of the page and that has loaded."""
-    browser = shutil.which("chromium") or pytest.skip("Chromium is not installed")
-    probe = f"""<script>onload = () => {{
-        const all = selector => [...document.querySelectorAll(selector)];
-        document.title = JSON.stringify((() => {{ {script} }})()); }}</script>"""
-    (copy := page.with_name("probed.html").absolute()).write_text(
-        page.read_text("utf-8") + probe, "utf-8"
-    )
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    flags += "disable-component-update disable-sync dump-dom" + " no-sandbox" * is_root
-    command = [
-        browser,
-        *(f"--{flag}" for flag in flags.split()),
-        f"--user-data-dir={tmp_path}/user",
-    ]
-    done = subprocess.run([*command, copy.as_uri()], capture_output=True, text=True, timeout=120)
-    return json.loads(html.unescape(re.search("<title>(.*)</title>", done.stdout)[1]))
+NAME = "<i>d #1&"
 
 
-def test_a_report_scrolls_and_toggles_offline(human, cli, tmp_path):
-    shutil.copy(human.path, "<i>d #1.nii.gz")
-    cli("segment", "<i>d #1.nii.gz", "--report", "--structures", "-o", "out")
-    page = Path("out/<i>d #1_report.html")
-    assert not re.search('(src|href)="(?!data:)', page.read_text("utf-8"))
-    script = """
-        const frame = all(".frame")[0], scan = frame.children[0], before = scan.offsetTop;
-        const visible = () => [...frame.querySelectorAll("[data-overlay]")]
-            .filter(layer => layer.checkVisibility()).map(layer => layer.dataset.overlay).join();
-        frame.dispatchEvent(new WheelEvent("wheel", {deltaY: -1, cancelable: true}));
-        const shown = [visible()], moved = (before - scan.offsetTop) / frame.offsetHeight;
-        for (const target of [frame, frame, all("[name=overlay]")[1]]) {
-            target.click();
-            shown.push(visible());
-        }
-        return [moved, shown, all("img").every(i => i.naturalWidth), all("i").length];"""
-    moved, shown, loaded, injected = in_chromium(page, script, tmp_path)
-    assert moved == pytest.approx(1, abs=0.02) and loaded and not injected
-    assert shown == ["Tissues", "", "Tissues", "Structures"]
+@pytest.fixture(scope="module", params=[browsers.chromium, browsers.firefox])
+def browser(request):
+    with request.param() as driver:
+        driver.set_window_size(1300, 1000)
+        yield driver
 
 
-def test_the_index_of_a_thousand_scans(human, cli, tmp_path, rng):
-    save("<i>d #1.nii", human.values, human.affine)
-    cli("segment", "<i>d #1.nii", "--report", "-o", "out")
-    model = record("out/<i>d #1_dseg.json")
-    for number in range(999):
-        scale = 0.5 if number == 700 else rng.uniform(0.95, 1.05)
+@pytest.fixture(scope="module")
+def folder(human, tmp_path_factory):
+    """A cohort of 2,000. Its first scan is real, and two more have a copy of its page."""
+    folder = tmp_path_factory.mktemp("pages")
+    voxopf.segment_volume(human.path, report=True, structures=True).save(folder, name=NAME)
+    model, rng = record(folder / f"{NAME}_dseg.json"), np.random.default_rng(0)
+    page = (folder / f"{NAME}_report.html").read_text("utf-8")
+    for number in range(1, 2000):
+        name, scale = f"s{number}", 0.5 if number == 700 else rng.uniform(0.95, 1.05)
         volumes = {tissue: ml * scale for tissue, ml in model["volumes_ml"].items()}
-        copy = model | {"name": f"s{number}", "volumes_ml": volumes}
-        Path(f"out/s{number}_dseg.json").write_text(json.dumps(copy))
-    summary.rebuild(Path("out"))
-    assert Path("out/index.html").stat().st_size < 500_000
-    script = """
-        const column = n => all("tbody tr").map(row => row.cells[n].textContent);
-        const first = column(0)[0], heading = all("thead th")[1];
-        const found = [first, all("tbody a")[0].getAttribute("href")];
-        found.push(all("tbody img")[0].naturalWidth);
-        return [...found, all("i").length, all("svg").length, ...[0, 1].map(() => {
-            heading.click();
-            return column(2).map(Number);
-        })];"""
-    first, link, width, injected, plots, up, down = in_chromium(
-        Path("out/index.html"), script, tmp_path
+        copy = model | {"name": name, "volumes_ml": volumes, "outputs": [f"{name}_report.html"]}
+        if number in (5, 700):
+            (folder / copy["outputs"][0]).write_text(
+                page.replace("%3Ci%3Ed%20%231%26", name), "utf-8"
+            )
+        else:
+            copy["outputs"] = []
+        (folder / f"{name}_dseg.json").write_text(json.dumps(copy))
+    (folder / "s9_dseg.json").rename(folder / f"{'long' * 40}_dseg.json")
+    (path := folder / f"{'long' * 40}_dseg.json").write_text(
+        json.dumps(record(path) | {"name": "long" * 40})
     )
-    assert (first, link, injected) == ("s700", "./%3Ci%3Ed%20%231_report.html", 0)
-    assert width > 100 and plots >= 5 and len(up) == 1000
-    assert (np.diff(up) >= 0).all() and down == up[::-1]
+    summary.rebuild(folder)
+    return folder
+
+
+def one(browser, selector):
+    return browser.find_element("css selector", selector)
+
+
+def until(browser, script):
+    return WebDriverWait(browser, 30, 0.05).until(
+        lambda _: browser.execute_script(f"return {script}")
+    )
+
+
+def open_page(browser, folder):
+    browser.get((folder / f"{NAME}_report.html").as_uri())
+    until(browser, "document.forms[0].dataset.ready")
+    browser.execute_script("document.forms[0].reset(); document.forms[0].scrollIntoView()")
+    return one(browser, ".frame")
+
+
+def painted(browser):
+    """The share of the axial plane that the overlay covers."""
+    return browser.execute_script("""
+        const canvas = document.querySelectorAll("canvas")[1];
+        const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        return data.filter((value, n) => n % 4 == 3 && value).length * 4 / data.length""")
+
+
+def test_a_page_is_one_offline_file_that_explains_its_conventions(folder, human):
+    page = (folder / f"{NAME}_report.html").read_text("utf-8")
+    assert not re.search('(src|href)="(?!data:|index.html#)', page) and "<i>" not in page
+    assert f"not to the {human.result.volumes_ml['GM']:.0f} mL of GM" in page
+
+
+def test_the_pointer_names_what_lies_at_its_place(browser, folder, human):
+    frame = open_page(browser, folder)
+    codes, seen = voxels(human.result.structures), set()
+    names = {
+        int(row["index"]): row["name"] for row in rows(folder / f"{NAME}_desc-structures_dseg.tsv")
+    }
+    for zoom in ("1", "3"):
+        browser.execute_script(
+            f"document.forms[0].zoom.value = {zoom}; document.forms[0].oninput()"
+        )
+        for offset in ((-70, 10), (-15, -20), (20, 60), (90, -40)):
+            ActionChains(browser, 0).move_to_element_with_offset(frame, *offset).perform()
+            place, _, named = one(browser, "#pointer").text.partition(" mm: ")
+            point = [*map(float, place.split(","))]
+            voxel = np.rint(nib.affines.apply_affine(np.linalg.inv(human.affine), point)).astype(
+                int
+            )
+            assert named.endswith(names[codes[*voxel]]) and (point[0] < 0) == (offset[0] < 0)
+            assert float(one(browser, ".frame output").text.split()[2]) == pytest.approx(
+                point[2], abs=0.5
+            )
+            seen.add(named)
+    assert len(seen) > 2
+
+
+def test_overlays_outlines_and_their_key(browser, folder):
+    open_page(browser, folder)
+    filled = painted(browser)
+    one(browser, "[value=outline]").click()
+    assert 0.02 < painted(browser) < filled / 2
+    browser.find_elements("name", "overlay")[1].click()
+    assert "Thalamus" in one(browser, "#key").text
+    ActionChains(browser).send_keys("o").perform()
+    assert painted(browser) == 0
+
+
+def test_the_wheel_scrolls_the_page_until_a_plane_is_clicked(browser, folder):
+    frame = open_page(browser, folder)
+    slider, top = one(browser, ".plane input"), browser.execute_script("return scrollY")
+    first = int(slider.get_property("value"))
+    ActionChains(browser, 0).scroll_from_origin(ScrollOrigin.from_element(frame), 0, 30).perform()
+    until(browser, f"scrollY > {top}")
+    assert int(slider.get_property("value")) == first
+    frame.click()
+    ActionChains(browser, 0).scroll_from_origin(ScrollOrigin.from_element(frame), 0, 30).perform()
+    until(browser, f"document.querySelector('.plane input').value < {first}")
+
+
+def test_after_back_the_controls_and_the_picture_agree(browser, folder):
+    open_page(browser, folder).click()
+    ActionChains(browser).send_keys(Keys.UP, Keys.UP, "o").perform()
+    browser.get("about:blank")
+    browser.back()
+    until(browser, "document.forms[0].dataset.ready")
+    assert (painted(browser) == 0) == one(browser, "[value=none]").is_selected()
+    stack = json.loads(one(browser, "#slices").get_property("textContent"))["stacks"][0]
+    height = stack["corners"][int(one(browser, ".plane input").get_property("value"))][2]
+    assert one(browser, ".frame output").text == f"z = {height:.1f} mm"
+
+
+def test_the_index_carries_a_reviewer_through_2000_scans(browser, folder):
+    def column(number):
+        return until(
+            browser,
+            f"[...document.querySelectorAll('tbody tr')].map(r => r.cells[{number}].textContent)",
+        )
+
+    def arrives_at(name):
+        until(browser, f"decodeURIComponent(location.pathname).endsWith({json.dumps(name)})")
+        until(browser, "document.readyState == 'complete'")
+
+    assert (folder / "index.html").stat().st_size < 1_000_000
+    browser.get((folder / "index.html").as_uri())
+    headings = until(
+        browser, "[...document.querySelectorAll('thead tr > *')].map(h => h.textContent)"
+    )
+    table = {row["name"]: row for row in rows(folder / "summary.tsv")}
+    assert {*headings} - {""} <= {*table[NAME]} and column(0)[0] == "s700"
+    assert one(browser, "tbody th").size["width"] < 300 and not browser.find_elements(
+        "tag name", "i"
+    )
+    grey = headings.index("GM_ml")
+    for _ in range(2):
+        one(browser, f"thead th:nth-child({grey + 1})").click()
+    names = column(0)
+    assert column(grey) == [f"{float(table[name]['GM_ml']):.1f}" for name in names]
+    assert len(names) == 2000 and (np.diff([*map(float, column(grey))]) <= 0).all()
+    first, second, last = (f"{name}_report.html" for name in names if name in (NAME, "s5", "s700"))
+    browser.execute_script("document.querySelector('tbody a').click()")
+    arrives_at(first)
+    for key, expected in (("n", second), ("n", last), ("p", second)):
+        ActionChains(browser).send_keys(key).perform()
+        arrives_at(expected)
+    one(browser, "#index").click()
+    arrives_at("index.html")
+    assert column(0) == names and one(browser, ".last th").text + "_report.html" == second
+    one(browser, "#filter").send_keys("outlier")
+    assert column(0) == ["s700"]
+
+
+def test_a_thick_sliced_scan_is_drawn_at_its_own_resolution(human, tmp_path):
+    values = np.pad(human.values[..., ::2].repeat(3, 0).repeat(3, 1), ((60, 60), (30, 30), (0, 0)))
+    affine = human.affine @ np.diag([1 / 3, 1 / 3, 2, 1])
+    voxopf.segment_volume(values.astype("i2"), affine, report=True).save(tmp_path)
+    page = (tmp_path / "image_report.html").read_text("utf-8")
+    axial = json.loads(re.search('id="slices">(.*?)</script>', page)[1])["stacks"][0]
+    assert axial["across"] == pytest.approx([2 / 3, 0, 0]) and len(page) < 3.2e6
+    assert 150 < axial["width"] * 2 / 3 < 190

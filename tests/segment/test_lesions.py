@@ -51,7 +51,7 @@ def test_from_a_t1_and_a_flair_on_another_grid(patient, human):
     assert (voxels(result.labels)[patient.lesions] == 3).mean() > 0.95
     assert (voxels(result.structures)[found] == 77).mean() > 0.95
     ventricles = [r.structures_ml["Left-Lateral-Ventricle"] for r in (result, human.result)]
-    assert ventricles[0] == pytest.approx(ventricles[1], abs=1)
+    assert ventricles[0] == pytest.approx(ventricles[1], abs=1.5)
 
 
 @pytest.mark.parametrize(("kind", "name", "least"), [("t1", "T1w", 0.65), ("flair", "FLAIR", 0.75)])

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from voxopf.api import arguments
 from voxopf.api.model import Model
-from voxopf.cohort import discovery, summary
+from voxopf.cohort import discovery
 from voxopf.cohort.batch import Batch
+from voxopf.cohort.rows import Row, further_cells, summary_row
 from voxopf.core.errors import UsageError, warn
 from voxopf.io.images import PathLike
 from voxopf.options import MASK, MASKS, Running, Settings, Training
@@ -49,7 +50,7 @@ def segment_many(
     threads: int | None = None,
     scheduler: str | None = None,
     scratch: PathLike | None = None,
-) -> list[summary.Row]:
+) -> list[Row]:
     """Segment scans, or folders of scans, into ``folder``, as ``voxopf segment`` does.
 
     Finished scans are skipped, and one that fails gives a warning and a row that says why. The
@@ -57,7 +58,8 @@ def segment_many(
 
     Returns
     -------
-    These scans' rows of ``summary.tsv``, with a further key for each structure's volume.
+    These scans' rows of ``summary.tsv``, with a further key for each structure's and parcel's
+    volume, and for each parcel's thickness, as in ``ctx-lh-insula_thickness``.
     ``pandas.DataFrame`` takes them.
     """
     settings, running = Settings.of(locals()), Running.of(locals())
@@ -76,5 +78,5 @@ def segment_many(
     for record in records:
         if "error" in record:
             warn(record["error"])
-            rows[record["name"]] = summary.row(record, [])
-    return [rows[record["name"]] | summary.further_cells(record) for record in records]
+            rows[record["name"]] = summary_row(record)
+    return [rows[record["name"]] | further_cells(record) for record in records]

@@ -25,7 +25,7 @@ from voxopf.outputs import writing
 from voxopf.outputs.identity import identify
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.reading import SavedResult, read_result
-from voxopf.outputs.record import make_record
+from voxopf.outputs.record import make_record, sources
 from voxopf.products import (
     corrected,
     fractions,
@@ -269,8 +269,8 @@ class Result:
     def _view(self) -> view.View:
         if isinstance(self._source, Segmentation):
             return view.of_segmentation(self._source)
-        source = self._record.get("source")
-        scan = open_volume(source) if source and Path(source).exists() else None
+        found = (p for p in sources(self._record, self._source.folder) if p.exists())
+        scan = open_volume(path) if (path := next(found, None)) else None
         if scan and scan.grid.shape != self._grid.shape:
             scan = None
         return view.of_maps(self._maps, scan, self._classes, tuple(self._classes))

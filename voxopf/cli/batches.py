@@ -11,7 +11,7 @@ from voxopf.segment.record import Record
 if TYPE_CHECKING:
     from voxopf.cohort.batch import Batch
     from voxopf.cohort.naming import BatchEntry
-    from voxopf.cohort.summary import Row
+    from voxopf.cohort.rows import Row
     from voxopf.outputs.identity import Job
 
 

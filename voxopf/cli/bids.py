@@ -1,5 +1,6 @@
 """``voxopf bids``: the BIDS App."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -84,13 +85,14 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
 
 def _group(folder: Path, overwrite: bool) -> None:
     from voxopf.cohort import summary
+    from voxopf.cohort.records import read_records
     from voxopf.segment.figures import SUMMARY
 
-    if not summary.read_records(folder, nested=True):
+    if not read_records(folder, nested=True):
         raise VoxopfError(f"{folder}: holds no result yet; run the participant level first")
     summary.check_folder(folder, nested=True, overwrite=overwrite)
-    rows = summary.rebuild(folder, nested=True, with_index=True)
+    rows = summary.rebuild(folder, nested=True, with_pages=True)
     flagged = sum(bool(row["qc_flags"]) for row in rows.values())
-    failed = sum(row["status"] != "ok" for row in rows.values())
-    counts = f"{flagged} flagged" + f", {failed} failed" * bool(failed)
+    others = Counter(row["status"] for row in rows.values() if row["status"] != "ok")
+    counts = ", ".join([f"{flagged} flagged", *(f"{n} {status}" for status, n in others.items())])
     console.notice(f"{len(rows)} scans, {counts}. Summary: {folder / SUMMARY}")

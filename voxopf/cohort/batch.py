@@ -1,6 +1,7 @@
 """Running a batch: each scan fails alone, and finished ones are skipped."""
 
 import errno
+import os
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from voxopf.cohort import summary
 from voxopf.cohort.naming import BatchEntry
+from voxopf.cohort.rows import Row
 from voxopf.core.errors import Cancelled, Occupied, VoxopfError, one_line
 from voxopf.core.parallel import Runner
 from voxopf.io.scratch import refuse_to_replace, sweep, write_text
@@ -18,7 +20,7 @@ from voxopf.io.tables import format_json
 from voxopf.outputs import writing
 from voxopf.outputs.earlier import EarlierResult
 from voxopf.outputs.identity import Job
-from voxopf.outputs.record import make_record, sealed
+from voxopf.outputs.record import located, make_record, sealed
 from voxopf.products import making
 from voxopf.segment.correction import correct
 from voxopf.segment.figures import SUMMARY
@@ -45,7 +47,7 @@ class Batch:
 
     def run(
         self, tell: Callable[[BatchEntry, Record], None]
-    ) -> tuple[list[Record], dict[str, summary.Row]]:
+    ) -> tuple[list[Record], dict[str, Row]]:
         """Return each scan's record and the summary's rows. ``tell`` of each scan as it ends."""
         runner, nested = self.resources.runner, self.entries[0].paths.bids
         self._check()
@@ -93,6 +95,7 @@ class Batch:
         summary.check_folder(self.folder, self.entries[0].paths.bids, self.overwrite)
 
     def _guarded(self, entry: BatchEntry, resources: Resources) -> Record:
+        had_a_result = entry.paths.record.exists()
         try:
             return self._one(entry, resources)
         except Cancelled:
@@ -100,7 +103,7 @@ class Batch:
         except Exception as error:  # Whatever else it is, the other scans go on.
             if _is_out_of_space(error):
                 raise
-            return _failure(entry, error)
+            return _failure(entry, error, had_a_result)
 
     def _one(self, entry: BatchEntry, resources: Resources) -> Record:
         if entry.problem:
@@ -133,20 +136,23 @@ class Batch:
         return record | Record(status="skipped") if nothing_new else record
 
 
-def _failure(entry: BatchEntry, error: Exception) -> Record:
-    """Unless the scan was only refused, its file gives it a row."""
+def _failure(entry: BatchEntry, error: Exception, had_a_result: bool) -> Record:
+    """Its file gives it a row. Only a scan that another job got to first needs none."""
     path, status = entry.inputs.path, "refused" if isinstance(error, Occupied) else "failed"
     record = Record(name=entry.paths.name, status=status, error=one_line(error), input=str(path))
-    record |= Record(fingerprint=None, source=str(path.resolve()), scan_digest=None)
+    record |= Record(fingerprint=None, scan_digest=None, was_found=os.path.exists(path))  # noqa: PTH110
+    record |= located(str(path.resolve()), entry.paths.folder)
+    if folder := entry.inputs.dicom_folder:
+        record["dicom_folder"] = str(folder)
     written = record
-    if entry.problem and not entry.paths.bids:  # A DICOM folder's name may be the patient's.
+    if entry.problem and not entry.paths.bids:  # A series' description may name the patient.
         cause = re.search("slices are missing|holds \\d+ series|has no series", record["error"])
         why = f"The DICOM series was not converted{f': {cause[0]}' if cause else ''}."
-        written = record | Record(input="DICOM", source=None, error=why)
+        written = record | Record(input="DICOM", dicom_folder=str(path), error=why)
     elif not entry.problem:
         with suppress(OSError):  # The scan may be unreadable.
             record["scan_digest"] = entry.inputs.digests["image"]
-    if status == "failed":
+    if status == "failed" or had_a_result:
         write_text(entry.paths.failure, format_json(written))
     return record
 
@@ -156,7 +162,7 @@ def _skipped(entry: BatchEntry, earlier: EarlierResult) -> Record:
     writing.forget_failure(entry.paths)
     record, source = earlier.record, str(entry.inputs.path.resolve())
     if record["source"] != source:
-        record = record | Record(source=source, input=str(entry.inputs.path))
+        record = record | located(source, entry.paths.folder) | Record(input=str(entry.inputs.path))
         record = sealed(record) if earlier.record_is_untouched else record
         write_text(entry.paths.record, format_json(record))
     return record | Record(status="skipped")

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from voxopf.cohort import summary
 from voxopf.cohort.manifest import read_manifest
 from voxopf.cohort.naming import BatchEntry, name_scans
+from voxopf.cohort.records import read_records
 from voxopf.core.errors import UsageError, VoxopfError, log, one_line, warn
 from voxopf.io import dicom, dicom_files, names
 from voxopf.io.images import files_of
@@ -50,11 +50,7 @@ def expand(path: Path) -> list[Path]:
         return [path]
     entries = [entry for entry in sorted(path.iterdir()) if entry.name[0] != "."]
     found = [entry for entry in entries if _is_image(entry)]
-    ours = {
-        n
-        for record in summary.read_records(path, False).values()
-        for n in record.get("outputs", ())
-    }
+    ours = {n for record in read_records(path, False).values() for n in record.get("outputs", ())}
     theirs = [file for file in found if file.name not in ours]
     scans = [file for file in theirs if not _is_label_map(file)]
     if label_maps := [file.name for file in theirs if file not in scans]:
@@ -65,7 +61,7 @@ def expand(path: Path) -> list[Path]:
     if any(entry.is_file() and dicom_files.is_dicom(entry) for entry in others):
         warn(f"{path}: holds images, so its DICOM files are passed over; else move them apart")
     for folder in filter(Path.is_dir, others) if scans else ():
-        if not summary.read_records(folder, False) and _holds_a_scan(folder):
+        if not read_records(folder, False) and _holds_a_scan(folder):
             warn(f"{folder}: is not searched; to segment its scans too, name it")
     if found and not scans:
         raise VoxopfError(f"{path}: holds only results and label maps; give a folder of scans")
@@ -127,4 +123,6 @@ def _converted(inputs: Inputs, series: object, if_failed: OutputPaths) -> Inputs
             notes += complaints
     if sources != [inputs.image, *inputs.channels]:
         forget_failure(if_failed)
+    if sources[0] != inputs.image:
+        inputs = replace(inputs, dicom_folder=inputs.path)
     return replace(inputs, image=sources[0], channels=tuple(sources[1:]), notes=notes)

@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from voxopf.cohort import summary
+from voxopf.cohort.records import read_records
 from voxopf.core.errors import UsageError, VoxopfError, log
 from voxopf.io import names
 from voxopf.io.tables import digest
 from voxopf.outputs.layout import OutputPaths
+from voxopf.outputs.record import sources
 from voxopf.segment.inputs import Inputs
 
 
@@ -35,6 +36,11 @@ def _candidates(image: Path) -> list[str]:
     return [*ladder, f"{own}_{digest(str(image.resolve()))[:8]}"]
 
 
+def _is_candidate(name: str, ladder: list[str]) -> bool:
+    """In a copied project, the last has the digest of another path."""
+    return name in ladder or name[:-8] == ladder[-1][:-8]
+
+
 def _distinct(entries: Sequence[tuple[Inputs, str]]) -> list[tuple[Inputs, str]]:
     distinct: dict[tuple[Path, str], Inputs] = {}
     for inputs, name in entries:
@@ -50,24 +56,34 @@ def _distinct(entries: Sequence[tuple[Inputs, str]]) -> list[tuple[Inputs, str]]
 
 
 def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[BatchEntry]:
-    """A scan keeps the name that the folder's records have for it, even if it has moved.
+    """A scan keeps the name that the folder's records have for it, even if it has moved, or was
+    copied along with the folder.
 
     New scans that would share a name, in this batch or with an earlier one, get their folders' too.
     """
     entries = _distinct(entries)
     ladders = [[name] if name else _candidates(inputs.path) for inputs, name in entries]
     claims = Counter(name.casefold() for ladder in ladders for name in ladder)
-    records = {p.name: r for p, r in summary.read_records(folder, False).items() if r.get("source")}
-    sources = {name: Path(record["source"] or "").resolve() for name, record in records.items()}
-    gone = {name: records[name].get("scan_digest") for name, s in sources.items() if not s.exists()}
+    records = {p.name: r for p, r in read_records(folder, False).items() if r.get("source")}
+    places = {name: sources(record, folder) for name, record in records.items()}
+    gone = {
+        n: r.get("scan_digest") for n, r in records.items() if not any(map(Path.exists, places[n]))
+    }
+    by_place: dict[Path, list[str]] = {}
+    for name, record in records.items():
+        # Before 0.4, only the path as it was typed tells that a project was copied.
+        typed = [] if "source_from_here" in record else [Path(record["input"]).resolve()]
+        for place in places[name] + typed:
+            by_place.setdefault(place, []).append(name)
     known, given = [], {name for _, name in entries}
     for (inputs, name), ladder in zip(entries, ladders, strict=True):
-        own = [name] if name else [n for n in ladder if sources.get(n) == inputs.path.resolve()]
+        own = [name] if name else by_place.get(inputs.path.resolve(), [])
+        own = own if name else [n for n in own if _is_candidate(n, ladder) and n not in known]
         with suppress(OSError):  # An unreadable scan fails later, and alone.
             own = own or [n for n in gone if n not in given and gone[n] == inputs.digests["image"]]
         known.append(min(own, key=lambda n: n not in ladder, default=""))
         gone.pop(known[-1], None)
-    chosen, taken = [], sources.keys() - gone.keys()
+    chosen, taken = [], records.keys() - gone.keys()
     for (inputs, _), ladder, name in zip(entries, ladders, known, strict=True):
         free = [n for n in ladder if claims[n.casefold()] == 1 and n not in taken]
         if (name := name or (free or ladder[-1:])[0]) != ladder[0]:

@@ -20,7 +20,7 @@ class Figure(NamedTuple):
 
 
 def figures(record: Record) -> dict[str, Figure]:
-    if record["status"] != "ok":
+    if "volumes_ml" not in record:
         return {}
     total = sum(record["volumes_ml"].values())
     measured = {"total mL": Figure(total, 0.08 * total)}

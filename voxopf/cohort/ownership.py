@@ -1,17 +1,19 @@
-"""Whether a cohort's table or index is still as voxopf wrote it, and so may be written again."""
+"""Whether a cohort's table, sidecar or page is still as voxopf wrote it, and may be replaced."""
 
 import hashlib
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from voxopf.core.errors import VoxopfError
-from voxopf.io.tables import is_missing, read_table
+from voxopf.core.errors import VoxopfError, log
+from voxopf.io.scratch import whole_file
+from voxopf.io.tables import digest, format_json, is_missing, read_table
 
 _GENERATOR = b'content="voxopf"'
 """In the head of every page of ours."""
 _SEAL = re.compile(rb"<!-- [0-9a-f]{64} -->\n")
-_OF_THE_COHORT = re.compile(r",?\b(outlier_\w+|warning)\b,?")
+_OF_THE_COHORT = re.compile(r",?\b(outlier_\w+|mixed_\w+|warning)\b,?")
 """Flags that the table adds to those of a record."""
 
 
@@ -25,6 +27,43 @@ def is_our_page(path: Path) -> bool:
     content = path.read_bytes()
     bare = _SEAL.sub(b"", content)
     return _GENERATOR in content and content in (bare, sealed(bare.decode(errors="replace")))
+
+
+def is_our_text(path: Path) -> bool:
+    content = path.read_bytes()
+    return content == sealed(_SEAL.sub(b"", content).decode(errors="replace"))
+
+
+def sealed_sidecar(columns: Mapping[str, Mapping[str, str]]) -> bytes:
+    """The seal stands among what is said of the first column."""
+    first = {**columns["name"], "Checksum": digest(columns)}
+    return format_json({**columns, "name": first}).encode()
+
+
+def is_our_sidecar(path: Path) -> bool:
+    try:
+        columns = json.loads(path.read_bytes())
+        return bool(columns["name"].pop("Checksum") == digest(columns))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return False
+
+
+def beside(path: Path) -> Path:
+    """Our name for a file, if the user has one of the plain name."""
+    return path.with_name(f"voxopf_{path.name}")
+
+
+def update(path: Path, content: bytes | None, is_ours: Callable[[Path], bool]) -> None:
+    """Write a file of the cohort's, or with no ``content`` remove it. The user's stays as it is."""
+    own = next((p for p in (path, beside(path)) if not p.exists() or is_ours(p)), None)
+    if own and content is None:
+        own.unlink(missing_ok=True)
+    elif own and content:
+        with whole_file(own) as staged:
+            staged.write_bytes(content)
+    if content and own != path:
+        ours = f"ours is {own.name}" if own else "none is written"
+        log.info("%s: is not as voxopf wrote it, so %s", path if own else beside(path), ours)
 
 
 def is_ours_or_free(table: Path, columns: tuple[str, ...]) -> bool:
@@ -46,9 +85,9 @@ def was_changed(table: Path, expected: Mapping[str, tuple[Mapping[str, object], 
     for row in read_table(table, ("name",)):
         cells, changed = expected.get(row["name"], ({}, written))
         own = {column.lower(): value for column, value in cells.items()}
-        if row.get("status", "ok") not in ("ok", "failed", "incomplete"):
+        if row.get("status", "ok") not in ("ok", "failed", "refused", "incomplete"):
             return True
-        is_marked = row.get("status") == "failed" and is_missing(row.get("error", ""))
+        is_marked = row.get("status") in ("failed", "refused") and is_missing(row.get("error", ""))
         is_current = changed < written and (
             is_marked or row.get("status") in (own.get("status"), None)
         )

@@ -44,14 +44,13 @@ def restored(
     fluid, grey, white = means.astype(np.float32)
     image = blurred(image, _DENOISING_MM / spacing)
 
-    def sharpened(start: float, end: float, most: float, level: float) -> np.ndarray:
+    def plain_and_sharp(start: float, end: float, most: float) -> tuple[np.ndarray, np.ndarray]:
         share = ((image - start) / (end - start)).clip(0, most)
-        return share + _SHARPENING * (share - blurred(share, _SHARPENING_MM / spacing)) - level
+        return share, share + _SHARPENING * (share - blurred(share, _SHARPENING_MM / spacing))
 
-    whiteness, greyness = (
-        sharpened(grey, white, 1.1, _WHITE_LEVEL),
-        sharpened(fluid, grey, 1, _PIAL_LEVEL),
-    )
+    # Sharpening alone would cut a blade off at its root, where the white matter outshines it.
+    whiteness = np.maximum(*plain_and_sharp(grey, white, 1.1)) - _WHITE_LEVEL
+    greyness = plain_and_sharp(fluid, grey, 1)[1] - _PIAL_LEVEL
     free, kinds = (kinds == CORTEX) & ~fixed, kinds.copy()
     inner = (kinds >= WHITE) | (free & (whiteness > 0))
     pieces = morphology.components(inner)[inner]

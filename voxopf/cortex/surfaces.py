@@ -34,7 +34,8 @@ def crossings(cells: Cells, field: np.ndarray, beyond: np.ndarray) -> Surface:
 def nearest(cells: Cells, surface: Surface) -> np.ndarray:
     """For each cell, the number of its nearest point, or -1 if no path of cells leads to one.
 
-    Cells pass their points on to their neighbours (Danielsson, 1980), so this is all but exact.
+    Cells pass their points on to their neighbours (Danielsson, 1980), which now and then misses the
+    nearest by a fraction of a cell.
     """
     found = np.full(len(cells.flat), -1, np.int32)
     squares = np.full(len(found), np.inf, np.float32)

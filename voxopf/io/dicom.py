@@ -1,4 +1,4 @@
-"""DICOM, through dcm2niix. Nothing about the patient is kept, not even the folder's name."""
+"""DICOM, through dcm2niix. No tag about the patient is kept, nor a file named after the folder."""
 
 import hashlib
 import shutil

@@ -100,7 +100,8 @@ def open_series(folder: Path, series: str | None, scratch: Path | None) -> Volum
     keep = Scratch(scratch)
     converted, notes = dicom.convert(folder, series, keep.path)
     volume = _from_image(headers.load(converted), converted.name, keep.path)
-    return replace(volume, keep=(keep, volume.keep), converted=converted, notes=notes)
+    volume = replace(volume, keep=(keep, volume.keep), converted=converted)
+    return replace(volume, dicom_folder=folder, notes=notes)
 
 
 def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:

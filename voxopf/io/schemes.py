@@ -22,6 +22,7 @@ _ALIASES = {
 }
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _TISSUE_COLOURS = {"CSF": "#0072b2", "GM": "#d55e00", "WM": "#f0e442", BACKGROUND: "#000000"}
+_TISSUE_COLOURS |= {"Lesion": "#ff30c8"}
 _OTHER_COLOURS = ("#009e73", "#cc79a7", "#56b4e9", "#e69f00", "#999999")
 
 

@@ -89,8 +89,8 @@ class Volume:
 
     ``files`` are those it came from, and ``keep`` holds the scratch folders that it may lie in.
     ``adjust`` is applied to whatever is read. ``class_names`` are those that the file declares.
-    ``converted`` is the NIfTI file that was made of a DICOM series, and ``notes`` what its
-    converter remarked on.
+    ``converted`` is the NIfTI file that was made of a series in ``dicom_folder``, and ``notes``
+    what its converter remarked on.
     """
 
     data: Voxels
@@ -100,6 +100,7 @@ class Volume:
     keep: object = None
     adjust: Callable[[np.ndarray], np.ndarray] | None = None
     converted: Path | None = None
+    dicom_folder: Path | None = None
     notes: tuple[str, ...] = ()
     class_names: dict[int, str] | None = None
     is_zarr: bool = False
@@ -154,6 +155,16 @@ def thinned(
         wide = boxes.between(boxes.corner(tile) * step, [s.stop for s in tile] * step)
         small[tile] = read(boxes.clip(wide, shape))[:: step[0], :: step[1], :: step[2]]
     return small
+
+
+def box_around(mask: Volume) -> Box:
+    """The least box that holds all that is not 0, read a tile at a time. If nothing is, all."""
+    whole, corners = boxes.whole(mask.grid.shape), []
+    for tile in boxes.tiles(whole, 128):
+        if (values := mask.raw(tile)).any():
+            box = boxes.shift(boxes.around(values), boxes.corner(tile))
+            corners += [boxes.corner(box), boxes.corner(box) + boxes.size(box)]
+    return boxes.between(np.min(corners, axis=0), np.max(corners, axis=0)) if corners else whole
 
 
 def plain_grid(shape: tuple[int, ...], affine: np.ndarray) -> Grid:

@@ -21,10 +21,8 @@ _SOURCE = "source"
 
 
 def sidecar(key: Map, result: Segmentation, paths: OutputPaths) -> dict[str, object]:
-    parts = paths.folder.parts
-    subject = max(n for n, part in enumerate(parts) if part.startswith("sub-"))
     scans = [volume.files[0].name for volume in result.survey.scan.channels]
-    uris = [f"bids:{_SOURCE}:{'/'.join((*parts[subject:], name))}" for name in scans]
+    uris = [f"bids:{_SOURCE}:{'/'.join((*paths.from_root, name))}" for name in scans]
     fields = {**key.sidecar, "Sources": uris}
     fields.setdefault("SpatialReference", uris[0])
     if key.bids_name.endswith("_T1w"):

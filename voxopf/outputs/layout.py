@@ -9,7 +9,7 @@ from voxopf.io.stores import SUFFIXES
 from voxopf.products import catalogue
 from voxopf.segment.maps import Map
 
-INDEX = "index.html"
+INDEX, METHODS = "index.html", "methods.md"
 RECORD, FAILURE, REPORT = "dseg.json", "failed.json", "report.html"
 """How the names of a scan's own files end."""
 _THUMBNAIL = "thumbnail.jpg"
@@ -20,9 +20,17 @@ _AROUND_DESC = re.compile(r"^((?:(?!desc-)\w+?-[^_]*_)*)(?:desc-([^_]*)_)?(.*)")
 
 def not_bids() -> list[str]:
     """Patterns of the files for which BIDS has no name."""
+    tables = catalogue.tables()
+    sidecars = (table.replace(".tsv", ".json") for table in tables)
     maps = (key.bids_name or key.name for key in catalogue.maps() if not key.sidecar)
     endings = (_THUMBNAIL, FAILURE, *(f"{name.rpartition('_')[2]}.nii.gz" for name in maps))
-    return [*catalogue.tables(), "*.html", *(f"*_{ending}" for ending in dict.fromkeys(endings))]
+    return [
+        *tables,
+        *sidecars,
+        METHODS,
+        "*.html",
+        *(f"*_{ending}" for ending in dict.fromkeys(endings)),
+    ]
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,13 @@ class OutputPaths:
     def prefix(self) -> str:
         """How all their names start."""
         return (_DESC.sub("", self.name) if self.bids else self.name) + "_"
+
+    @property
+    def from_root(self) -> tuple[str, ...]:
+        """The folders that lead here from the cohort's. Only BIDS has any."""
+        parts = self.folder.parts
+        subjects = (n for n, part in enumerate(parts) if self.bids and part.startswith("sub-"))
+        return parts[max(subjects, default=len(parts)) :]
 
     @property
     def record(self) -> Path:

@@ -18,6 +18,7 @@ class SavedResult:
     record: Record
     maps: Maps
     classes: dict[str, int]
+    folder: Path
 
 
 def read_result(path: Path) -> SavedResult:
@@ -38,4 +39,4 @@ def read_result(path: Path) -> SavedResult:
         for key in (LABELS, MASK, *probability_maps(codes), *catalogue.maps())
     }
     maps = Maps({key: key.open(f) for key, f in files.items() if f.name in record["outputs"]})
-    return SavedResult(record, maps, classes)
+    return SavedResult(record, maps, classes, path.parent)

@@ -1,6 +1,7 @@
 """Making a result's record, and reading one back."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import cast
@@ -8,14 +9,18 @@ from typing import cast
 import numpy as np
 
 from voxopf import __version__
+from voxopf.core import boxes
+from voxopf.core.boxes import Box
 from voxopf.core.errors import log, recorded_warnings
 from voxopf.core.parallel import Runner
 from voxopf.io.tables import digest, format_json
 from voxopf.outputs.identity import described
 from voxopf.quality import control, scores
+from voxopf.segment.figures import BRAIN
 from voxopf.segment.record import QualityRecord, Record, SurveyRecord, other_warnings
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.findings import Survey
+from voxopf.survey.masks import Without
 
 _TRAINED_ON = (
     "This scan was also trained on: Dice covers the training voxels, unseen Dice leaves them out."
@@ -31,7 +36,9 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
     survey, model, settings = result.survey, result.model, result.plan.settings
     record: Record = {
         "input": survey.scan.title,
+        "contrasts": [contrast.name for contrast in survey.contrasts],
         "volumes_ml": result.volumes_ml,
+        "excluded_ml": earlier["excluded_ml"] if earlier else _excluded_ml(survey, runner),
         "mask": "truth" if result.mask_kind == "truth" else survey.brain.kind,
         "trained_on_this_scan": result.trained_on_this_scan,
         "survey": _survey(survey),
@@ -40,6 +47,9 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
         "versions": {"voxopf": __version__}
         | {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
     }
+    record["brain_ml"] = BRAIN.value(record)
+    if result.dicom_folder:
+        record["dicom_folder"] = str(result.dicom_folder)
     if len(survey.contrasts) > 1:
         record["channels"] = [volume.title for volume in survey.scan.channels]
     if correction := result.correction:
@@ -72,6 +82,20 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
         record |= _anatomy(result, earlier["qc"] if earlier else control.assess(result, runner))
     record["warnings"], record["timings_s"] = [*dict.fromkeys(warnings)], result.timings
     return record
+
+
+def _excluded_ml(survey: Survey, runner: Runner) -> float:
+    """Of what would else have got a label."""
+    if not isinstance(mask := survey.mask, Without):
+        return 0.0
+
+    def count(box: Box) -> int:
+        if not (excluded := mask.excluded.classes(box) > 0).any():
+            return 0
+        return int((excluded & mask.region.inside(box, survey.first.volume.read(box))).sum())
+
+    tiles = boxes.tiles(boxes.whole(survey.scan.grid.shape), 128)
+    return sum(runner.local().map("Checking", count, tiles)) * survey.scan.grid.voxel_ml
 
 
 def _anatomy(result: Segmentation, quality: QualityRecord) -> Record:
@@ -112,6 +136,21 @@ def _scores(result: Segmentation) -> Record:
         dice = scores.from_counts(unseen, totals.names, voxel_ml).dice
         record["dice_unseen"] = dice if unseen[1:, 1:].any() else dict.fromkeys(dice)
     return record
+
+
+def located(source: str | None, folder: Path) -> Record:
+    """Where the scan is: also as seen from the result's folder, since the two may move together."""
+    try:
+        relative = source and Path(os.path.relpath(source, folder.resolve())).as_posix()
+    except ValueError:  # On another drive.
+        relative = None
+    return Record(source=source, source_from_here=relative)
+
+
+def sources(record: Record, folder: Path) -> list[Path]:
+    """Where a record's scan may be now."""
+    places = (record.get("source_from_here"), record.get("source"))
+    return [(folder / place).resolve() for place in places if place]
 
 
 def sealed(record: Record) -> Record:

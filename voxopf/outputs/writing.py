@@ -19,7 +19,7 @@ from voxopf.outputs import derivative
 from voxopf.outputs.earlier import EarlierResult, sizes
 from voxopf.outputs.identity import Identity
 from voxopf.outputs.layout import OutputPaths
-from voxopf.outputs.record import read_record, sealed
+from voxopf.outputs.record import located, read_record, sealed
 from voxopf.segment.maps import LABELS
 from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
@@ -41,11 +41,11 @@ def _small_files(result: Segmentation, record: Record, paths: OutputPaths) -> di
                 derivative.own_sidecar(key, result, paths, record)
             )
     if record["settings"]["report"]:
-        from voxopf.quality import report, stacks, view
+        from voxopf.quality import report, thumbnail, view
 
-        shown = view.of_segmentation(result)
-        texts[paths.report] = report.page(paths.name, shown, record)
-        pictures[paths.thumbnail] = stacks.thumbnail(shown)
+        shown = view.of_segmentation(result, cropped=True)
+        texts[paths.report] = report.page(paths.name, len(paths.from_root), result, shown, record)
+        pictures[paths.thumbnail] = thumbnail.of(shown)
     return {p: text.encode("utf-8", "backslashreplace") for p, text in texts.items()} | pictures
 
 
@@ -74,6 +74,7 @@ def write(
     """
     settings, earlier = result.plan.settings, EarlierResult(paths)
     record = Record(name=paths.name, status="ok") | record | identity.record
+    record |= located(identity.source, paths.folder)
     maps = {paths.map(k, settings.format): (k, v) for k, v in result.maps.items() if k.name}
     owned, kept = earlier.files, []
     if earlier.is_finished and not overwrite:

@@ -11,8 +11,9 @@ import numpy as np
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.coarse import CoarseGrid
-from voxopf.io.volume import thinned
-from voxopf.survey.findings import Survey
+from voxopf.io.volume import box_around, thinned
+from voxopf.segment.maps import MASK
+from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.reduction import block_sums
 
 _LARGEST_CELL_MM = 1.25
@@ -22,10 +23,10 @@ _TILE = 128
 class ReducedBrain:
     """Its ``grid`` has a cell to spare around the mask, even where the scan ends there."""
 
-    def __init__(self, survey: Survey) -> None:
-        scan = survey.scan.grid
+    def __init__(self, result: Segmentation) -> None:
+        scan, mask = result.survey.scan.grid, box_around(result.maps[MASK])
         step = np.maximum(_LARGEST_CELL_MM // scan.zooms, 1).astype(int)
-        box = boxes.clip(survey.brain.grid.voxels(boxes.whole(survey.brain.grid.shape)), scan.shape)
+        box = boxes.between(boxes.corner(mask) // step * step, [s.stop for s in mask])
         shape = tuple((-(-np.array(boxes.size(box)) // step) + 2).tolist())
         self.grid, self._scan = (
             CoarseGrid(boxes.corner(box) - step, step, shape, scan.zooms * step),

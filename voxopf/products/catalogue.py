@@ -10,7 +10,8 @@ from voxopf.products import (
     template_fractions,
     warp,
 )
-from voxopf.segment.figures import DICE, ICV, UNSEEN_DICE, VOLUMES, Figure
+from voxopf.segment import figures as core
+from voxopf.segment.figures import Figure
 from voxopf.segment.maps import Map
 
 PRODUCTS = (
@@ -23,6 +24,11 @@ PRODUCTS = (
     template_fractions.PRODUCT,
     parcels.PRODUCT,
 )
+SUMMARY_ORDER = (
+    *(core.BRAIN, lesions.LOAD, core.EXCLUDED, parcels.MEAN_THICKNESS),
+    *(core.CONVENTION, core.CHANNELS, core.VERSION, core.DICOM_FOLDER),
+)
+"""The summary's columns after the flags. The products' others follow."""
 
 
 def maps() -> list[Map]:
@@ -38,4 +44,4 @@ def figures() -> list[Figure]:
     """Those that a result may show, with the products' in their place."""
     own = [figure for product in PRODUCTS for figure in product.figures]
     leading, later = ([f for f in own if f.leads == leads] for leads in (True, False))
-    return [VOLUMES, *leading, DICE, UNSEEN_DICE, ICV, *later]
+    return [core.VOLUMES, *leading, core.DICE, core.UNSEEN_DICE, core.ICV, *later]

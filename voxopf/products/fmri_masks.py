@@ -84,5 +84,10 @@ def _without_specks_and_holes(white: np.ndarray) -> np.ndarray:
 
 
 PRODUCT = Product(
-    "masks", _make, (DEEP_WM, VENTRICLES, BBR_WM), needs=(structures.PRODUCT,), check=_check
+    "masks",
+    _make,
+    (DEEP_WM, VENTRICLES, BBR_WM),
+    needs=(structures.PRODUCT,),
+    check=_check,
+    method="Masks of deep white matter and of the ventricles were eroded from the structures.",
 )

@@ -34,7 +34,16 @@ FRACTION = Map(
     {"Description": "The partial-volume fraction of a tissue", "Manual": False},
 )
 FRACTIONS = tuple(map(FRACTION.of_class, TISSUES))
-VOLUMES = Figure("pve_volumes_ml", "From fractions", "mL", 1, "{}_pve_ml", TISSUE, leads=True)
+VOLUMES = Figure(
+    "pve_volumes_ml",
+    "From fractions",
+    "mL",
+    1,
+    "{}_pve_ml",
+    TISSUE,
+    leads=True,
+    meaning="The sum of the fractions of {}.",
+)
 
 NO_TISSUE = 3
 """In maps of tissues, which number CSF, GM and WM from 0."""
@@ -152,4 +161,11 @@ def _mix(
                 out[own, x - 1, y - 1, z - 1] = 1 - min(most, _MOST)
 
 
-PRODUCT = Product("pve", _make, FRACTIONS, (VOLUMES,), check=_check)
+PRODUCT = Product(
+    "pve",
+    _make,
+    FRACTIONS,
+    (VOLUMES,),
+    check=_check,
+    method="Partial-volume fractions were estimated at the tissues' borders by a linear mixture.",
+)

@@ -1,6 +1,8 @@
 """The map of white-matter lesions, their load and their count."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from voxopf.core.boxes import Box
 from voxopf.products.product import Product, Values
 from voxopf.segment.chunks import Blocks, MapMaker
 from voxopf.segment.figures import Figure
-from voxopf.segment.lesions import Lesions
+from voxopf.segment.lesions import FROM_MASK, Lesions
 from voxopf.segment.maps import Map
 from voxopf.segment.segmentation import Segmentation
 
@@ -19,9 +21,31 @@ LESIONS = Map(
     sidecar={"Description": "White-matter lesions", "Type": "Lesion"},
     table={"Lesion": 1},
 )
-LOAD = Figure("lesions_ml", "Lesions", "mL", 1, "lesions_ml")
-COUNT = Figure("lesion_count", "Number of lesions", "", 0, "lesion_count")
-SOURCE = Figure("lesions_from", "Lesions were found from", "", None, "lesions_from")
+LOAD = Figure(
+    "lesions_ml",
+    "Lesions",
+    "mL",
+    1,
+    "lesions_ml",
+    meaning="White-matter lesions. They are part of WM. From a T1 alone, under 1 mL means none.",
+)
+COUNT = Figure(
+    "lesion_count",
+    "Number of lesions",
+    "",
+    0,
+    "lesion_count",
+    meaning="Pieces that share no face. Rough, and from a T1 alone mostly false.",
+    is_shown=False,
+)
+SOURCE = Figure(
+    "lesions_from",
+    "Lesions were found from",
+    "",
+    None,
+    "lesions_from",
+    meaning="The contrasts that they were found in; mask for the user's own.",
+)
 
 
 def _make(result: Segmentation, maker: MapMaker) -> Values:
@@ -37,4 +61,16 @@ def _mark(lesions: Lesions, box: Box) -> tuple[Blocks, None]:
     return {LESIONS: lesions.within(box)}, None
 
 
-PRODUCT = Product("lesions", _make, (LESIONS,), (LOAD, COUNT, SOURCE), always_measured=True)
+def _method(record: Mapping[str, Any]) -> str:
+    if (source := SOURCE.value(record)) == FROM_MASK:
+        return "White-matter lesions were given as a mask, and counted as white matter."
+    return (
+        f"White-matter lesions were found in the {source.replace('+', ' and ')} by a further "
+        "forest, trained on patients with multiple sclerosis (Lesjak et al., 2018), and counted as "
+        "white matter."
+    )
+
+
+PRODUCT = Product(
+    "lesions", _make, (LESIONS,), (LOAD, COUNT, SOURCE), always_measured=True, method=_method
+)

@@ -20,7 +20,7 @@ def _asked_for(settings: Settings) -> list[Product]:
     return [product for product in catalogue.PRODUCTS if getattr(settings, product.option)]
 
 
-def _with_their_needs(products: list[Product]) -> list[Product]:
+def with_their_needs(products: list[Product]) -> list[Product]:
     needed = {*products}
     for product in reversed(catalogue.PRODUCTS):
         needed |= {*product.needs} if product in needed else set()
@@ -35,7 +35,7 @@ def label(
     _ = inputs.digests  # Before the files are read, so that a change meanwhile shows on a rerun.
     prepared = PreparedScan(inputs, model, settings, resources)
     with recorded_warnings(prepared.warnings) as prepared.warnings:
-        for product in _with_their_needs(_asked_for(settings)):
+        for product in with_their_needs(_asked_for(settings)):
             if product.check:
                 product.check(prepared.survey)
     return prepared.segment()
@@ -45,7 +45,7 @@ def with_products(result: Segmentation, resources: Resources) -> Segmentation:
     """One that is only needed by another is made, but its maps are not kept."""
     settings, survey, start = result.plan.settings, result.survey, time.perf_counter()
     asked = _asked_for(settings)
-    needed, kept = _with_their_needs(asked), Maps(result.maps)
+    needed, kept = with_their_needs(asked), Maps(result.maps)
     with recorded_warnings(result.warnings) as warnings:
         for product in catalogue.PRODUCTS:
             needs_anatomy = settings.declarations()[product.option].needs_anatomy

@@ -50,12 +50,33 @@ def _each(measure: str) -> Callable[[Mapping[str, Any]], dict[str, float] | None
 
 
 _by_parcel = partial(Figure, column="{}", by="Parcel", names=(*freesurfer.PARCELS,))
-VOLUMES = _by_parcel("parcels", "Volume", "mL", 2, table="parcels.tsv", derive=_each("volume_ml"))
+VOLUMES = _by_parcel(
+    "parcels",
+    "Volume",
+    "mL",
+    2,
+    table="parcels.tsv",
+    derive=_each("volume_ml"),
+    meaning="The cortex in the DKT parcel {}.",
+)
 THICKNESSES = _by_parcel(
-    "thicknesses", "Thickness", "mm", 2, table="thickness.tsv", derive=_each("thickness_mm")
+    "thicknesses",
+    "Thickness",
+    "mm",
+    2,
+    table="thickness.tsv",
+    derive=_each("thickness_mm"),
+    meaning="From the white surface to the nearest pial point, as a mean over {}.",
 )
 AREAS = _by_parcel("areas", "White surface", "cm²", 1, table="", derive=_each("area_cm2"))
-MEAN_THICKNESS = Figure("thickness_mm", "Mean cortical thickness", "mm", 2, "thickness_mm")
+MEAN_THICKNESS = Figure(
+    "thickness_mm",
+    "Mean cortical thickness",
+    "mm",
+    2,
+    "thickness_mm",
+    meaning="The mean over the white surface of both hemispheres.",
+)
 NO_THICKNESS = Figure("thickness_missing", "No thickness is given", "", None, table="")
 
 
@@ -70,7 +91,7 @@ class Cortex:
 
     @classmethod
     def of(cls, result: Segmentation) -> "Cortex":
-        brain, read = ReducedBrain(result.survey), partial(result.maps.read, STRUCTURES)
+        brain, read = ReducedBrain(result), partial(result.maps.read, STRUCTURES)
         codes = brain.picked(read)
         left, right = codes == _LEFT, codes == _RIGHT
         if brain.grid.step.max() > 1:
@@ -152,10 +173,22 @@ def _paint(maps: Maps, grid: CoarseGrid, grids: Blocks, box: Box) -> tuple[Block
     return blocks, np.bincount(parcels, minlength=_CODES)
 
 
+def _method(record: Mapping[str, Any]) -> str:
+    thickness = (
+        " Thickness was measured from the white surface to the nearest pial point, with closed "
+        "sulci split between their banks (after Dahnke et al., 2013)."
+    )
+    return (
+        "The cortex was divided into the 62 parcels of the Desikan-Killiany-Tourville protocol by "
+        "a forest trained on 16 brains of Mindboggle-101 (Klein and Tourville, 2012)."
+    ) + thickness * bool(MEAN_THICKNESS.value(record))
+
+
 PRODUCT = Product(
     "parcels",
     _make,
     (PARCELS, THICKNESS),
     (VOLUMES, THICKNESSES, AREAS, MEAN_THICKNESS, NO_THICKNESS),
     needs=(structures.PRODUCT, warp.PRODUCT),
+    method=_method,
 )

@@ -1,6 +1,6 @@
 """How a product is declared. docs/contributing.md shows how to add one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,8 @@ class Product:
         The products whose maps it reads. They stand before it in the list.
     always_measured
         Its figures are found even if its maps are not asked for.
+    method
+        What ``methods.md`` says of it. It cites the papers of :mod:`voxopf.cohort.methods`.
     check
         Refuses a scan that it cannot be made of, before that is labelled.
     """
@@ -38,3 +40,4 @@ class Product:
     needs: tuple["Product", ...] = ()
     always_measured: bool = False
     check: Callable[[Survey], None] | None = None
+    method: Callable[[Mapping[str, Any]], str] | str = ""

@@ -30,6 +30,7 @@ VOLUMES = Figure(
     "Structure",
     "structures.tsv",
     (*freesurfer.STRUCTURES,),
+    meaning="The voxels of {}, with tissues as experts label them, whatever the convention.",
 )
 
 
@@ -53,4 +54,11 @@ def _name(
     return {STRUCTURES: codes}, np.bincount(codes[codes > 0], minlength=256)
 
 
-PRODUCT = Product("structures", _make, (STRUCTURES,), (VOLUMES,), always_measured=True)
+PRODUCT = Product(
+    "structures",
+    _make,
+    (STRUCTURES,),
+    (VOLUMES,),
+    always_measured=True,
+    method="Each voxel was named as the network's likeliest structure of its own tissue.",
+)

@@ -44,7 +44,7 @@ _MODULATED_TISSUES = ("GM", "WM")
 
 def _make(result: Segmentation, maker: MapMaker) -> Values:
     brain, points = (
-        ReducedBrain(result.survey),
+        ReducedBrain(result),
         warp.field(result.maps[warp.TO_TEMPLATE]).of_cells(_CELLS),
     )
     jacobians = determinants(points) / np.float32(_CELLS.size**3)
@@ -65,4 +65,6 @@ PRODUCT = Product(
     _make,
     (*map(WARPED.of_class, TISSUES), *map(MODULATED.of_class, _MODULATED_TISSUES)),
     needs=(warp.PRODUCT, fractions.PRODUCT),
+    method="The fractions were resampled there at 1.5 mm, and those of grey and white matter were "
+    "modulated by the whole Jacobian (Good et al., 2001).",
 )

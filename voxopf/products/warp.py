@@ -81,7 +81,14 @@ FROM_TEMPLATE = Map(
     f"from-{SPACE}_to-T1w_mode-image_xfm",
     grid=lambda scan: plain_grid(_over(scan).shape, _over(scan).affine),
 )
-FIT = Figure("template_fit", "Fit to the template", "", 3, "template_fit")
+FIT = Figure(
+    "template_fit",
+    "Fit to the template",
+    "",
+    3,
+    "template_fit",
+    meaning="The overlap of the warped structures with the template's, from 0 to 1.",
+)
 
 
 def field(transform: Volume) -> Field:
@@ -105,7 +112,7 @@ def _check(survey: Survey) -> None:
 
 def _labels(result: Segmentation) -> Labels:
     """Its structures. What is out of view, excluded or abnormal is unknown."""
-    survey, brain = result.survey, ReducedBrain(result.survey)
+    survey, brain = result.survey, ReducedBrain(result)
     assert survey.anatomy is not None
     codes = brain.picked(result.maps[structures.STRUCTURES].raw, labels.UNKNOWN)
     if survey.excluded:
@@ -135,5 +142,12 @@ def _make(result: Segmentation, maker: MapMaker) -> Values:
 
 
 PRODUCT = Product(
-    "space", _make, (TO_TEMPLATE, FROM_TEMPLATE), (FIT,), (structures.PRODUCT,), check=_check
+    "space",
+    _make,
+    (TO_TEMPLATE, FROM_TEMPLATE),
+    (FIT,),
+    (structures.PRODUCT,),
+    check=_check,
+    method=f"The map of structures was registered to that of the {SPACE} template (Fonov et al., "
+    "2011), affinely and then by diffeomorphic demons (Vercauteren et al., 2009).",
 )

@@ -1,108 +1,88 @@
-"""Self-contained HTML: a scan's report, a batch's index, and a result's card in a notebook."""
+"""Self-contained HTML of one scan: its report, and its card in a notebook."""
 
-import base64
+import io
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from urllib.parse import quote
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from voxopf.core.errors import optional
-from voxopf.products import catalogue
-from voxopf.quality import plots, slices, stacks
+from voxopf.io import freesurfer
+from voxopf.products import catalogue, structures
+from voxopf.quality import plots, product_pictures, slices, stacks
 from voxopf.quality.canvas import Canvas
+from voxopf.quality.pages import render
 from voxopf.quality.view import View
 from voxopf.segment import figures
-from voxopf.segment.record import Record, other_warnings
+from voxopf.segment.figures import Figure
+from voxopf.segment.record import Record
+from voxopf.segment.segmentation import Segmentation
 
-_jinja = optional("jinja2", "a report")
-_TEMPLATES = _jinja.Environment(
-    loader=_jinja.PackageLoader("voxopf.quality"), autoescape=True, trim_blocks=True
-)
 _DRAWING = threading.Lock()
 """Matplotlib's fonts are not safe to share between threads."""
-
-_BARS = 24
-
-
-def _inline(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64," + base64.b64encode(content).decode()
-
-
-_TEMPLATES.filters["shown"] = lambda record: figures.shown(catalogue.figures(), record)
-_TEMPLATES.filters["inline"] = _inline
-_TEMPLATES.filters["link"] = lambda path: quote(f"./{path.as_posix()}", errors="surrogateescape")
-
-
-def _picture(draw: Callable[[View], Canvas], view: View) -> str:
-    with _DRAWING:
-        return _inline(draw(view)._repr_png_(), "png")
+_SIDES = (("Left-", "Right-"), ("ctx-lh-", "ctx-rh-"))
 
 
 def card(view: View, record: Record) -> str:
-    picture = _picture(slices.overlay, view)
-    return _TEMPLATES.get_template("card.html").render(record=record, picture=picture)
+    with _DRAWING:
+        picture = slices.overlay(view)._repr_png_()
+    shown = figures.shown(catalogue.figures(), record)
+    return render("card.html", record=record, shown=shown, picture=picture)
 
 
-def page(name: str, view: View, record: Record) -> str:
-    drawings = {
-        "Labels": slices.overlay,
-        "Mask": slices.mask_outline,
-        "Axial slices": slices.mosaic,
-    }
-    if "Lesions" in view.overlays:
-        drawings["Lesions"] = slices.lesions
+def _jpeg(draw: Callable[[View], Canvas], view: View) -> bytes:
+    options = {"quality": 80, "optimize": True}
+    with _DRAWING:
+        draw(view).savefig(buffer := io.BytesIO(), format="jpeg", dpi=110, pil_kwargs=options)
+    return buffer.getvalue()
+
+
+class _SidedRow(NamedTuple):
+    """``cells`` has the left and the right for each figure. What has no side has one cell."""
+
+    name: str
+    colour: str
+    cells: list[list[str]]
+
+
+def _sided(values: Mapping[Figure, Mapping[str, Any]]) -> list[_SidedRow]:
+    pairs: dict[str, list[str]] = {}
+    for name in next(iter(values.values())):
+        side = next((side for pair in _SIDES for side in pair if name.startswith(side)), "")
+        pairs.setdefault(name.removeprefix(side), []).append(name)
+    return [
+        _SidedRow(
+            plain,
+            freesurfer.COLOURS.get(names[0], "none"),
+            [[figure.text(own[name]) for name in names] for figure, own in values.items()],
+        )
+        for plain, names in pairs.items()
+    ]
+
+
+def _grey_structures_ml(record: Record) -> float:
+    volumes, grey = structures.VOLUMES.value(record) or {}, freesurfer.TISSUE_CODES["GM"]
+    return sum(ml for name, ml in volumes.items() if freesurfer.STRUCTURES[name] in grey)
+
+
+def page(name: str, depth: int, result: Segmentation, view: View, record: Record) -> str:
+    """It lies ``depth`` folders below the index."""
+    drawings = {"Axial slices": slices.mosaic} | product_pictures.drawings(result.maps)
     if view.truth is not None:
         drawings["Errors against the truth"] = slices.errors
-    drawings |= {"Intensity by tissue": plots.histograms, "Bias field": slices.bias_field}
-    pictures = {title: _picture(draw, view) for title, draw in drawings.items()}
-    return _TEMPLATES.get_template("page.html").render(
+    drawings |= {"Mask": slices.mask_outline, "Intensity by tissue": plots.histograms}
+    drawings |= {"Bias field": slices.bias_field}
+    shown, viewer = figures.shown(catalogue.figures(), record), stacks.viewer(result, view)
+    tables: dict[str, dict[Figure, Any]] = {}
+    for figure, values in shown.others.items():
+        tables.setdefault(figure.by, {})[figure] = values
+    return render(
+        "page.html",
         name=name,
+        root="../" * depth,
         record=record,
+        shown=shown,
         quality=figures.QUALITY,
-        pictures=pictures,
-        stacks=stacks.stacks(view),
+        grey_structures_ml=_grey_structures_ml(record),
+        tables={by: ([*values], _sided(values)) for by, values in tables.items()},
+        pictures={title: _jpeg(draw, view) for title, draw in drawings.items()},
+        viewer=viewer._asdict(),
     )
-
-
-@dataclass(frozen=True)
-class IndexRow:
-    """``figures`` are by column, and ``outlying`` names those that lie far from the cohort's.
-
-    ``report`` and ``thumbnail`` are paths from the index's folder, if there are such files.
-    """
-
-    record: Record
-    figures: dict[str, float]
-    outlying: list[str]
-    report: Path | None
-    thumbnail: Path | None
-
-    @property
-    def remarks(self) -> list[str]:
-        record = self.record
-        failure = [f"{record['status']}: {record.get('error', 'run it again')}"]
-        return [
-            *(failure if record["status"] != "ok" else []),
-            *record.get("qc", {}).get("sentences", []),
-            *other_warnings(record),
-            *([f"Outlying: {', '.join(self.outlying)}."] if self.outlying else []),
-        ]
-
-
-def _histogram(values: list[float]) -> dict[str, object]:
-    counts, edges = np.histogram(np.round(values, 6), _BARS)
-    return {"heights": (counts / counts.max()).tolist(), "low": edges[0], "high": edges[-1]}
-
-
-def index(rows: list[IndexRow]) -> str:
-    """Scans with something to look at come first."""
-    columns = dict.fromkeys(name for row in rows for name in row.figures)
-    histograms = {
-        name: _histogram([row.figures[name] for row in rows if name in row.figures])
-        for name in columns
-    }
-    rows = sorted(rows, key=lambda row: not row.remarks)
-    return _TEMPLATES.get_template("index.html").render(rows=rows, histograms=histograms)

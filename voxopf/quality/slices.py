@@ -35,9 +35,9 @@ def _panels(
     aspects = [np.divide(*np.delete(extent, axis)).clip(0.2, 5) for axis, _ in planes[:columns]]
     canvas.set_size_inches(10, min(rows * 10 / sum(aspects) + 0.45, 12))
     grid = canvas.subplots(rows, columns, width_ratios=aspects, squeeze=False)
-    top = view.white_point
+    black, white = view.window
     for axes, plane in zip(grid.flat, planes, strict=True):
-        _show(axes, view, view.image, plane, cmap="gray", vmin=0, vmax=top)
+        _show(axes, view, view.image, plane, cmap="gray", vmin=black, vmax=white)
         axes.set_axis_off()
         for x, side, letter in zip((0.02, 0.98), ("left", "right"), _SIDES[plane[0]], strict=True):
             axes.text(x, 0.97, letter, color="white", ha=side, va="top", transform=axes.transAxes)
@@ -75,9 +75,9 @@ def mosaic(view: View) -> Canvas:
     return _painted(view, view.classes, schemes.colours(view.names), 0.65, planes)
 
 
-def lesions(view: View) -> Canvas:
-    """In the slice that has the most, of each tenth of the brain's height."""
-    numbers, names = view.overlays["Lesions"]
+def fullest(view: View, title: str) -> Canvas:
+    """An overlay, in the slice that has most of it in each tenth of the brain's height."""
+    numbers, names = view.overlays[title]
     span, areas = boxes.around(view.mask)[2], np.count_nonzero(numbers, axis=(0, 1))
     tenths = np.array_split(np.linspace(span.start, span.stop - 1, 1000).round().astype(int), 10)
     planes = [(2, int(tenth[areas[tenth].argmax()])) for tenth in tenths]

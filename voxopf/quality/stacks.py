@@ -1,88 +1,142 @@
-"""Slices as plain images: the stacks that a report scrolls through, and a scan's thumbnail."""
+"""What a report's viewer shows: some slices of each plane, at the scan's own resolution.
+
+A page holds a fixed number of pixels. So the finer the scan, the fewer the slices.
+"""
 
 import io
+import zlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image
 
 from voxopf.core import boxes
+from voxopf.core.boxes import Box
 from voxopf.io import schemes
+from voxopf.quality import view as views
 from voxopf.quality.view import View
+from voxopf.segment.maps import LABELS
+from voxopf.segment.segmentation import Segmentation
 
-_MOST_SLICES = 48
-_MARGIN_MM = 14
-_THUMBNAIL_HEIGHT = 96
 _PLANES = {"Axial": (2, "LR"), "Coronal": (1, "LR"), "Sagittal": (0, "PA")}
+_PIXELS, _MOST_EDGE = 2_200_000, 768
+"""Of one plane's slices together, and along the edge of a slice."""
+_MOST_SLICES = 80
+_JPEG_BYTES, _QUALITIES = 330_000, (92, 85, 75, 60, 40)
+_TILE = 128
 
 
 class Stack(NamedTuple):
-    """Some ``slices``, one above the other, as a JPEG of the scan and a PNG of each overlay."""
+    """Slices one above the other, each with the top of the head, or its front, at the top.
+
+    ``scan`` is a JPEG. ``labels`` is deflated: for each pixel a row of the viewer's
+    ``combinations``, all the low bytes and then all the high ones. A pixel's place in the world is
+    its slice's ``corners`` plus ``across`` for each column and ``down`` for each row.
+    """
 
     title: str
     sides: str
-    slices: int
-    aspect: float
+    axis: int
+    width: int
+    height: int
+    corners: list[list[float]]
+    across: list[float]
+    down: list[float]
     scan: bytes
-    overlays: dict[str, bytes]
+    labels: bytes
 
 
-def _encoded(image: Image.Image, kind: str, **options: object) -> bytes:
-    buffer = io.BytesIO()
-    image.save(buffer, kind, **options)
+class Viewer(NamedTuple):
+    """``layers`` has each overlay's names with their colours. Each of the ``combinations`` has a
+    number in each layer: 0, or a name's place from 1."""
+
+    layers: dict[str, list[tuple[str, str]]]
+    combinations: list[list[int]]
+    stacks: list[dict[str, object]]
+
+
+class _Cut(NamedTuple):
+    """The voxels of one stack, by their indices along each axis."""
+
+    axis: int
+    indices: list[np.ndarray]
+
+    @classmethod
+    def of(cls, view: View, axis: int) -> "_Cut":
+        indices = [np.r_[s][:: -(-(s.stop - s.start) // _MOST_EDGE)] for s in view.box]
+        brain = boxes.around(view.mask)[axis]
+        span = np.arange(brain.start * view.step[axis], (brain.stop - 1) * view.step[axis] + 1)
+        fitting = min(_PIXELS // np.delete([*map(len, indices)], axis).prod(), _MOST_SLICES)
+        indices[axis] = view.box[axis].start + span[:: -(-len(span) // fitting)]
+        return cls(axis, indices)
+
+
+def _gathered(read: Callable[[Box], np.ndarray], box: Box, cuts: list[_Cut]) -> list[np.ndarray]:
+    """Each cut's slices (n, height, width). The map is read once, a tile at a time."""
+    dtype = read(boxes.whole((1, 1, 1))).dtype
+    found = [np.zeros([*map(len, cut.indices)], dtype) for cut in cuts]
+    for tile in boxes.tiles(box, _TILE):
+        values = read(tile)
+        for out, cut in zip(found, cuts, strict=True):
+            pairs = [*zip(cut.indices, tile, strict=True)]
+            part = tuple(slice(*np.searchsorted(at, (s.start, s.stop))) for at, s in pairs)
+            out[part] = values[
+                np.ix_(*(at[p] - s.start for (at, s), p in zip(pairs, part, strict=True)))
+            ]
+    return [
+        np.moveaxis(values, cut.axis, 0).transpose(0, 2, 1)[:, ::-1]
+        for values, cut in zip(found, cuts, strict=True)
+    ]
+
+
+def _jpeg(slices: np.ndarray, window: tuple[float, float]) -> bytes:
+    """As good as fits."""
+    grey = (np.nan_to_num(slices) - window[0]) * (255 / max(window[1] - window[0], 1e-30))
+    image = Image.fromarray(grey.clip(0, 255).astype(np.uint8).reshape(-1, slices.shape[2]))
+    for quality in _QUALITIES:
+        image.save(buffer := io.BytesIO(), "JPEG", quality=quality, optimize=True)
+        if buffer.tell() < _JPEG_BYTES:
+            break
     return buffer.getvalue()
 
 
-def _grey(view: View, values: np.ndarray) -> Image.Image:
-    return Image.fromarray((255 * (values / view.white_point).clip(0, 1)).astype(np.uint8))
-
-
-def _coloured(numbers: np.ndarray, names: tuple[str, ...]) -> Image.Image:
-    colours = dict(enumerate(schemes.colours(names).values(), 1))
-    image = Image.fromarray(numbers.clip(max=255).astype(np.uint8))
-    image.putpalette([c for n in range(256) for c in ImageColor.getrgb(colours.get(n, "#999"))])
-    return image
-
-
-def _head(view: View) -> boxes.Box:
-    margin = np.ceil(_MARGIN_MM / view.zooms).astype(int)
-    return boxes.clip(boxes.grow(boxes.around(view.mask), margin), view.mask.shape)
-
-
-def _upright(values: np.ndarray, axis: int, indices: np.ndarray) -> np.ndarray:
-    """The slices one above the other, each with the top of the head, or its front, at the top."""
-    return np.concatenate([values.take(index, axis).T[::-1] for index in indices])
-
-
-def stacks(view: View) -> list[Stack]:
-    box, layers = _head(view), {"Tissues": (view.classes, view.names)} | view.overlays
-    made, brain = [], boxes.around(view.mask[box])
-    for title, (axis, sides) in _PLANES.items():
-        span = np.r_[brain[axis]]
-        indices = span[:: -(-len(span) // _MOST_SLICES)]
-        width, height = np.delete(view.zooms * boxes.size(box), axis)
-        scan = _encoded(_grey(view, _upright(view.image[box], axis, indices)), "JPEG", quality=80)
-        overlays = {
-            name: _encoded(
-                _coloured(_upright(numbers[box], axis, indices), names), "PNG", transparency=0
-            )
-            for name, (numbers, names) in layers.items()
-        }
-        made.append(Stack(title, sides, len(indices), float(width / height), scan, overlays))
-    return made
-
-
-def thumbnail(view: View) -> bytes:
-    """Three planes side by side, with the labels over them, as a JPEG."""
-    box, panels = _head(view), []
-    for axis, _ in _PLANES.values():
-        index = np.array([view.middle[axis] - box[axis].start])
-        numbers = _upright(view.classes[box], axis, index)
-        panel = _grey(view, _upright(view.image[box], axis, index)).convert("RGB")
-        opacity = Image.fromarray((numbers > 0) * np.uint8(130))
-        panel.paste(_coloured(numbers, view.names).convert("RGB"), mask=opacity)
-        aspect = np.divide(*np.delete(view.zooms * boxes.size(box), axis)).clip(0.2, 3)
-        panels.append(panel.resize((round(aspect * _THUMBNAIL_HEIGHT), _THUMBNAIL_HEIGHT)))
-    return _encoded(
-        Image.fromarray(np.hstack([np.asarray(panel) for panel in panels])), "JPEG", quality=85
+def _stack(title: str, cut: _Cut, affine: np.ndarray, scan: bytes, rows: np.ndarray) -> Stack:
+    x, y = np.delete(range(3), cut.axis)
+    corners = np.ones((len(cut.indices[cut.axis]), 4))
+    corners[:, cut.axis] = cut.indices[cut.axis]
+    corners[:, x], corners[:, y] = cut.indices[x][0], cut.indices[y][-1]
+    across, up = (affine[:3, n] * max(np.ptp(cut.indices[n][:2]), 1) for n in (x, y))
+    return Stack(
+        title=title,
+        sides=_PLANES[title][1],
+        axis=cut.axis,
+        width=len(cut.indices[x]),
+        height=len(cut.indices[y]),
+        corners=(corners @ affine[:3].T).round(2).tolist(),
+        across=across.tolist(),
+        down=(-up).tolist(),
+        scan=scan,
+        labels=zlib.compress(rows.view(np.uint8).reshape(-1, 2).T.tobytes()),
     )
+
+
+def viewer(result: Segmentation, view: View) -> Viewer:
+    grid, cuts = result.survey.scan.grid, [_Cut.of(view, axis) for axis, _ in _PLANES.values()]
+    tissues = views.numbered(result.maps[LABELS], result.plan.written, view.names, grid)
+    layers = {"Tissues": tissues} | views.overlays(result.maps)
+    scans = _gathered(result.survey.first.volume.read, view.box, cuts)
+    rows, combinations = np.zeros(sum(scan.size for scan in scans), int), np.zeros((1, 0), int)
+    for layer in layers.values():
+        numbers = np.concatenate([a.ravel() for a in _gathered(layer.classes, view.box, cuts)])
+        rows = rows * (count := len(layer.names) + 1) + numbers
+        is_used = np.bincount(rows) > 0
+        earlier, own = np.divmod(np.flatnonzero(is_used), count)
+        rows, combinations = (is_used.cumsum() - 1)[rows], np.c_[combinations[earlier], own]
+    parts = np.split(rows.astype("<u2"), np.cumsum([scan.size for scan in scans])[:-1])
+    stacks = [
+        _stack(title, cut, grid.affine, _jpeg(scan, view.window), part)._asdict()
+        for title, cut, scan, part in zip(_PLANES, cuts, scans, parts, strict=True)
+    ]
+    colours = {title: [*schemes.colours(layer.names).items()] for title, layer in layers.items()}
+    return Viewer(colours, combinations.tolist(), stacks)

@@ -1,20 +1,24 @@
 """A result reduced to what pictures need, whatever the size of the scan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
+import nibabel as nib
 import numpy as np
 
 from voxopf.core import boxes
+from voxopf.core.boxes import Box
 from voxopf.core.coarse import trilinear
 from voxopf.core.errors import UsageError
 from voxopf.io.labels import LabelMap, renumbering
 from voxopf.io.schemes import Scheme
-from voxopf.io.volume import Grid, Volume, thinned
+from voxopf.io.volume import Grid, Volume, box_around, thinned
 from voxopf.segment.maps import LABELS, MASK, Maps
 from voxopf.segment.segmentation import Segmentation
 
-_MOST = 256
+_MOST_VOXELS = 2**24
+_MARGIN_MM = 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,7 @@ class View:
     """RAS arrays with voxels of ``zooms``. Classes are 0, or ``i + 1`` for ``names[i]``.
 
     ``overlays`` has the other label maps by title, numbered likewise, each with its names.
+    The arrays hold every ``step``-th voxel of a ``box`` of the scan.
     """
 
     image: np.ndarray
@@ -33,6 +38,12 @@ class View:
     names: tuple[str, ...]
     zooms: np.ndarray
     affine: np.ndarray
+    box: Box
+    step: np.ndarray
+
+    def thinned(self, read: Callable[[Box], np.ndarray]) -> np.ndarray:
+        """Any map on the scan's grid, like the other arrays."""
+        return _thinned(read, self.box, self.step)
 
     @property
     def middle(self) -> list[int]:
@@ -41,11 +52,12 @@ class View:
         shares = (0.62, 0.5, 0.58)
         return [int(s.start + f * (s.stop - s.start)) for s, f in zip(box, shares, strict=True)]
 
-    @property
-    def white_point(self) -> float:
-        """The intensity to show as white."""
-        top = 1.1 * np.percentile(self.image[self.mask] if self.mask.any() else self.image, 99)
-        return max(float(top), 1e-30)
+    @cached_property
+    def window(self) -> tuple[float, float]:
+        """What to show as black and as white: about the brain's darkest and brightest."""
+        values = self.image[self.mask] if self.mask.any() else self.image.ravel()
+        low, high = np.percentile(values[:: 1 + len(values) // 200_000], [3, 99.5]).tolist()
+        return max(low, 0), max(high + 0.2 * abs(high - low), 1.01 * low, 1e-30)
 
     def voxel_at(self, point: Sequence[float]) -> list[int]:
         """From world coordinates in mm."""
@@ -59,8 +71,16 @@ class View:
         return voxel.astype(int).tolist()
 
 
-def _step(grid: Grid) -> np.ndarray:
-    return -(-np.array(grid.shape) // _MOST)
+def _step(box: Box, zooms: np.ndarray) -> np.ndarray:
+    """The finest axis is thinned first, so thick slices stay apart."""
+    step = np.ones(3, int)
+    while np.prod(boxes.size(box) / step) > _MOST_VOXELS:
+        step[np.argmin(zooms * step)] += 1
+    return step
+
+
+def _thinned(read: Callable[[Box], np.ndarray], box: Box, step: np.ndarray) -> np.ndarray:
+    return thinned(lambda part: read(boxes.shift(part, boxes.corner(box))), boxes.size(box), step)
 
 
 def numbered(volume: Volume, codes: dict[str, int], names: tuple[str, ...], on: Grid) -> LabelMap:
@@ -79,31 +99,40 @@ def overlays(maps: Maps) -> dict[str, LabelMap]:
     }
 
 
-def of_maps(maps: Maps, scan: Volume | None, codes: dict[str, int], names: tuple[str, ...]) -> View:
-    """Without a ``scan``, the labels lie over their mask."""
-    step = _step(grid := maps[LABELS].grid)
-    mask = thinned(maps[MASK].raw, grid.shape, step) > 0
-    image = thinned(scan.read, grid.shape, step) if scan else mask.astype(np.float32)
+def of_maps(
+    maps: Maps,
+    scan: Volume | None,
+    codes: dict[str, int],
+    names: tuple[str, ...],
+    cropped: bool = False,
+) -> View:
+    """Without a ``scan``, the labels lie over their mask. ``cropped`` is to the brain and skull."""
+    grid = maps[LABELS].grid
+    box = boxes.whole(grid.shape)
+    if cropped:
+        margin = np.ceil(_MARGIN_MM / grid.zooms).astype(int)
+        box = boxes.clip(boxes.grow(box_around(maps[MASK]), margin), grid.shape)
+    small = partial(_thinned, box=box, step=(step := _step(box, grid.zooms)))
+    mask = small(maps[MASK].raw) > 0
+    image = small(scan.read) if scan else mask.astype(np.float32)
     return View(
-        image=np.nan_to_num(image, posinf=0, neginf=0),
+        image=np.nan_to_num(image, copy=False, posinf=0, neginf=0),
         mask=mask,
         bias=np.broadcast_to(np.float32(1), mask.shape),
-        classes=thinned(numbered(maps[LABELS], codes, names, grid).classes, grid.shape, step),
-        overlays={
-            t: (thinned(m.classes, grid.shape, step), m.names) for t, m in overlays(maps).items()
-        },
+        classes=small(numbered(maps[LABELS], codes, names, grid).classes),
+        overlays={title: (small(m.classes), m.names) for title, m in overlays(maps).items()},
         truth=None,
         names=names,
         zooms=grid.zooms * step,
-        affine=grid.affine @ np.diag([*step, 1]),
+        affine=grid.affine @ nib.affines.from_matvec(np.diag(step), boxes.corner(box)),
+        box=box,
+        step=step,
     )
 
 
-def of_segmentation(result: Segmentation) -> View:
+def of_segmentation(result: Segmentation, cropped: bool = False) -> View:
     contrast, truth, names = result.survey.first, result.truth, result.totals.names
-    shape, step, true = result.survey.scan.grid.shape, _step(result.survey.scan.grid), None
-    if truth:
-        true = renumbering(truth.names, names)[thinned(truth.classes, shape, step)]
-    voxels = [np.arange(0, n, s) for n, s in zip(shape, step, strict=True)]
-    plain = of_maps(result.maps, contrast.volume, result.plan.written, names)
-    return replace(plain, truth=true, bias=trilinear(contrast.bias, contrast.grid.places(voxels)))
+    view = of_maps(result.maps, contrast.volume, result.plan.written, names, cropped)
+    true = renumbering(truth.names, names)[view.thinned(truth.classes)] if truth else None
+    voxels = [np.arange(s.start, s.stop, step) for s, step in zip(view.box, view.step, strict=True)]
+    return replace(view, truth=true, bias=trilinear(contrast.bias, contrast.grid.places(voxels)))

@@ -1,7 +1,8 @@
 """How a figure is declared, and the figures of every result."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from voxopf.io.schemes import TISSUES
@@ -16,14 +17,18 @@ class Figure:
 
     Attributes
     ----------
+    meaning
+        A sentence for the tables' sidecars. ``{}`` stands for a name.
     digits
         Those shown after the point. None is for a word that says how a number came about.
     column, table
-        Where a cohort's tables have it. ``{}`` stands for a name.
+        Where a cohort's tables have it, if they do. ``{}`` stands for a name.
     names
         Those that always get a column. By default, those that some record has.
     leads
         Its columns stand before the notes. A new figure's go last, so as to move no other.
+    is_shown
+        Whether the terminal and the top of a page show it. The tables always have it.
     derive
         Finds it in a record, if it does not stand there under its ``key``.
     """
@@ -38,6 +43,8 @@ class Figure:
     names: tuple[str, ...] = ()
     leads: bool = False
     derive: Callable[[Mapping[str, Any]], Any] | None = None
+    meaning: str = ""
+    is_shown: bool = True
 
     def value(self, record: Mapping[str, Any]) -> Any:
         return self.derive(record) if self.derive else record.get(self.key)
@@ -49,6 +56,18 @@ class Figure:
         return {
             self.column.format(n): round(v, 4) if isinstance(v, float) else v
             for n, v in values.items()
+        }
+
+    def described(self, record: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+        """Its columns, as a BIDS sidecar has them."""
+        names = [*self.names, *(self.value(record) or ())] if self.by else [""]
+        return {
+            self.column.format(name): {
+                "LongName": f"{self.title}: {name}" if name else self.title,
+                "Description": self.meaning.format(name) or self.title,
+            }
+            | ({"Units": self.unit} if self.unit else {})
+            for name in names
         }
 
     @property
@@ -66,17 +85,87 @@ def _of_icv(record: Mapping[str, Any]) -> dict[str, float]:
     return {name: volumes[name] / icv for name in TISSUES if icv and name in volumes}
 
 
-def _quality(key: str, digits: int) -> Figure:
+def _brain(record: Mapping[str, Any]) -> float | None:
+    volumes = record.get("volumes_ml", {})
+    return volumes["GM"] + volumes["WM"] if {"GM", "WM"} <= volumes.keys() else None
+
+
+def _channels(record: Mapping[str, Any]) -> str | None:
+    """Before 0.4 a record did not name its contrasts."""
+    unnamed = ["unnamed"] * len(record.get("channels", [1] * ("volumes_ml" in record)))
+    return "+".join(record.get("contrasts", unnamed)) or None
+
+
+def _convention(record: Mapping[str, Any]) -> str | None:
+    """Version 0.1 had only one."""
+    return record["settings"].get("convention", "appearance") if "settings" in record else None
+
+
+def _quality(key: str, digits: int, meaning: str) -> Figure:
     name = key.upper()
-    return Figure(key, name, "", digits, name, derive=lambda record: record.get("qc", {}).get(key))
+    figure = Figure(key, name, "", digits, name, meaning=meaning)
+    return replace(figure, derive=lambda record: record.get("qc", {}).get(key))
 
 
-VOLUMES = Figure("volumes_ml", "Volume", "mL", 1, "{}_ml", TISSUE, leads=True)
-DICE = Figure("dice", "Dice", "", 4, "dice_{}", TISSUE, leads=True)
-UNSEEN_DICE = Figure("dice_unseen", "Unseen Dice", "", 4, "dice_unseen_{}", TISSUE, leads=True)
-ICV = Figure("icv_ml", "Intracranial volume", "mL", 0, "ICV_ml")
-OF_ICV = Figure("of_icv", "Of the ICV", "", 3, "{}_of_ICV", TISSUE, names=TISSUES, derive=_of_icv)
-QUALITY = (_quality("cnr", 1), _quality("cjv", 2), _quality("snr", 1))
+def _word(key: str, title: str, meaning: str, derive: Any = None) -> Figure:
+    return Figure(key, title, "", None, key, derive=derive, meaning=meaning)
+
+
+_by_tissue = partial(Figure, by=TISSUE, leads=True)
+VOLUMES = _by_tissue(
+    "volumes_ml", "Volume", "mL", 1, "{}_ml", meaning="The voxels labelled {}, by the convention."
+)
+DICE = _by_tissue("dice", "Dice", "", 4, "dice_{}", meaning="The overlap of {} with the truth.")
+UNSEEN_DICE = replace(
+    DICE,
+    key="dice_unseen",
+    title="Unseen Dice",
+    column="dice_unseen_{}",
+    meaning="The overlap of {} with the truth, without the voxels that were trained on.",
+)
+ICV = Figure(
+    "icv_ml",
+    "Intracranial volume",
+    "mL",
+    0,
+    "ICV_ml",
+    meaning="All inside the skull. Missing for a scan that is stripped or cut off.",
+)
+OF_ICV = Figure(
+    "of_icv",
+    "Of the ICV",
+    "",
+    3,
+    "{}_of_ICV",
+    TISSUE,
+    names=TISSUES,
+    derive=_of_icv,
+    meaning="The volume of {} over the intracranial volume.",
+)
+QUALITY = (
+    _quality("cnr", 1, "The contrast between GM and WM over their noise. Higher is better."),
+    _quality("cjv", 2, "The spreads of GM and WM over their contrast. Lower is better."),
+    _quality("snr", 1, "Signal over noise, as a mean over the three tissues. Higher is better."),
+)
+_in_ml = partial(Figure, unit="mL", digits=1)
+BRAIN = _in_ml("brain_ml", "Brain", column="brain_ml", derive=_brain, meaning="GM and WM together.")
+EXCLUDED = _in_ml(
+    "excluded_ml",
+    "Excluded",
+    column="excluded_ml",
+    meaning="What --exclude took out of the mask. It is in no tissue's volume.",
+)
+CONVENTION = _word(
+    "convention",
+    "Convention",
+    "appearance: a voxel is the tissue that it looks like. anatomy: as experts label.",
+    _convention,
+)
+CHANNELS = _word("channels", "Channels", "The contrasts that were used, as measured.", _channels)
+VERSION = _word(
+    "version", "Version", "Of voxopf.", lambda record: record.get("versions", {}).get("voxopf")
+)
+DICOM_FOLDER = _word("dicom_folder", "DICOM folder", "The folder that the scan was converted from.")
 
 
 class Shown(NamedTuple):
@@ -89,7 +178,7 @@ class Shown(NamedTuple):
 
 
 def shown(figures: Iterable[Figure], record: Mapping[str, Any]) -> Shown:
-    values = {figure: value for figure in figures if (value := figure.value(record)) is not None}
+    values = {f: value for f in figures if f.is_shown and (value := f.value(record)) is not None}
     by_tissue = {figure: value for figure, value in values.items() if figure.by == TISSUE}
     names = dict.fromkeys(name for value in by_tissue.values() for name in value)
     return Shown(

@@ -26,7 +26,7 @@ class Inputs:
     """A scan and what goes with it. ``mask`` is a kind of mask, or a source.
 
     ``channels`` are further contrasts of the same head. ``notes`` and ``warnings`` arose while
-    they were found, and are for the record.
+    they were found, and are for the record, as is the ``dicom_folder`` that the scan was made of.
     """
 
     image: Source
@@ -40,6 +40,7 @@ class Inputs:
     hints: Hints = field(default_factory=Hints)
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    dicom_folder: Path | None = None
 
     def __post_init__(self) -> None:
         if 1 + len(self.channels) > limits.CHANNELS:

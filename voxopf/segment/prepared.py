@@ -165,6 +165,7 @@ class PreparedScan:
             digests=digests,
             warnings=[*dict.fromkeys(warnings + result.warnings)],
             notes=notes,
+            dicom_folder=self.inputs.dicom_folder or self.scan.channels[0].dicom_folder,
         )
 
     @contextmanager

@@ -40,8 +40,12 @@ class Record(TypedDict, total=False):
     status: str
     error: str
     input: str
+    dicom_folder: str
     channels: list[str]
+    contrasts: list[str]
     volumes_ml: ByClass
+    brain_ml: float | None
+    excluded_ml: float
     mask: str
     priors: str
     route: str
@@ -69,6 +73,8 @@ class Record(TypedDict, total=False):
     fingerprint: str | None
     algorithm: str
     source: str | None
+    source_from_here: str | None
+    was_found: bool
     scan_digest: str | None
     inputs: dict[str, str | None]
     outputs: list[str]

@@ -66,6 +66,7 @@ class Segmentation:
     timings: dict[str, float]
     correction: Correction | None = None
     notes: tuple[str, ...] = ()
+    dicom_folder: Path | None = None
     figures: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -1,0 +1,108 @@
+"""What a cohort's tables and pages must say before their figures go into a paper."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import record, rows, save
+
+from voxopf.cohort import summary
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def project(scan, cli):
+    for name in "ab":
+        save(
+            f"project/scans/{name}.nii",
+            scan.values + (name == "b") * (scan.values > 0),
+            scan.affine,
+        )
+    cli("segment", Path("project/scans").absolute(), "-o", "project/out", "--report")
+    return Path("project/out")
+
+
+def column(folder, name):
+    return [row[name] for row in rows(folder / "summary.tsv")]
+
+
+def test_the_new_columns_their_sidecars_and_the_methods(project, cli):
+    row, sidecar = rows(project / "summary.tsv")[0], record(project / "summary.json")
+    after = [*row][[*row].index("qc_flags") + 1 :]
+    assert after[:7] == [
+        "brain_ml",
+        "lesions_ml",
+        "excluded_ml",
+        "thickness_mm",
+        "convention",
+        "channels",
+        "version",
+    ]
+    assert float(row["brain_ml"]) == pytest.approx(float(row["GM_ml"]) + float(row["WM_ml"]))
+    assert (row["convention"], row["channels"], row["excluded_ml"]) == ("appearance", "T1w", "0.0")
+    assert [*sidecar] == [*row] and sidecar["GM_ml"]["Units"] == "mL"
+    assert [*record(project / "structures.json")] == [*rows(project / "structures.tsv")[0]]
+    methods = (project / "methods.md").read_text("utf-8")
+    assert all(
+        words in methods for words in (row["version"], '"appearance"', "- Papa JP", "- Billot B")
+    )
+    assert not any(words in methods for words in ("Fonov", "Klein", "dcm2niix", "## 1 of"))
+    # What the user has changed stays theirs.
+    (project / "methods.md").write_text(methods + "Mine.", "utf-8")
+    (project / "summary.json").write_text(json.dumps(sidecar | {"age": {}}))
+    cli("segment", "project/scans", "-o", project)
+    assert (project / "methods.md").read_text("utf-8").endswith("Mine.") and "age" in record(
+        project / "summary.json"
+    )
+    assert (project / "voxopf_methods.md").read_text("utf-8") == methods
+
+
+def test_a_mixed_folder_is_warned_of(project, cli):
+    output = cli(
+        "segment", "project/scans/b.nii", "-o", project, "--convention", "anatomy", "--overwrite"
+    )
+    for text in (output.err, (project / "index.html").read_text("utf-8")):
+        assert "mix conventions (1 with appearance; 1 with anatomy)" in text
+    assert column(project, "qc_flags")[1].endswith("mixed_conventions")
+    assert "## 1 of the 2 scans" in (project / "methods.md").read_text("utf-8")
+    changes = {
+        "versions": {"voxopf": "0.3.0"},
+        "contrasts": ["T1w", "FLAIR"],
+        "inputs": {"model": "f00"},
+    }
+    (project / "c_dseg.json").write_text(
+        json.dumps(record(project / "a_dseg.json") | changes | {"name": "c"})
+    )
+    assert summary.rebuild(project)["c"]["qc_flags"].endswith(
+        "mixed_versions,mixed_models,mixed_channels"
+    )
+
+
+def test_a_refused_rerun_shows_until_it_is_settled(project, scan, cli):
+    grey = column(project, "GM_ml")
+    save("project/scans/b.nii", scan.values[::-1], scan.affine)
+    cli("segment", "project/scans", "-o", project, status=1)
+    assert (column(project, "status"), column(project, "GM_ml")) == (["ok", "refused"], grey)
+    assert "Refused: " in (project / "index.html").read_text("utf-8")
+    cli("segment", "project/scans", "-o", project, "--overwrite")
+    assert column(project, "status") == ["ok", "ok"]
+
+
+def test_a_deleted_scans_failure_goes_but_a_missing_ones_stays(project, cli):
+    Path("project/scans/c.nii").write_text("no image")
+    cli("segment", "project/scans", "project/scans/typo.nii", "-o", project, status=1)
+    Path("project/scans/c.nii").unlink()
+    cli("segment", "project/scans", "-o", project)
+    assert (
+        column(project, "name") == ["a", "b", "typo"] and not (project / "c_failed.json").exists()
+    )
+
+
+def test_a_copy_of_the_project_knows_its_scans(project, cli):
+    shutil.copytree("project", "copy")
+    assert "2 skipped" in cli("segment", Path("copy/scans").absolute(), "-o", "copy/out").err
+    assert column(Path("copy/out"), "input") == [
+        str(Path(f"copy/scans/{n}.nii").absolute()) for n in "ab"
+    ]

@@ -1,0 +1,119 @@
+"""``methods.md``: a paragraph for a paper on how a folder's results were made."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from voxopf.products import catalogue
+from voxopf.products.making import with_their_needs
+from voxopf.segment import figures
+from voxopf.segment.record import Record
+
+REFERENCES = {
+    "Billot et al., 2023": "Billot B, Greve DN, Puonti O, et al. (2023). SynthSeg: Segmentation of "
+    "brain MRI scans of any contrast and resolution without retraining. Medical Image Analysis 86.",
+    "Breiman, 2001": "Breiman L (2001). Random forests. Machine Learning 45.",
+    "Cortes and Vapnik, 1995": "Cortes C, Vapnik V (1995). Support-vector networks. Machine "
+    "Learning 20.",
+    "Dahnke et al., 2013": "Dahnke R, Yotter RA, Gaser C (2013). Cortical thickness and central "
+    "surface estimation. NeuroImage 65.",
+    "Falcão et al., 2004": "Falcão AX, Stolfi J, Lotufo RA (2004). The image foresting transform: "
+    "theory, algorithms, and applications. IEEE Transactions on Pattern Analysis and Machine "
+    "Intelligence 26.",
+    "Fonov et al., 2011": "Fonov V, Evans AC, Botteron K, et al. (2011). Unbiased average "
+    "age-appropriate atlases for pediatric studies. NeuroImage 54.",
+    "Good et al., 2001": "Good CD, Johnsrude IS, Ashburner J, et al. (2001). A voxel-based "
+    "morphometric study of ageing in 465 normal adult human brains. NeuroImage 14.",
+    "Klein and Tourville, 2012": "Klein A, Tourville J (2012). 101 labeled brain images and a "
+    "consistent human cortical labeling protocol. Frontiers in Neuroscience 6.",
+    "Lesjak et al., 2018": "Lesjak Ž, Galimzianova A, Koren A, et al. (2018). A novel public MR "
+    "image dataset of multiple sclerosis patients with lesion segmentations based on multi-rater "
+    "consensus. Neuroinformatics 16.",
+    "Li et al., 2016": "Li X, Morgan PS, Ashburner J, Smith J, Rorden C (2016). The first step for "
+    "neuroimaging data analysis: DICOM to NIfTI conversion. Journal of Neuroscience Methods 264.",
+    "Papa et al., 2007": "Papa JP, Falcão AX, Miranda PAV, Suzuki CTN, Mascarenhas NDA (2007). "
+    "Design of robust pattern classifiers based on optimum-path forests. Proceedings of the 8th "
+    "International Symposium on Mathematical Morphology.",
+    "Vercauteren et al., 2009": "Vercauteren T, Pennec X, Perchant A, Ayache N (2009). "
+    "Diffeomorphic demons: efficient non-parametric image registration. NeuroImage 45.",
+}
+"""By how the text cites them."""
+_CLASSIFIERS = {
+    "opf": "an optimum-path forest (Papa et al., 2007)",
+    "svm": "a support vector machine (Cortes and Vapnik, 1995)",
+    "forest": "a random forest (Breiman, 2001)",
+}
+_FEATURES = {
+    "paper": "each voxel's raw intensity and the least and greatest of its neighbours'",
+    "standard": "intensities that were corrected for bias and denoised",
+    "context": "corrected intensities and each voxel's surroundings",
+}
+_MASKS = {
+    "extract": "The brain was extracted from the whole head.",
+    "nonzero": "The brain was taken to be the non-zero voxels of the stripped scan.",
+    "feathered": "The brain was taken to be the stripped scan, without its soft edge.",
+    "file": "The brain mask was given.",
+    "truth": "The brain mask was taken from the reference labels.",
+    "none": "No brain mask was used.",
+}
+_CONVENTIONS = {
+    "appearance": "Each voxel was labelled as the tissue that it looks like",
+    "anatomy": "Tissues were labelled as experts do, with the deep nuclei wholly grey matter",
+}
+_OF_SOME = {
+    "icv_ml": "The intracranial volume was taken from the network's output",
+    "dicom_folder": "DICOM series were converted with dcm2niix (Li et al., 2016)",
+    "excluded_ml": "A given mask was left out of all fits and volumes",
+    "edits": "Errors were corrected with painted strokes, which spread by the image foresting "
+    "transform (Falcão et al., 2004)",
+}
+"""By the key that a record then has. These may hold for only some scans of a paragraph."""
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def _sentences(record: Record) -> Iterator[str]:
+    settings, inputs = record["settings"], record.get("inputs", {})
+    contrasts = _listed(record.get("contrasts", ["MR"]))
+    yield f"The {contrasts} scans were segmented with voxopf {figures.VERSION.value(record)}."
+    if len(record.get("channels", ())) > 1:
+        yield "Further contrasts were aligned rigidly with the first."
+    if record.get("priors") == "on":
+        yield (
+            "A convolutional network, trained on synthetic scans (Billot et al., 2023), gave "
+            "anatomical priors."
+        )
+    yield _MASKS[record["mask"]]
+    labels = "labels drawn on each scan" if "train" in inputs else "a simulation of each scan"
+    trained = "from a model file" if "model" in inputs else f"trained on {labels}"
+    yield (
+        f"Voxels were classified into {_listed([*record['volumes_ml']])} by "
+        f"{_CLASSIFIERS[str(settings['classifier'])]}, {trained}. Its features were "
+        f"{_FEATURES[str(settings['method'])]}."
+    )
+    convention = figures.CONVENTION.value(record)
+    yield f'{_CONVENTIONS[convention]} (the convention "{convention}").'
+    made = [
+        product
+        for product in catalogue.PRODUCTS
+        if settings.get(product.option)
+        or (product.always_measured and product.figures[0].key in record)
+    ]
+    for product in with_their_needs(made):
+        yield product.method if isinstance(product.method, str) else product.method(record)
+
+
+def text(records: Sequence[Record]) -> str:
+    """A paragraph for each way in which some of these finished results were made."""
+    paragraphs = [" ".join(filter(None, _sentences(record))) for record in records]
+    ways, parts = Counter(paragraphs).most_common(), ["# Methods"]
+    parts += ["This says what was run. You may copy it into a paper, as it is or changed."]
+    for paragraph, count in ways:
+        own = [record for record, its in zip(records, paragraphs, strict=True) if its == paragraph]
+        for key, sentence in _OF_SOME.items():
+            if some := sum(bool(record.get(key)) for record in own):
+                paragraph += f" {sentence}{f', in {some} of {count} scans' * (some < count)}."
+        parts += [f"## {count} of the {len(records)} scans"] * (len(ways) > 1) + [paragraph]
+    cited = [f"- {paper}" for key, paper in REFERENCES.items() if key in " ".join(parts)]
+    return "\n\n".join([*parts, "## References", "\n".join(cited)]) + "\n\n"
