@@ -7,7 +7,7 @@ from fields import Randomness, blurred, from_table, looked_up, resized
 from materials import CODE, MATERIALS
 
 _BRAIN_IN_MNI = np.array([[-72, -108, -72], [72, 73, 82]])
-_WHITE = ("white_matter", "cerebellar_white_matter", "brainstem")
+_WHITE = ("white_matter", "lining", "cerebellar_white_matter", "brainstem")
 _NO_TISSUE = ("outside", "csf", "lateral_ventricle", "third_ventricle", "fourth_ventricle")
 _TISSUE = [name for name, entry in MATERIALS.items() if entry[0] not in _NO_TISSUE]
 
@@ -44,6 +44,8 @@ class Disease(Randomness):
         """``places`` (3, x, y, z) run from 0 to 1 across the box around this head's brain."""
         if self.chance(0.4):
             head = self.shrunken(head)
+        if self.chance(0.4):
+            head = self.lined(head)
         if self.chance(0.3):
             head = self.with_lesions(head, self.shaped(self.plaques, places))
         if self.chance(0.25):
@@ -78,6 +80,12 @@ class Disease(Randomness):
             head = head.masked_fill(rim & (white < 0.45 + 0.2 * severity), CODE["cortex"])
             severity = 1.7 * severity
         return head.masked_fill(cortex & (white < 0.08 * severity), CODE["csf"])
+
+    def lined(self, head):
+        """Healthy ventricles have a thin wall that looks like a lesion, and is none."""
+        near = blurred(made_of(head, "lateral_ventricle").float(), 1.2)
+        wall = near * torch.exp(0.6 * self.field(head.shape, 14)[0]) > self.rng.uniform(0.04, 0.25)
+        return head.masked_fill(wall & made_of(head, "white_matter"), CODE["lining"])
 
     def around_the_ventricles(self, head):
         """Caps and bands that run together, as small-vessel disease leaves them, and some spots."""

@@ -54,6 +54,7 @@ MATERIALS = {
     "damaged": ("abnormal", [], [], "lesion"),
     "tumour": ("abnormal", [], [], "tumour"),
     "necrosis": ("abnormal", [], [], "hole"),
+    "lining": ("white_matter", [], [], "lesion"),
 }
 CODE = {name: code for code, name in enumerate(MATERIALS)}
 LEFT, RIGHT = 64, 128  # added to a material's code

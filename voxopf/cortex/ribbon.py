@@ -11,15 +11,19 @@ import numpy as np
 from voxopf.core import morphology
 from voxopf.core.smoothing import blurred
 
-OTHER, FLUID, CORTEX, WHITE, DEEP = range(5)
-"""Kinds of cell. ``FLUID`` is all that may lie on the cortex's outside. ``DEEP`` is what the white
-matter encloses: it holds that together, but its border is no white surface."""
+OTHER, FLUID, CORTEX, WHITE, NUCLEUS, VENTRICLE = range(6)
+"""Kinds of cell. ``FLUID`` is all that may lie on the cortex's outside. The last two hold the white
+matter together, but their border is no white surface."""
 
 _DENOISING_MM, _SHARPENING_MM, _SHARPENING = 0.7, 1.0, 1.5
 _WHITE_LEVEL = 0.5
 """On the way from GM's intensity to WM's."""
 _PIAL_LEVEL = 0.6
 """On the way from CSF's to GM's. Over a half, since vessels and membranes lighten a sulcus."""
+_PURE_CSF = 0.97
+"""A quantile of the ventricles, counted from GM's side."""
+_AT_A_ROOT = 0.15
+"""A blade may be so much fainter where it joins the white matter, which sharpening sets off."""
 _LEAST_PIECE = 0.05
 """Of the largest. A smaller piece of white is a vessel, or noise."""
 
@@ -43,19 +47,22 @@ def restored(
     """
     fluid, grey, white = means.astype(np.float32)
     image = blurred(image, _DENOISING_MM / spacing)
+    # Slit ventricles have few pure cells, so their mean wavers from scan to scan. Their core less.
+    if len(ventricles := (image[kinds == VENTRICLE] - grey) / (fluid - grey)):
+        fluid = grey + (fluid - grey) * np.float32(max(np.quantile(ventricles, _PURE_CSF), 1))
 
-    def plain_and_sharp(start: float, end: float, most: float) -> tuple[np.ndarray, np.ndarray]:
+    def sharpened(start: float, end: float, most: float) -> np.ndarray:
         share = ((image - start) / (end - start)).clip(0, most)
-        return share, share + _SHARPENING * (share - blurred(share, _SHARPENING_MM / spacing))
+        return share + _SHARPENING * (share - blurred(share, _SHARPENING_MM / spacing))
 
-    # Sharpening alone would cut a blade off at its root, where the white matter outshines it.
-    whiteness = np.maximum(*plain_and_sharp(grey, white, 1.1)) - _WHITE_LEVEL
-    greyness = plain_and_sharp(fluid, grey, 1)[1] - _PIAL_LEVEL
+    whiteness = sharpened(grey, white, 1.1) - _WHITE_LEVEL
+    greyness = sharpened(fluid, grey, 1) - _PIAL_LEVEL
     free, kinds = (kinds == CORTEX) & ~fixed, kinds.copy()
-    inner = (kinds >= WHITE) | (free & (whiteness > 0))
+    inner = (kinds >= WHITE) | (free & (whiteness > -_AT_A_ROOT))
     pieces = morphology.components(inner)[inner]
     sizes = np.bincount(pieces, minlength=1)
     inner[inner] = sizes[pieces] > _LEAST_PIECE * sizes.max()
+    inner &= ~free | (whiteness > 0)
     kinds[free & (greyness <= 0)] = FLUID
     kinds[free & inner] = WHITE
     kinds[(kinds == WHITE) & ~inner] = OTHER

@@ -10,7 +10,7 @@ from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.cortex import thickness
 from voxopf.cortex.cells import Cells
-from voxopf.cortex.ribbon import CORTEX, DEEP, FLUID, OTHER, WHITE, restored
+from voxopf.cortex.ribbon import CORTEX, FLUID, NUCLEUS, OTHER, VENTRICLE, WHITE, restored
 from voxopf.products.brain import ReducedBrain
 from voxopf.segment.maps import CORRECTED_VOXELS
 from voxopf.segment.segmentation import Segmentation
@@ -24,7 +24,8 @@ _KINDS = np.full(256, OTHER, np.uint8)
 _KINDS[[0, *codes_of("csf", "cerebellar_cortex")]] = FLUID
 _KINDS[codes_of("cortex")] = CORTEX
 _KINDS[codes_of("white_matter", "lesion")] = WHITE
-_KINDS[codes_of(*NUCLEI, "lateral_ventricle", "ventral_diencephalon")] = DEEP
+_KINDS[codes_of(*NUCLEI, "ventral_diencephalon")] = NUCLEUS
+_KINDS[codes_of("lateral_ventricle")] = VENTRICLE
 
 
 def why_not(survey: Survey) -> str | None:

@@ -37,9 +37,9 @@ _LEAST_GAP = 0.02
 """Between two tissues' means, as a share of the brightest."""
 _SURE_CSF, _SURE_GM, _SURE_WM = 0.5, 0.5, 1.0
 """The share of each tissue's cells, surest first, that is measured."""
-_PURE_CSF = 0.15
+_PURE_CSF = 0.05
 """The quantile of the ventricles, counted from the side away from GM, near which pure CSF lies."""
-_CSF_WIDTH, _GM_WIDTH = 0.04, 0.15
+_CSF_WIDTH, _GM_WIDTH = 0.025, 0.15
 """How near its peak a cell must be to count for a tissue, as a share of the brightest tissue."""
 _ROUNDS = 6
 _MOST_BRIGHT_CSF, _FEW_CELLS = 0.01, 5000
