@@ -21,6 +21,7 @@ DATA = Path(os.environ.get("VOXOPF_DATA", "data"))
 WORK = Path(os.environ.get("VOXOPF_WORK", "benchmark-work"))
 PEERS = [os.environ.get("VOXOPF_PEERS_PYTHON", sys.executable), Path(__file__).parent / "peers.py"]
 VOXOPF = [sys.executable, "-m", "voxopf"]
+EVERYTHING = ["--structures", "--lesions", "--space", "mni", "--parcels"]
 TRUTH = DATA / "brainweb/phantom_1.0mm_normal_crisp.nii.gz"
 HEAD = DATA / "brainweb/t1_icbm_normal_1mm_pn3_rf20.nii.gz"
 

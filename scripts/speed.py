@@ -73,6 +73,21 @@ def whole():
         row(title, f"{seconds:.2f}", f"{peak:.0f}", ratio)
 
 
+def everything():
+    """On the largest of the real heads, and on the phantom at two resolutions."""
+    real = common.DATA / "heads/aomic1_T1w.mgz"
+    scans = {"BrainWeb's head": HEAD, "A real head, 256³": real}
+    scans |= {
+        f"The phantom at {mm} mm": phantom(f"mm{mm}", "--voxel-size", mm)[0] for mm in (1, 0.5)
+    }
+    segment(HEAD, *common.EVERYTHING)
+    heading("Whole process", "Plain (s)", "Everything (s)", "Ratio", "Its peak MB")
+    for title, image in scans.items():
+        runs = (partial(segment, image), partial(segment, image, *common.EVERYTHING))
+        (plain, _), (seconds, peak) = medians(*runs, repeats=5)
+        row(title, f"{plain:.2f}", f"{seconds:.2f}", f"{seconds / plain:.1f}", f"{peak:.0f}")
+
+
 def batch():
     (scans := WORK / "twenty").mkdir(exist_ok=True)
     for number in range(20):
@@ -175,6 +190,7 @@ if __name__ == "__main__":
     common.run(
         [
             whole,
+            everything,
             batch,
             correction,
             stages,

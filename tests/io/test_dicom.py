@@ -39,7 +39,7 @@ def save_series(folder, values, affine, number, change=None):
         data.save_as(Path(folder) / f"IM{z}", enforce_file_format=True)
 
 
-def test_a_series_gives_the_clean_labels_and_nothing_of_the_patient(scan, cli):
+def test_a_series_gives_the_clean_labels_and_no_tag_of_the_patient(scan, cli):
     save_series(f"{PATIENT}/a", scan.values, scan.affine, 5)
     cli("segment", PATIENT, "-o", "out", "--report")
     (row,) = rows("out/summary.tsv")

@@ -33,6 +33,11 @@ def clip(box: Box, shape: Iterable[int]) -> Box:
     return between(np.clip(corner(box), 0, limit), np.clip(corner(box) + size(box), 0, limit))
 
 
+def common(one: Box, other: Box) -> Box:
+    """It is empty if they do not overlap."""
+    return shift(clip(shift(one, -corner(other)), size(other)), corner(other))
+
+
 def shift(box: Box, by: np.ndarray) -> Box:
     return between(corner(box) + by, corner(box) + size(box) + by)
 

@@ -130,6 +130,16 @@ class Volume:
         with np.errstate(over="ignore"):
             return self.raw(box).astype(np.float32, order=order)
 
+    @cached_property
+    def extent(self) -> Box:
+        """Of a finished map: the least box that holds all that is not 0. If nothing is, all."""
+        whole, corners = boxes.whole(self.grid.shape), []
+        for tile in boxes.tiles(whole, 128):
+            if (values := self.raw(tile)).any():
+                box = boxes.shift(boxes.around(values), boxes.corner(tile))
+                corners += [boxes.corner(box), boxes.corner(box) + boxes.size(box)]
+        return boxes.between(np.min(corners, axis=0), np.max(corners, axis=0)) if corners else whole
+
 
 @dataclass(frozen=True, eq=False)
 class Scan:
@@ -155,16 +165,6 @@ def thinned(
         wide = boxes.between(boxes.corner(tile) * step, [s.stop for s in tile] * step)
         small[tile] = read(boxes.clip(wide, shape))[:: step[0], :: step[1], :: step[2]]
     return small
-
-
-def box_around(mask: Volume) -> Box:
-    """The least box that holds all that is not 0, read a tile at a time. If nothing is, all."""
-    whole, corners = boxes.whole(mask.grid.shape), []
-    for tile in boxes.tiles(whole, 128):
-        if (values := mask.raw(tile)).any():
-            box = boxes.shift(boxes.around(values), boxes.corner(tile))
-            corners += [boxes.corner(box), boxes.corner(box) + boxes.size(box)]
-    return boxes.between(np.min(corners, axis=0), np.max(corners, axis=0)) if corners else whole
 
 
 def plain_grid(shape: tuple[int, ...], affine: np.ndarray) -> Grid:

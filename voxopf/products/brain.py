@@ -11,7 +11,7 @@ import numpy as np
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.coarse import CoarseGrid
-from voxopf.io.volume import box_around, thinned
+from voxopf.io.volume import thinned
 from voxopf.segment.maps import MASK
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.reduction import block_sums
@@ -24,7 +24,7 @@ class ReducedBrain:
     """Its ``grid`` has a cell to spare around the mask, even where the scan ends there."""
 
     def __init__(self, result: Segmentation) -> None:
-        scan, mask = result.survey.scan.grid, box_around(result.maps[MASK])
+        scan, mask = result.survey.scan.grid, result.maps[MASK].extent
         step = np.maximum(_LARGEST_CELL_MM // scan.zooms, 1).astype(int)
         box = boxes.between(boxes.corner(mask) // step * step, [s.stop for s in mask])
         shape = tuple((-(-np.array(boxes.size(box)) // step) + 2).tolist())
@@ -63,6 +63,8 @@ class ReducedBrain:
     def averaged(self, read: Callable[[Box], np.ndarray]) -> np.ndarray:
         """Each cell's mean. ``read`` must take boxes that reach past the scan's edges."""
         grid, means = self.grid, np.empty(self.grid.shape, np.float32)
+        if grid.step.max() == 1:
+            return np.ascontiguousarray(read(grid.voxels(boxes.whole(grid.shape))), np.float32)
         for tile in boxes.tiles(boxes.whole(grid.shape), _TILE // grid.step):
             means[tile] = block_sums(read(grid.voxels(tile)), grid.step, np.float32)
         return means / np.float32(grid.step.prod())

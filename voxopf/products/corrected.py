@@ -34,4 +34,4 @@ def _divide(survey: Survey, box: Box) -> tuple[Blocks, None]:
     return {CORRECTED: values / bias, BIAS: bias}, None
 
 
-PRODUCT = Product("save_corrected", _make, (CORRECTED, BIAS))
+PRODUCT = Product("save_corrected", _make, (CORRECTED, BIAS), beyond_the_mask=True)

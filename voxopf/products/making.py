@@ -10,7 +10,7 @@ from voxopf.products import catalogue
 from voxopf.products.product import Product
 from voxopf.segment.chunks import MapMaker
 from voxopf.segment.inputs import Inputs, check_together
-from voxopf.segment.maps import Maps
+from voxopf.segment.maps import MASK, Maps
 from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import Resources
 from voxopf.segment.segmentation import Segmentation
@@ -42,7 +42,7 @@ def label(
 
 
 def with_products(result: Segmentation, resources: Resources) -> Segmentation:
-    """One that is only needed by another is made, but its maps are not kept."""
+    """One that is only needed by another is made, but its maps are kept no longer than that."""
     settings, survey, start = result.plan.settings, result.survey, time.perf_counter()
     asked = _asked_for(settings)
     needed, kept = with_their_needs(asked), Maps(result.maps)
@@ -52,11 +52,15 @@ def with_products(result: Segmentation, resources: Resources) -> Segmentation:
             is_due = product in needed or product.always_measured
             if is_due and (survey.anatomy or not needs_anatomy):
                 maps = product.maps if product in needed else ()
-                maker = MapMaker(maps, survey.scan.grid, settings.format, resources)
+                within = None if product.beyond_the_mask or not maps else result.maps[MASK].extent
+                maker = MapMaker(maps, survey.scan.grid, settings.format, resources, within)
                 values = product.make(result, maker)
                 figures = result.figures | {figure.key: value for figure, value in values.items()}
-                result = replace(result, maps=Maps(result.maps | maker.maps), figures=figures)
                 kept |= maker.maps if product in asked else {}
+                later = catalogue.PRODUCTS[catalogue.PRODUCTS.index(product) + 1 :]
+                wanted = (k for p in later if p in needed for need in p.needs for k in need.maps)
+                still_needed = Maps(result.maps | maker.maps).only(*wanted)
+                result = replace(result, maps=Maps(kept | still_needed), figures=figures)
     timings = result.timings | {"products": round(time.perf_counter() - start, 3)}
     return replace(result, maps=kept, warnings=warnings, timings=timings)
 

@@ -127,14 +127,18 @@ def _divided(result: Segmentation, cortex: Cortex, runner: Runner) -> np.ndarray
 
 def _make(result: Segmentation, maker: MapMaker) -> Values:
     cortex, why_not = Cortex.of(result), thickness.why_not(result.survey)
-    cells, codes = cortex.cells, _divided(result, cortex, maker.runner)
+    cells = cortex.cells
+    jobs: list[Callable[[], Any]] = [partial(_divided, result, cortex, maker.runner)]
+    if not why_not:  # Beside the parcels, since much of either is serial.
+        jobs.append(partial(thickness.measure, result, cortex.brain, cortex.codes, cells))
+    codes, *measured = maker.runner.local().map("Measuring the cortex", lambda job: job(), jobs)
     grids = {PARCELS: cells.on_grid((codes % 1000).astype(np.uint8))}
     areas: np.ndarray = np.zeros(_CODES)
     weighted = areas
     if why_not:
         del maker.maps[THICKNESS]
     else:
-        found = thickness.measure(result, cortex.brain, cortex.codes, cells)
+        (found,) = measured
         grids[THICKNESS] = cells.on_grid(found.by_cell)
         areas = np.bincount(codes[found.cells], found.areas, _CODES)
         weighted = np.bincount(codes[found.cells], found.areas * found.millimetres, _CODES)

@@ -27,6 +27,8 @@ class Product:
         The products whose maps it reads. They stand before it in the list.
     always_measured
         Its figures are found even if its maps are not asked for.
+    beyond_the_mask
+        Its maps have values outside the brain's mask too, so its chunks cover all of the scan.
     method
         What ``methods.md`` says of it. It cites the papers of :mod:`voxopf.cohort.methods`.
     check
@@ -40,4 +42,5 @@ class Product:
     needs: tuple["Product", ...] = ()
     always_measured: bool = False
     check: Callable[[Survey], None] | None = None
+    beyond_the_mask: bool = False
     method: Callable[[Mapping[str, Any]], str] | str = ""

@@ -49,14 +49,20 @@ def _make(result: Segmentation, maker: MapMaker) -> Values:
     )
     jacobians = determinants(points) / np.float32(_CELLS.size**3)
     places = transformed(np.linalg.inv(brain.affine), points).reshape(-1, 3)
+    own = np.empty((*brain.grid.shape, len(TISSUES)), np.float32)
+    runner = maker.runner.local()
 
-    def move(key: Map) -> None:
-        own = brain.averaged(partial(result.maps.read, key))
-        there = sample(own[..., None], places).reshape(_CELLS.shape)
-        maker.put(WARPED.of_class(key.label), there)
-        maker.put(MODULATED.of_class(key.label), there * jacobians)
+    def gather(number: int) -> None:
+        own[..., number] = brain.averaged(partial(result.maps.read, fractions.FRACTIONS[number]))
 
-    maker.runner.local().map("Warping", move, fractions.FRACTIONS)
+    runner.map("Warping", gather, range(len(TISSUES)))
+    parts = runner.map("Warping", partial(sample, own), np.array_split(places, runner.threads))
+    for tissue, there in zip(
+        TISSUES, np.concatenate(parts).T.reshape(-1, *_CELLS.shape), strict=True
+    ):
+        maker.put(WARPED.of_class(tissue), there)
+        if tissue in _MODULATED_TISSUES:
+            maker.put(MODULATED.of_class(tissue), there * jacobians)
     return {}
 
 

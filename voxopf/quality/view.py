@@ -13,7 +13,7 @@ from voxopf.core.coarse import trilinear
 from voxopf.core.errors import UsageError
 from voxopf.io.labels import LabelMap, renumbering
 from voxopf.io.schemes import Scheme
-from voxopf.io.volume import Grid, Volume, box_around, thinned
+from voxopf.io.volume import Grid, Volume, thinned
 from voxopf.segment.maps import LABELS, MASK, Maps
 from voxopf.segment.segmentation import Segmentation
 
@@ -111,7 +111,7 @@ def of_maps(
     box = boxes.whole(grid.shape)
     if cropped:
         margin = np.ceil(_MARGIN_MM / grid.zooms).astype(int)
-        box = boxes.clip(boxes.grow(box_around(maps[MASK]), margin), grid.shape)
+        box = boxes.clip(boxes.grow(maps[MASK].extent, margin), grid.shape)
     small = partial(_thinned, box=box, step=(step := _step(box, grid.zooms)))
     mask = small(maps[MASK].raw) > 0
     image = small(scan.read) if scan else mask.astype(np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 
 from voxopf.register.maps import Lattice
 
-_ROUNDS = 10
+_ROUNDS = 7
 _STIFFNESS = 2e-3
 """Holds back what the maps hardly show, such as the height of a slab. A share of the firmest."""
 

@@ -20,11 +20,20 @@ Blocks = dict[Map, np.ndarray]
 
 
 class MapMaker:
-    """Holds blank ``maps`` for a scan on ``grid``, and fills them. Others' values are dropped."""
+    """Holds blank ``maps`` for a scan on ``grid``, and fills them. Others' values are dropped.
+
+    Its chunks may be cut down to a box ``within`` the scan.
+    """
 
     def __init__(
-        self, maps: Iterable[Map], grid: Grid, file_format: str, resources: Resources
+        self,
+        maps: Iterable[Map],
+        grid: Grid,
+        file_format: str,
+        resources: Resources,
+        within: Box | None = None,
     ) -> None:
+        self._within = within or boxes.whole(grid.shape)
         self._grid, self.runner = grid, resources.runner
         self._edges: tuple[int, ...] = (resources.chunk,) * 3
         shape = grid.stored_shape
@@ -39,9 +48,8 @@ class MapMaker:
     def by_chunk(self, stage: str, work: Callable[[Box], tuple[Blocks, Tally]]) -> list[Tally]:
         """Run ``work`` on each chunk of the scan, through Dask. It may be sent to a cluster."""
         grid, runner = self._grid, self.runner
-        chunks = [
-            *map(grid.canonical_box, boxes.tiles(boxes.whole(grid.stored_shape), self._edges))
-        ]
+        tiles = map(grid.canonical_box, boxes.tiles(boxes.whole(grid.stored_shape), self._edges))
+        chunks = [box for tile in tiles if min(boxes.size(box := boxes.common(tile, self._within)))]
         # Other processes can write to a folder, but not to this one's memory.
         in_reach = Maps({k: v for k, v in self.maps.items() if v.keep or not runner.scheduler})
         done = runner.map(stage, partial(_run_chunk, work, {*self.maps}, in_reach), chunks)
