@@ -141,6 +141,18 @@ def masses():
         row(title, int(flagged.sum()), *(f"{f:.1f}" for f in figures))
 
 
+def proton_density():
+    def volumes(result):
+        return np.array([result.volumes_ml["GM"], result.volumes_ml["WM"], ventricles_ml(result)])
+
+    t1 = volumes(segmented(voxopf.make_phantom(anatomy="human")[0]))
+    heading("Signals of CSF, GM and WM", "GM (%)", "WM (%)", "Ventricles (%)", "Flags")
+    for signals in ((1, 0.88, 0.72), (0.9, 1, 0.8)):
+        result = segmented(voxopf.make_phantom(anatomy="human", contrast=signals)[0])
+        changes = (f"{100 * change:+.0f}" for change in volumes(result) / t1 - 1)
+        row(", ".join(map(str, signals)), *changes, ", ".join(f"`{f}`" for f in result.qc["flags"]))
+
+
 def thinned(share):
     """The phantom's map with that share of its cortex, the furthest from WM locally, made CSF."""
     image = nib.load(human.LABEL_MAP)
@@ -173,4 +185,4 @@ def atrophy():
 if __name__ == "__main__":
     logging.disable()
     warnings.simplefilter("ignore", voxopf.VoxopfWarning)
-    common.run([lesions, elderly, healthy, tissues, masses, atrophy])
+    common.run([lesions, elderly, healthy, tissues, masses, proton_density, atrophy])

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import nbclient
@@ -18,16 +17,3 @@ def test_the_notebook_runs_and_shows_a_result(name, tmp_path, monkeypatch):
     assert any(
         "<img" in data.get("text/html", "") and "Volume (mL)" in data["text/html"] for data in shown
     )
-
-
-def test_the_links_of_the_manual_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            target = page.parent / (file or page.name)
-            assert target.exists(), (page, file)
-            if anchor:
-                heading = "(?im)^#+ " + anchor.replace("-", ",?[ -]") + "$"
-                assert re.search(heading, target.read_text("utf-8").replace("'", "")), (
-                    page,
-                    anchor,
-                )

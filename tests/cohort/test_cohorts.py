@@ -65,11 +65,11 @@ def test_a_manifest_as_a_spreadsheet_saves_it(scan, cli, refused):
     assert "../up" in refused("segment", "--manifest", "study/list.tsv", "-o", "out")
 
 
-def test_the_summary_tells_of_a_failure_after_a_success_but_not_of_a_refusal(scan, cli):
+def test_the_summary_tells_of_a_refusal_or_a_failure_after_a_success(scan, cli):
     paths = [save(f"{name}.nii.gz", scan.values, scan.affine) for name in "ab"]
     cli("segment", *paths, "-o", "out")
     cli("segment", *paths, "-o", "out", "--seed", 1, status=1)
-    assert [row["status"] for row in rows("out/summary.tsv")] == ["ok", "ok"]
+    assert [row["status"] for row in rows("out/summary.tsv")] == ["refused", "refused"]
     paths[1].write_text("no image")
     cli("segment", *paths, "-o", "out", "--overwrite", status=1)
     assert [row["status"] for row in rows("out/summary.tsv")] == ["ok", "failed"]

@@ -14,7 +14,7 @@ from voxopf.cohort import discovery
 from voxopf.core import boxes
 from voxopf.io.images import open_series, open_volume
 
-PATIENT = "Zyxwv"
+PATIENT, FOLDER = "Zyxwv", "visit1"
 
 
 def save_series(folder, values, affine, number, change=None):
@@ -41,14 +41,16 @@ def save_series(folder, values, affine, number, change=None):
 
 def test_a_series_gives_the_clean_labels_and_no_tag_of_the_patient(scan, cli):
     save_series(f"{PATIENT}/a", scan.values, scan.affine, 5)
-    cli("segment", PATIENT, "-o", "out", "--report")
+    Path(PATIENT).rename(FOLDER)
+    cli("segment", FOLDER, "-o", "out", "--report")
     (row,) = rows("out/summary.tsv")
+    assert row["dicom_folder"] == FOLDER and "dcm2niix" in Path("out/methods.md").read_text("utf-8")
     converted, labels = (nib.load(f"out/{row['name']}{end}.nii.gz") for end in ("", "_dseg"))
     assert np.array_equal(canonical(labels), scan.labels)
     assert np.array_equal(canonical(converted), scan.values)
     assert np.allclose(nib.as_closest_canonical(labels).affine, scan.affine)
-    assert "skipped" in cli("segment", PATIENT, "-o", "out", "--report").err
-    assert voxopf.segment_volume(PATIENT).save("python").name == f"{row['name']}_dseg.nii.gz"
+    assert "skipped" in cli("segment", FOLDER, "-o", "out", "--report").err
+    assert voxopf.segment_volume(FOLDER).save("python").name == f"{row['name']}_dseg.nii.gz"
     assert Path(f"python/{row['name']}.nii.gz").is_file()
     written = [
         converted.header.binaryblock,
@@ -65,7 +67,8 @@ def test_several_series_get_a_list_and_a_choice(scan, cli, refused):
     line = refused("segment", PATIENT, "-o", "out")
     assert "--series: 3 (mprage 3, 60 x 72 x 60), 12 (mprage 12" in line
     cli("segment", PATIENT, scan.path, "-o", "out", status=1)
-    assert not any(PATIENT.encode() in content for content in contents("out").values())
+    assert [r["dicom_folder"] for r in rows("out/summary.tsv")] == ["", PATIENT]
+    assert not any(b"mprage" in content for content in contents("out").values())
     cli("segment", PATIENT, "-o", "out", "--series", 12)
     assert [row["status"] for row in rows("out/summary.tsv")] == ["ok", "ok"]
     assert np.array_equal(canonical(voxopf.segment_volume(PATIENT, series=12).labels), scan.labels)

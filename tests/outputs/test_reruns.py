@@ -115,11 +115,15 @@ def test_a_product_is_added_and_leaves_labels_and_edits_alone(scan, cli, edits):
     assert "skipped" in cli("segment", scan.path, "-o", "out").err
 
 
-def test_a_product_is_added_to_an_edited_result_of_0_3(cli):
+def test_an_edited_result_of_0_3_is_kept_until_it_is_given_as_edits(cli, refused):
     shutil.copytree(FIXTURES / "folder_0.3", ".", dirs_exist_ok=True)
     Path("list.tsv").write_text("image\tname\nbrain.nii.gz\tedited\n")
     labels = voxels("out/edited_dseg.nii.gz")
-    cli("segment", "--manifest", "list.tsv", "-o", "out", "--pve")
+    command = ["segment", "--manifest", "list.tsv", "-o", "out", "--pve"]
+    assert "give a copy of the file as --edits" in refused(*command)
+    for ending in ("nii.gz", "tsv"):
+        shutil.copy(f"out/edited_dseg.{ending}", f"copy_dseg.{ending}")
+    cli(*command, "--edits", "copy_dseg.nii.gz", "--overwrite")
     result = voxopf.load_result("out/edited_dseg.json")
     assert np.array_equal(voxels(result.labels), labels) and result.classes["thalamus"] == 4
     assert not voxels(result.pve["GM"])[labels == 4].any() and result.structures

@@ -127,7 +127,7 @@ def test_no_index_or_table_outlives_its_results(scan, cli):
     cli("segment", *paths, "-o", "out", "--report")
     assert Path("out/index.html").exists() and Path("out/structures.tsv").exists()
     cli("segment", *paths, "-o", "out", "--overwrite", "--priors", "off")
-    assert {path.suffix for path in Path("out").glob("[!ab]*")} == {".tsv"}
+    assert {path.name for path in Path("out").glob("[!ab]*")} == {"summary.tsv", "summary.json"}
     assert not Path("out/structures.tsv").exists() and not list(Path("out").glob("*.html"))
 
 

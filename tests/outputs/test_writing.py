@@ -47,8 +47,7 @@ def test_a_rerun_skips_and_other_settings_are_refused(scan, cli, refused):
     cli("segment", scan.path, "-o", "out", "--seed", 1, "--overwrite")
     assert sorted(path.name for path in Path("out").iterdir()) == [
         *(f"brain_{end}" for end in ("dseg.json", "dseg.nii.gz", "dseg.tsv", "mask.nii.gz")),
-        "structures.tsv",
-        "summary.tsv",
+        *(f"{table}.{end}" for table in ("structures", "summary") for end in ("json", "tsv")),
     ]
 
 
@@ -129,7 +128,10 @@ def test_a_fault_in_mid_run(scan, cli, fault, status):
     assert left == before
     cli(*again)
     assert record("out/brain_dseg.json")["settings"]["seed"] == 1
-    assert contents("out").keys() == before.keys() - {Path("structures.tsv")}
+    assert contents("out").keys() == before.keys() - {
+        Path("structures.tsv"),
+        Path("structures.json"),
+    }
 
 
 def test_a_kill_between_renames_is_not_taken_for_a_result(scan, cli, monkeypatch):

@@ -76,14 +76,19 @@ def test_a_mass_is_flagged_with_its_size_and_side_until_it_is_excluded(human, rn
     assert excluded.qc["flags"] == []
 
 
-def test_bright_vessels_are_flagged_and_add_no_cortex(human, rng):
+def test_a_proton_density_scan_is_flagged():
+    image = voxopf.make_phantom(anatomy="human", voxel_size=3, noise=1, contrast=(1, 0.88, 0.72))[0]
+    assert "faint_csf" in voxopf.segment_volume(image).qc["flags"]
+
+
+def test_bright_vessels_are_flagged_and_are_no_tissue(human, rng):
     lines = np.hypot(
         *ndimage.gaussian_filter(rng.normal(size=(2, *human.truth.shape)), (0, 3, 3, 3))
     )
     vessels = (voxels(human.result.structures) == 24) & (lines < np.quantile(lines, 0.08))
     result = voxopf.segment_volume(np.where(vessels, 1600, human.values), human.affine)
     assert result.qc["flags"] == ["enhanced"]
-    assert result.volumes_ml["GM"] == pytest.approx(human.result.volumes_ml["GM"], rel=0.03)
+    assert (voxels(result.labels)[vessels] > 1).mean() < 0.3
 
 
 @pytest.mark.parametrize("axis", range(3))

@@ -69,6 +69,7 @@ def demo(output: Path | None, overwrite: bool) -> None:
     console.notice("Segmenting it with no labels. Its truth is only scored against.")
     result = segment_volume(image, truth=truth, convention="anatomy", structures=True)
     console.result(result.info)
+    console.notice("This phantom is easier than a real head, where GM scores about .90 to .93.")
     if output:
         console.notice(f"Labels: {result.save(output, name='demo', overwrite=overwrite)}")
     console.notice("Now a scan of your own: voxopf segment T1.nii.gz -o out")

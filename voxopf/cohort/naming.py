@@ -72,8 +72,8 @@ def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[Batc
     by_place: dict[Path, list[str]] = {}
     for name, record in records.items():
         # Before 0.4, only the path as it was typed tells that a project was copied.
-        typed = [] if "source_from_here" in record else [Path(record["input"]).resolve()]
-        for place in places[name] + typed:
+        typed = record.get("input") if "source_from_here" not in record else None
+        for place in places[name] + ([Path(typed).resolve()] if typed else []):
             by_place.setdefault(place, []).append(name)
     known, given = [], {name for _, name in entries}
     for (inputs, name), ladder in zip(entries, ladders, strict=True):

@@ -13,7 +13,7 @@ from voxopf.segment.inputs import Inputs
 from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
 
-REVISION = 3
+REVISION = 4
 """Raise this when a change to the code moves a map, unless a recipe or the network shows it."""
 
 

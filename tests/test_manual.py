@@ -1,0 +1,107 @@
+"""The manual's links lead somewhere, and its commands run."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+from helpers import save, save_libopf
+
+import voxopf
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ELSEWHERE = {
+    "voxopf fetch": "io/test_fetch.py",
+    "voxopf view": "plugin/test_widget.py",
+    "voxopf fast --install": "cli/test_fsl_fast.py",
+    "--scheduler": "segment/test_cluster.py",
+    "dicom/": "io/test_dicom.py",
+    "--method context": "segment/test_anatomy.py",
+    "subject04_crisp": "test_real_data.py",
+    "T1 --train TRUTH": "test_real_data.py",
+}
+"""Commands that need a server, a screen or real data, or that take minutes; and what runs them."""
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
+
+
+def commands():
+    for page in PAGES:
+        lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+        own = [line for line in lines if line.startswith("voxopf ")]
+        if own := [line for line in own if not any(mark in line for mark in ELSEWHERE)]:
+            yield pytest.param(own, id=page.stem)
+
+
+@pytest.fixture(scope="module")
+def files(scan, model_path, tmp_path_factory):
+    """One for each name that the manual uses."""
+    folder, rng = tmp_path_factory.mktemp("manual"), np.random.default_rng(0)
+    for name in (
+        "T1",
+        "a",
+        "b",
+        "scans/c",
+        "study/sub-01/anat/sub-01_T1w",
+        "study/sub-02/anat/sub-02_T1w",
+    ):
+        save(folder / f"{name}.nii.gz", scan.values, scan.affine)
+    flair = {"shape": (60, 72, 60), "voxel_size": 3, "contrast": (0.15, 0.9, 0.75)}
+    voxopf.make_phantom(anatomy="human", **flair)[0].to_filename(folder / "FLAIR.nii.gz")
+    few = rng.random(scan.truth.shape) < 0.01
+    maps = {"labels": scan.truth, "truth": scan.truth, "strokes": scan.truth * few}
+    maps |= {"edits": scan.truth * few * (np.arange(60) == 30), "lesions": few & (scan.truth == 3)}
+    for name, values in maps.items():
+        save(folder / f"{name}.nii.gz", values.astype("u1"), scan.affine)
+    nib.save(nib.MGHImage(np.int32([0, 24, 3, 2])[scan.truth], scan.affine), folder / "aseg.mgz")
+    voxopf.segment_volume(scan.path, save_corrected=True, format="zarr").save(folder / "zarr")
+    (folder / "zarr/brain_corrected.nii.zarr").rename(folder / "big.nii.zarr")
+    save_libopf(folder / "cone-torus.dat", rng.normal(size=(90, 2)), np.arange(90) % 3 + 1)
+    (folder / "study/dataset_description.json").write_text("{}")
+    (folder / "cohort.tsv").write_text("image\na.nii.gz\n")
+    shutil.copy(model_path, folder / "model.npz")
+    return folder
+
+
+@pytest.mark.parametrize("lines", commands())
+@pytest.mark.slow
+def test_a_pages_commands_run(lines, files, cli):
+    shutil.copytree(files, ".", dirs_exist_ok=True)
+    for line in lines:
+        arguments = shlex.split(line, comments=True)[1:]
+        # The examples reuse their outputs' names, and a head of 3 mm is quicker.
+        more = {"segment": ["--overwrite"], "train": ["--overwrite"], "compare": ["--repeats", "1"]}
+        cli(*arguments, *(more | {"phantom": ["--voxel-size", "3"]}).get(arguments[0], []))
+
+
+@pytest.mark.parametrize("page", ["../README", "python", "vbm"])
+@pytest.mark.slow
+def test_a_pages_python_runs(page, files, monkeypatch, tmp_path):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "here"))
+    names = {"voxopf": voxopf}
+    for block in blocks(ROOT / f"docs/{page}.md", "python"):
+        exec(block.replace('anatomy="human"', 'anatomy="human", voxel_size=3'), names)
+    assert names["result"].volumes_ml["GM"] > 400
+
+
+def test_what_is_tested_elsewhere_has_its_file():
+    assert all((ROOT / "tests" / name).is_file() for name in ELSEWHERE.values())
+
+
+def test_the_links_of_the_manual_lead_somewhere():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page, file)
+            if anchor:
+                heading = "(?im)^#+ " + anchor.replace("-", ",?[ -]") + "$"
+                assert re.search(heading, target.read_text("utf-8").replace("'", "")), (
+                    page,
+                    anchor,
+                )
