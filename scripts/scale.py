@@ -3,6 +3,7 @@
 Needs about 12 GB in the work folder.
 """
 
+import gzip
 import json
 import os
 import shutil
@@ -81,6 +82,29 @@ def worker():
     row("SIGKILL halfway", 1 - len(victims), differing, np.array(list(result.dice.values())))
 
 
+def cohort():
+    from distributed import LocalCluster
+
+    (scans := WORK / "twenty-heads").mkdir(exist_ok=True)
+    for seed in range(20):
+        if not (path := scans / f"scan{seed:02}.nii.gz").exists():
+            voxopf.make_phantom(anatomy="human", seed=seed)[0].to_filename(path)
+    command = [*VOXOPF, "segment", scans, *common.EVERYTHING, "--overwrite", "-o"]
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    local = process([*command, WORK / "here"])[0]
+    with LocalCluster(n_workers=2, **options) as cluster:
+        remote = process([*command, WORK / "there", "--scheduler", cluster.scheduler_address])[0]
+    # The records hold the timings.
+    files = [path for path in (WORK / "here").iterdir() if not path.name.endswith("_dseg.json")]
+    same = sum(content(path) == content(WORK / "there" / path.name) for path in files)
+    heading("20 heads, with every product", "Local (s)", "Cluster (s)", "Identical files")
+    row("Two threads; two workers", f"{local:.0f}", f"{remote:.0f}", f"{same} of {len(files)}")
+
+
+def content(path):
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
 def batch():
     scans, out = WORK / "cohort", WORK / "cohort-out"
     shutil.rmtree(out, ignore_errors=True)
@@ -116,4 +140,4 @@ def batch():
 
 
 if __name__ == "__main__":
-    common.run([largest, growth, worker, batch])
+    common.run([largest, growth, worker, cohort, batch])

@@ -76,6 +76,7 @@ def test_every_output_is_valid_also_from_a_derivative(human, cli):
     t2.to_filename(f"prep/{name}_T2w.nii.gz")
     Path("prep/dataset_description.json").write_text("{}")
     every = "--probabilities --pve --save_corrected --report --structures --masks --channel T2w"
+    every += " --lesions --space mni --parcels"
     cli("bids", "prep", "out", "participant", "--skip_bids_validator", *every.split())
     assert "1 scans, 0 flagged" in cli("bids", "prep", "out", "group").err
     assert issues("out") == [] and Path("out/index.html").is_file()

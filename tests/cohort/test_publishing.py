@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import record, rows, save
 
@@ -106,3 +107,27 @@ def test_a_copy_of_the_project_knows_its_scans(project, cli):
     assert column(Path("copy/out"), "input") == [
         str(Path(f"copy/scans/{n}.nii").absolute()) for n in "ab"
     ]
+
+
+def test_a_class_named_like_a_column_keeps_both(scan, cli):
+    strokes = (scan.labels == 3) & (np.arange(60) == 30)
+    save("edits.nii", 4 * strokes.astype("u1"), scan.affine)
+    command = [
+        "segment",
+        scan.path,
+        "-o",
+        "out",
+        "--edits",
+        "edits.nii",
+        "--label-scheme",
+        "4=lesions",
+    ]
+    cli(*command)
+    (row,) = rows("out/summary.tsv")
+    assert float(row["lesions_ml"]) >= float(row["class_lesions_ml"]) > 5
+    assert "skipped" in cli(*command).err
+
+
+def test_the_methods_leave_out_what_had_no_effect(procedural, unrecognised, cli):
+    cli("segment", procedural.path, "-o", "out", "--lesions", "--structures", "--report")
+    assert not any(w in Path("out/methods.md").read_text("utf-8") for w in ("lesions", "network"))

@@ -10,7 +10,7 @@ import dask.array
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from helpers import KILL, voxels
+from helpers import KILL, contents, voxels
 
 import voxopf
 from voxopf.core.parallel import Runner
@@ -35,6 +35,17 @@ def test_a_scheduler_gives_the_local_labels(cluster, scan, cli, kind):
     cli("segment", scan.path, "-o", "out", *options)
     path = "out/brain_dseg.nii." + ("zarr" if kind == "zarr" else "gz")
     assert voxopf.evaluate(path, (scan.labels, scan.affine)).mean_dice == 1
+
+
+def test_everything_gives_the_local_files(cluster, scan, cli):
+    everything = ["--structures", "--lesions", "--space", "mni", "--parcels"]
+    cli("segment", scan.path, "-o", "here", *everything)
+    cli("segment", scan.path, "-o", "there", *everything, "--scheduler", cluster.scheduler_address)
+    here, there = (
+        {path: data for path, data in contents(folder).items() if path.name != "brain_dseg.json"}
+        for folder in ("here", "there")
+    )
+    assert here == there and len(here) > 15
 
 
 def test_an_active_client_is_used_also_for_arrays_that_live_on_it(cluster, scan):

@@ -100,3 +100,11 @@ def test_strokes_remove_a_lesion_and_add_it_again(patient):
     assert (voxels(added.lesions) > 0)[near][found[near]].all()
     assert added.classes == patient.result.classes
     assert added.lesions_ml == pytest.approx(patient.result.lesions_ml, abs=0.5)
+
+
+def test_a_rerun_asks_for_edits_of_lesions_again(scan, cli, refused):
+    save("edits.nii", 77 * ((scan.labels == 3) & (np.arange(60) == 30)).astype("u1"), scan.affine)
+    cli("segment", scan.path, "-o", "out", "--edits", "edits.nii")
+    assert "the same --edits again" in refused("segment", scan.path, "-o", "out", "--lesions")
+    cli("segment", scan.path, "-o", "out", "--edits", "edits.nii", "--lesions")
+    assert voxels("out/brain_desc-lesions_mask.nii.gz")[voxels("edits.nii") > 0].all()

@@ -278,7 +278,8 @@ class Result:
     def _scored_against(self, truth: LabelMap) -> tuple[LabelMap, Sequence[str] | None]:
         """The map that matches this truth, and the tissues that it was limited to, if any."""
         key, codes, only = LABELS, self._classes, self._record["settings"]["tissues"]
-        shared = {k: len({*truth.names} & {*(k.table or ())} - {"CSF"}) for k in self._maps}
+        tables = {k: k.table or () for k in self._maps} | {LABELS: self._classes}
+        shared = {k: len({*truth.names} & {*table} - {"CSF"}) for k, table in tables.items()}
         if shared[other := max(shared, key=shared.__getitem__)] and other != LABELS:
             key, codes, only = other, other.table or {}, None
         if key == LABELS and isinstance(self._source, Segmentation):

@@ -117,6 +117,9 @@ class Batch:
             settings = earlier.with_its_extras(settings)
         result = making.label(inputs, self.job.model, settings, resources)
         if stands and "edits" in earlier.record and not result.correction:
+            if earlier.record["edits"].get("changed_lesion_voxels"):
+                cause = "its edits changed lesions, which its labels do not show"
+                raise Occupied(f"{paths.record}: {cause}; give the same --edits again")
             # Its labels are an edited copy of ours, unless ours have changed since.
             result = correct(result, paths.map(LABELS, settings.format), None, resources)
             assert result.correction is not None
@@ -149,7 +152,7 @@ def _failure(entry: BatchEntry, error: Exception, had_a_result: bool) -> Record:
         cause = re.search("slices are missing|holds \\d+ series|has no series", record["error"])
         why = f"The DICOM series was not converted{f': {cause[0]}' if cause else ''}."
         written = record | Record(input="DICOM", dicom_folder=str(path), error=why)
-    elif not entry.problem:
+    elif record["was_found"] and not entry.problem:
         with suppress(OSError):  # The scan may be unreadable.
             record["scan_digest"] = entry.inputs.digests["image"]
     if status == "failed" or had_a_result:

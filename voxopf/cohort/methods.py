@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from voxopf.options import Settings
 from voxopf.products import catalogue
 from voxopf.products.making import with_their_needs
+from voxopf.products.product import Product
 from voxopf.segment import figures
 from voxopf.segment.record import Record
 
@@ -73,6 +75,15 @@ def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
+def _was_made(product: Product, record: Record) -> bool:
+    if product.always_measured:
+        return product.figures[0].key in record
+    is_possible = (
+        record.get("priors") == "on" or not Settings.declarations()[product.option].needs_anatomy
+    )
+    return is_possible and bool(record["settings"].get(product.option))
+
+
 def _sentences(record: Record) -> Iterator[str]:
     settings, inputs = record["settings"], record.get("inputs", {})
     contrasts = _listed(record.get("contrasts", ["MR"]))
@@ -86,20 +97,15 @@ def _sentences(record: Record) -> Iterator[str]:
         )
     yield _MASKS[record["mask"]]
     labels = "labels drawn on each scan" if "train" in inputs else "a simulation of each scan"
-    trained = "from a model file" if "model" in inputs else f"trained on {labels}"
+    trained = ", from a model file" if "model" in inputs else f", trained on {labels}"
     yield (
         f"Voxels were classified into {_listed([*record['volumes_ml']])} by "
-        f"{_CLASSIFIERS[str(settings['classifier'])]}, {trained}. Its features were "
-        f"{_FEATURES[str(settings['method'])]}."
+        f"{_CLASSIFIERS[str(settings['classifier'])]}{trained if inputs else ''}. Its features "
+        f"were {_FEATURES[str(settings['method'])]}."
     )
     convention = figures.CONVENTION.value(record)
     yield f'{_CONVENTIONS[convention]} (the convention "{convention}").'
-    made = [
-        product
-        for product in catalogue.PRODUCTS
-        if settings.get(product.option)
-        or (product.always_measured and product.figures[0].key in record)
-    ]
+    made = [product for product in catalogue.PRODUCTS if _was_made(product, record)]
     for product in with_their_needs(made):
         yield product.method if isinstance(product.method, str) else product.method(record)
 

@@ -11,6 +11,7 @@ from voxopf.segment.record import Record
 def _model(record: Record) -> str:
     settings, inputs = record["settings"], record.get("inputs", {})
     source = "own labels" if "train" in inputs else "no labels"
+    source = source if inputs else "an unrecorded source"
     source = f"file {(inputs['model'] or '')[:8]}" if "model" in inputs else source
     anatomy = f"network {record.get('network') or 'unnamed'}"
     anatomy = anatomy if record.get("priors") == "on" else "no anatomy"

@@ -58,6 +58,10 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
             "changed_voxels": correction.changed_voxels,
             "changed_ml": correction.changed_voxels * survey.scan.grid.voxel_ml,
         }
+        if result.lesions and correction.original.lesions:
+            record["edits"]["changed_lesion_voxels"] = result.lesions.unlike(
+                correction.original.lesions
+            )
     record |= cast(Record, result.figures)
     if settings.probabilities:
         record["model_classes"] = result.plan.codes

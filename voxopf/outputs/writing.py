@@ -20,6 +20,7 @@ from voxopf.outputs.earlier import EarlierResult, sizes
 from voxopf.outputs.identity import Identity
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.record import located, read_record, sealed
+from voxopf.products import warp
 from voxopf.segment.maps import LABELS
 from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
@@ -34,7 +35,7 @@ def _small_files(result: Segmentation, record: Record, paths: OutputPaths) -> di
     """All but the maps and the record."""
     texts, pictures = {}, {}
     for key in result.maps:
-        if key.table:
+        if key.table and not key.name.endswith("_mask"):
             texts[paths.map(key, "tsv")] = schemes.format_scheme(key.table)
         if paths.bids and key.sidecar and key != LABELS:
             texts[paths.map(key, "json")] = format_json(
@@ -54,6 +55,8 @@ def _joined(earlier: Record, new: Record, extras: dict[str, object]) -> Record:
     joined = earlier | new | Record(settings=new["settings"] | extras)
     known = {role: digest for role, digest in earlier.get("inputs", {}).items() if digest}
     joined["inputs"] = new["inputs"] | known
+    if warp.FIT.key in earlier.keys() - new.keys():  # Its flag goes with it.
+        joined["qc"] = earlier["qc"]
     if "edits" in earlier:
         joined["edits"] = earlier["edits"]
     return joined

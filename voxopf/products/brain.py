@@ -1,6 +1,6 @@
 """The whole brain at about 1 mm, for the products that cannot be made chunk by chunk.
 
-Finer scans are reduced, so those products' time and memory do not grow with the resolution.
+Voxels of 0.6 mm or less are averaged, so those products' time and memory are bounded.
 """
 
 from collections.abc import Callable

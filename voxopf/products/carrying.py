@@ -13,8 +13,10 @@ _LEAST_FLAT = 0.4
 
 
 def looks_like_labels(values: np.ndarray) -> bool:
-    labelled = values[1:][:, ::2, ::2]
-    labelled, before = labelled[labelled != 0], values[:-1][:, ::2, ::2][labelled != 0]
+    """The first voxel is taken for the background."""
+    labelled, before = values[1:, ::2, ::2], values[:-1, ::2, ::2]
+    inside = (labelled != 0) & (labelled != values[0, 0, 0])
+    labelled, before = labelled[inside], before[inside]
     is_flat = (labelled == before).sum() >= _LEAST_FLAT * len(labelled)
     return bool((labelled == np.rint(labelled)).all() and (is_flat or len(np.unique(labelled)) < 3))
 

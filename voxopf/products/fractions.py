@@ -107,7 +107,7 @@ def _chunk(read: _Reader, borders: np.ndarray, box: Box) -> tuple[Blocks, np.nda
     mixed = mix(tissues, image, read.features.survey.first.relative_means, borders)
     pure = read.maps.read(CORRECTED_VOXELS, box) > 0
     if read.lesions:
-        pure |= read.lesions.within(box)
+        pure |= read.lesions.within(box) & (tissues[1:-1, 1:-1, 1:-1] == TISSUES.index("WM"))
     mixed[:, pure] = tissues[1:-1, 1:-1, 1:-1][pure] == np.c_[:3]
     sums = np.rint(mixed * _UNIT).sum(axis=(1, 2, 3), dtype=np.int64)
     return dict(zip(FRACTIONS, mixed, strict=True)), sums

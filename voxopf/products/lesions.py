@@ -27,7 +27,7 @@ LOAD = Figure(
     "mL",
     1,
     "lesions_ml",
-    meaning="White-matter lesions. They are part of WM. From a T1 alone, under 1 mL means none.",
+    meaning="White-matter lesions, by default part of WM. From a T1 alone, 1 mL may be none.",
 )
 COUNT = Figure(
     "lesion_count",
@@ -64,10 +64,13 @@ def _mark(lesions: Lesions, box: Box) -> tuple[Blocks, None]:
 def _method(record: Mapping[str, Any]) -> str:
     if (source := SOURCE.value(record)) == FROM_MASK:
         return "White-matter lesions were given as a mask, and counted as white matter."
+    settings = record["settings"]
+    are_white = settings["method"] == "standard" or settings["convention"] == "anatomy"
     return (
         f"White-matter lesions were found in the {source.replace('+', ' and ')} by a further "
-        "forest, trained on patients with multiple sclerosis (Lesjak et al., 2018), and counted as "
-        "white matter."
+        "forest, trained on patients with multiple sclerosis (Lesjak et al., 2018)"
+        + ", and counted as white matter" * are_white
+        + "."
     )
 
 

@@ -35,7 +35,7 @@ def label(
     _ = inputs.digests  # Before the files are read, so that a change meanwhile shows on a rerun.
     prepared = PreparedScan(inputs, model, settings, resources)
     with recorded_warnings(prepared.warnings) as prepared.warnings:
-        for product in with_their_needs(_asked_for(settings)):
+        for product in reversed(with_their_needs(_asked_for(settings))):
             if product.check:
                 product.check(prepared.survey)
     return prepared.segment()

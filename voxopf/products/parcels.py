@@ -11,6 +11,7 @@ from voxopf.anatomy.structures import codes_of
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.coarse import CoarseGrid
+from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
 from voxopf.cortex.cells import Cells
 from voxopf.cortex.vote import voted
@@ -39,6 +40,7 @@ NUMBERS = np.array([*freesurfer.DKT], np.uint16)
 _LEFT, _RIGHT = codes_of("cortex")
 _CODES = max(freesurfer.PARCELS.values()) + 1
 _CHUNK = 2**15
+_LEAST_ML = 50
 
 
 def _each(measure: str) -> Callable[[Mapping[str, Any]], dict[str, float] | None]:
@@ -128,6 +130,9 @@ def _divided(result: Segmentation, cortex: Cortex, runner: Runner) -> np.ndarray
 def _make(result: Segmentation, maker: MapMaker) -> Values:
     cortex, why_not = Cortex.of(result), thickness.why_not(result.survey)
     cells = cortex.cells
+    if len(cells.flat) * cortex.brain.grid.cell_ml < _LEAST_ML:
+        title = result.survey.scan.title
+        raise VoxopfError(f"{title}: its mask holds too little cortex for --parcels; widen it")
     jobs: list[Callable[[], Any]] = [partial(_divided, result, cortex, maker.runner)]
     if not why_not:  # Beside the parcels, since much of either is serial.
         jobs.append(partial(thickness.measure, result, cortex.brain, cortex.codes, cells))

@@ -36,7 +36,7 @@ def why_not(survey: Survey) -> str | None:
     if contrast.name not in ("T1w", "T2w") or contrast.cnr < _LEAST_CNR:
         how = f"{contrast.name}, CNR {contrast.cnr:.1f}"
         return f"the contrast hardly parts grey from white matter ({how})"
-    return None
+    return "the contrast hardly parts grey matter from CSF" if contrast.csf_is_faint else None
 
 
 def measure(

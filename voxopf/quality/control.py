@@ -32,8 +32,6 @@ _MOST_RIPPLE_IF_STRIPPED = 0.09
 _LEAST_CNR = 2.25
 _THICK_MM = 2.5
 _LEAST_FIT = 0.95
-_LEAST_CSF_GAP = 0.25
-"""To GM, as a share of the brightest tissue. T1s, T2s and FLAIRs have .35 or more."""
 _BRAIN_ML = (600, 2300)
 """Of all three tissues: from a one-year-old's to the largest adult's."""
 _SHORTEST_BRAIN_MM = 110
@@ -127,7 +125,7 @@ def _flags(result: Segmentation, measured: QualityRecord, distortion: str | None
             f"Grey and white matter are hard to tell apart (CNR {measured['cnr']:.1f}), "
             "so their volumes are less sure."
         )
-    if anatomy and np.ptp(survey.first.relative_means[:2]) < _LEAST_CSF_GAP:
+    if anatomy and survey.first.csf_is_faint:
         flags["faint_csf"] = (
             "CSF looks much like grey matter, as in a proton-density scan, so all three volumes "
             "are less sure; give a T1 if there is one."

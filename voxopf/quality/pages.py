@@ -11,6 +11,7 @@ _TEMPLATES = _jinja.Environment(
 )
 _TEMPLATES.filters["base64"] = lambda content: base64.b64encode(content).decode()
 _TEMPLATES.filters["link"] = lambda path: quote(f"./{path.as_posix()}", errors="surrogateescape")
+_TEMPLATES.filters["urlencode"] = lambda text: quote(text, errors="backslashreplace")
 _TEMPLATES.policies["json.dumps_kwargs"] = {
     "separators": (",", ":"),
     "default": _TEMPLATES.filters["base64"],

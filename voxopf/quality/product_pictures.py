@@ -6,6 +6,8 @@ from functools import partial
 import nibabel as nib
 import numpy as np
 
+from voxopf.anatomy.classes import MIXED_WHITE, WHITE
+from voxopf.anatomy.structures import codes_of
 from voxopf.core import boxes
 from voxopf.core.coarse import sample
 from voxopf.core.smoothing import blurred
@@ -49,7 +51,7 @@ def _in_the_template(maps: Maps, view: View) -> Canvas:
         seen = ((places > -0.5) & (places < np.subtract(view.image.shape, 0.5))).all(axis=1)
         warped = (sample(image, places.astype(np.float32))[:, 0] * seen).reshape(own.shape)
         axes.imshow(warped.T, origin="lower", cmap="gray", clim=view.window)
-        parts = np.isin(own, (2, 41, 77, 7, 46, 16, 28, 60)), (own > 0) & (own != 24)
+        parts = np.isin(own, codes_of(*WHITE, *MIXED_WHITE)), ~np.isin(own, [0, *codes_of("csf")])
         for part, colour in zip(parts, _OUTLINES.values(), strict=True):
             axes.contour(part.T, [0.5], colors=colour, linewidths=0.5)
         axes.set_title(f"{'xyz'[axis]} = {millimetres} mm", fontsize=9)

@@ -9,6 +9,8 @@ from voxopf.io.schemes import TISSUES
 
 SUMMARY = "summary.tsv"
 TISSUE = "Tissue"
+_TAKEN = ("icv_ml", "brain_ml", "lesions_ml", "excluded_ml")
+"""Columns that a user's class of such a name must not have."""
 
 
 @dataclass(frozen=True)
@@ -49,20 +51,23 @@ class Figure:
     def value(self, record: Mapping[str, Any]) -> Any:
         return self.derive(record) if self.derive else record.get(self.key)
 
+    def _column(self, name: str) -> str:
+        column = self.column.format(name)
+        return f"class_{column}" if name and column.lower() in _TAKEN else column
+
     def cells(self, record: Mapping[str, Any]) -> dict[str, float | str | None]:
         """By column."""
         value = self.value(record)
         values = dict.fromkeys(self.names) | (value or {}) if self.by else {"": value}
         return {
-            self.column.format(n): round(v, 4) if isinstance(v, float) else v
-            for n, v in values.items()
+            self._column(n): round(v, 4) if isinstance(v, float) else v for n, v in values.items()
         }
 
     def described(self, record: Mapping[str, Any]) -> dict[str, dict[str, str]]:
         """Its columns, as a BIDS sidecar has them."""
         names = [*self.names, *(self.value(record) or ())] if self.by else [""]
         return {
-            self.column.format(name): {
+            self._column(name): {
                 "LongName": f"{self.title}: {name}" if name else self.title,
                 "Description": self.meaning.format(name) or self.title,
             }

@@ -19,7 +19,8 @@ from voxopf.survey.findings import Survey
 
 FROM_MASK = "mask"
 _TILE = 96
-_SPECK_ML = 0.005
+_SPECK_ML = 0.0055
+"""Between five and six voxels of 1 mm, so that no rounding in a header decides."""
 _MOST_ML = 400
 """Of a user's mask. The heaviest loads are about 150 mL, and the smallest brains 600."""
 _MOSTLY_INSIDE = 0.9
@@ -58,10 +59,15 @@ class Lesions:
         millilitres = np.bincount(numbers) * self.grid.voxel_ml
         return replace(self, voxels=self.voxels[millilitres[numbers] > _SPECK_ML])
 
+    def _flat(self, voxels: np.ndarray) -> np.ndarray:
+        return np.ravel_multi_index((*voxels.T,), self.grid.shape)
+
+    def unlike(self, other: "Lesions") -> int:
+        """The number of voxels that only one of the two has."""
+        return len(np.setxor1d(self._flat(self.voxels), self._flat(other.voxels)))
+
     def repainted(self, voxels: np.ndarray, is_lesion: np.ndarray) -> "Lesions":
-        own, painted = (
-            np.ravel_multi_index((*v.T,), self.grid.shape) for v in (self.voxels, voxels)
-        )
+        own, painted = self._flat(self.voxels), self._flat(voxels)
         return replace(
             self, voxels=np.vstack([self.voxels[~np.isin(own, painted)], voxels[is_lesion]])
         )

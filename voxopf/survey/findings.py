@@ -15,6 +15,8 @@ from voxopf.survey.census import Census
 from voxopf.survey.masks import Region
 
 _BY_ORDER = {(0, 1, 2): "T1w", (2, 1, 0): "T2w", (0, 2, 1): "FLAIR"}
+_LEAST_CSF_GAP = 0.25
+"""To GM, as a share of the brightest tissue. T1s, T2s and FLAIRs have .35 or more."""
 _LEAST_T1_STEP = 0.14
 """From WM down to GM, as a share of the way to CSF. T1s have .25 to .5. In an old person's FLAIR
 the two are all but equal, and GM may be the darker by up to .1."""
@@ -139,6 +141,11 @@ class Contrast:
     def cnr(self) -> float:
         """Between GM and WM."""
         return float(np.ptp(self.relative_means[1:]) / np.hypot(*self.sigmas[1:]))
+
+    @property
+    def csf_is_faint(self) -> bool:
+        """As in a proton-density scan."""
+        return bool(np.ptp(self.relative_means[:2]) < _LEAST_CSF_GAP)
 
     @property
     def name(self) -> str:
