@@ -6,9 +6,8 @@ CLASSES = (
     *("caudate", "putamen", "pallidum", "hippocampus", "amygdala", "accumbens"),
     *("ventral_diencephalon", "lesion", "abnormal"),
 )
-LOGIT_SHIFTS = {"caudate": -1.0, "hippocampus": -1.5, "amygdala": -1.5, "thalamus": 0.5}
-"""On real scans the first three spill into their surroundings, by a quarter, and the thalamus
-stops short of its faint outer border."""
+LOGIT_SHIFTS = {"caudate": -1.0, "hippocampus": -1.5, "amygdala": -1.5}
+"""On real scans these spill into their surroundings, by a third or more."""
 
 # name: (class, left or unsided source labels, right source labels, paint).
 # Paint is the name of a substance, or a (low, high) place on the line from grey matter (0) to
