@@ -19,12 +19,12 @@ from voxopf.quality.canvas import Canvas
 
 
 def row_of_slices(head, patient):
-    canvas = Canvas(10, 3.1)
+    canvas = Canvas(10, 3.5)
     layers = {
         "Tissues": (head, head.classes, head.names),
         "Structures and parcels": (head, *head.overlays["Parcels"]),
         "A patient's FLAIR": (patient, 0 * patient.classes, ()),
-        "Its lesions": (patient, *patient.overlays["Lesions"]),
+        "Its lesions; it was trained on": (patient, *patient.overlays["Lesions"]),
     }
     for axes, (title, (shown, numbers, names)) in zip(
         canvas.subplots(1, 4), layers.items(), strict=True

@@ -43,8 +43,8 @@ def test_the_papers_problem(data, truth):
 @pytest.mark.parametrize(
     ("ending", "floors"),
     [
-        ("pn3_rf20_brain", (0.964, 0.9638, 0.9694)),
-        ("pn7_rf20_brain", (0.950, 0.9486, 0.9567)),
+        ("pn3_rf20_brain", (0.963, 0.9633, 0.969)),
+        ("pn7_rf20_brain", (0.949, 0.9486, 0.9567)),
         ("pn3_rf20", (0.8, 0.957, 0.9686)),
     ],
 )

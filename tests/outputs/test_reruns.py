@@ -119,7 +119,7 @@ def test_an_edited_result_of_0_3_is_kept_until_it_is_given_as_edits(cli, refused
     shutil.copytree(FIXTURES / "folder_0.3", ".", dirs_exist_ok=True)
     Path("list.tsv").write_text("image\tname\nbrain.nii.gz\tedited\n")
     labels = voxels("out/edited_dseg.nii.gz")
-    command = ["segment", "--manifest", "list.tsv", "-o", "out", "--pve"]
+    command = ["segment", "--manifest", "list.tsv", "-o", "out", "--pve", "--structures"]
     assert "give a copy of the file as --edits" in refused(*command)
     for ending in ("nii.gz", "tsv"):
         shutil.copy(f"out/edited_dseg.{ending}", f"copy_dseg.{ending}")

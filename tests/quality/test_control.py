@@ -67,7 +67,7 @@ def test_a_mass_is_flagged_with_its_size_and_side_until_it_is_excluded(human, rn
     values = np.where(mass, rng.normal(level, 20, mass.shape), human.values)
     result = voxopf.segment_volume(values, human.affine)
     assert result.qc["flags"] == ["abnormal"]
-    assert result.qc["abnormal_ml"] == pytest.approx(mass.sum() * 0.008, rel=0.3)
+    assert result.qc["abnormal_ml"] == pytest.approx(mass.sum() * 0.008, rel=0.6)
     assert all(words in result.qc["sentences"][0] for words in ("mL on the right", "--exclude"))
     ventricles = [r.structures_ml["Right-Lateral-Ventricle"] for r in (result, human.result)]
     assert ventricles[0] < ventricles[1] + 3

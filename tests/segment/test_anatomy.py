@@ -119,7 +119,7 @@ def test_head_starts(rng, by_structure):
             fluid > 0.9 or ((by_structure or winner == 2) and fluid > 0.4 and own < 0.02)
         ):
             row[0] = priors.OVERRULE * (winner > 0)
-        elif winner < 3 and lesion > max(own, 0.02) and white + mixed > 0.5:
+        elif winner < 3 and lesion > max(own, 0.2) and white + mixed > 0.5:
             row[2] = priors.OVERRULE * (winner < 2)
         elif winner < 3:
             row[:3] = (2 * (logs - logs[winner]) / slopes[winner, :3]).clip(0)

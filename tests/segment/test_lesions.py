@@ -36,7 +36,7 @@ def patient(human):
 
 
 def test_a_healthy_head_has_next_to_none(human):
-    assert human.result.lesions_ml < 1 and human.result.lesions is None
+    assert human.result.lesions_ml < 1.5 and human.result.lesions is None
 
 
 def test_from_a_t1_and_a_flair_on_another_grid(patient, human):

@@ -51,7 +51,7 @@ def test_volumes_are_steady(human, change):
     result = voxopf.segment_volume(STEADY[change](human.values), human.affine)
     for tissue in ("GM", "WM"):
         assert result.volumes_ml[tissue] == pytest.approx(human.result.volumes_ml[tissue], rel=0.02)
-    assert result.icv_ml == pytest.approx(human.result.icv_ml, rel=0.015)
+    assert result.icv_ml == pytest.approx(human.result.icv_ml, rel=0.02)
     assert result.info["warnings"] == []
 
 

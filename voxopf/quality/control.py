@@ -27,7 +27,7 @@ _MOST_FADING_ML = 0.8
 _LEAST_ABNORMAL_ML = 3.0
 _ON_ONE_SIDE = 0.85
 _MOST_GHOSTING, _MOST_RIPPLE = 0.04, 0.15
-_MOST_RIPPLE_IF_STRIPPED = 0.09
+_MOST_RIPPLE_IF_STRIPPED = 0.08
 """With no air to show ghosts, ripple alone must tell."""
 _LEAST_CNR = 2.25
 _THICK_MM = 2.5

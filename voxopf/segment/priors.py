@@ -57,6 +57,8 @@ _NEVER = 2.0
 _RULED_OUT, _MOSTLY_FLUID = 0.02, 0.4
 """Relabel WM as CSF where P(WM) is under the first and P(CSF) over the second: a bright vessel.
 By structure the same holds for GM, as in the choroid plexus."""
+_LEAST_LESION = 0.2
+"""In the white matter, a voxel that is likelier a lesion than this and than its tissue is WM."""
 _HARDLY_APART = 8.0
 """In squared spreads. Between tissues nearer than this, intensity is trusted less still."""
 _LEFT_TO_INTENSITY = 0.05
@@ -181,7 +183,7 @@ def _find_head_starts(
             count += winner != CSF
             continue
         # The rim of a lesion, or a faint one, looks like GM.
-        if priors[4, n] > max(own, _RULED_OUT) and white > 0.5 and not_brain < _NEVER:
+        if priors[4, n] > max(own, _LEAST_LESION) and white > 0.5 and not_brain < _NEVER:
             out[count, WM] = OVERRULE
             count += winner != WM
             continue
