@@ -118,3 +118,10 @@ def test_a_clinical_t2_against_its_t1(data):
     )
     dice = voxopf.evaluate(t1, t2.labels).dice
     assert min(dice["GM"], dice["WM"]) > 0.8
+
+
+def test_a_thick_flair_with_narrow_ventricles_takes_a_channel(data):
+    flair, t1 = (data / f"clinical/heavy_{name}.nii.gz" for name in ("FLAIR", "T1W"))
+    result = voxopf.segment_volume(flair, channel=t1)
+    assert result.info["lesions_from"] == "T1w+FLAIR" and 10 < result.lesions_ml < 30
+    assert sum(ml for name, ml in result.structures_ml.items() if "Lateral" in name) < 11

@@ -19,7 +19,7 @@ _PURE = 0.2
 """A cell is of one tissue if it lies within this share of the way to the nearest other."""
 _NOISE_KEPT = 0.85
 """On average, by cubic resampling."""
-_FEWEST_CELLS = 30
+_FEWEST_CELLS, _ENOUGH_CELLS = 30, 60
 
 
 def measure_channel(first: Survey, own: Survey, hints: Hints, runner: Runner) -> Contrast:
@@ -63,11 +63,16 @@ def _pure_cells(survey: Survey) -> list[np.ndarray]:
     """Those of CSF, GM and WM, by the first channel's intensity and by anatomy if there is any."""
     contrast, brain, anatomy = survey.first, survey.brain, survey.anatomy
     gaps = np.abs(contrast.means - contrast.means[:, None]) + np.diag([np.inf] * 3)
-    cells = [
-        (np.abs(contrast.corrected - mean) < _PURE * gap) & (brain.coverage > 0.9)
-        for mean, gap in zip(contrast.means, gaps.min(axis=1), strict=True)
-    ]
-    if anatomy:
-        for pure, names in zip(cells, (VENTRICLES, CORTICES, WHITE), strict=True):
-            pure &= anatomy.on(brain.grid, anatomy.probability(*names)) > 0.5
+    cells = []
+    for mean, gap, names in zip(
+        contrast.means, gaps.min(axis=1), (VENTRICLES, CORTICES, WHITE), strict=True
+    ):
+        own, apart = brain.coverage > 0.9, np.abs(contrast.corrected - mean)
+        if anatomy:
+            own &= anatomy.on(brain.grid, anatomy.probability(*names)) > 0.5
+        pure = own & (apart < _PURE * gap)
+        if anatomy and np.count_nonzero(pure) < _ENOUGH_CELLS < np.count_nonzero(own):
+            # Narrow ventricles in thick slices have next to no pure cell, so take the purest.
+            pure = own & (apart < np.sort(apart[own])[_ENOUGH_CELLS])
+        cells.append(pure)
     return cells
