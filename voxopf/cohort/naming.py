@@ -77,8 +77,8 @@ def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[Batc
             by_place.setdefault(place, []).append(name)
     known, given = [], {name for _, name in entries}
     for (inputs, name), ladder in zip(entries, ladders, strict=True):
-        own = [name] if name else by_place.get(inputs.path.resolve(), [])
-        own = own if name else [n for n in own if _is_candidate(n, ladder) and n not in known]
+        here = by_place.get(inputs.path.resolve(), [])
+        own = [name] if name else [n for n in here if _is_candidate(n, ladder) and n not in known]
         with suppress(OSError):  # An unreadable scan fails later, and alone.
             own = own or [n for n in gone if n not in given and gone[n] == inputs.digests["image"]]
         known.append(min(own, key=lambda n: n not in ladder, default=""))
