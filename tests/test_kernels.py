@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from voxopf.core import coarse, morphology
+from voxopf.core import boxes, coarse, morphology
 from voxopf.core.parallel import Runner
 from voxopf.features import filters
 from voxopf.io.images import open_volume
@@ -73,6 +73,21 @@ def test_interpolation_inside_a_mask(rng):
     expected = [ndimage.map_coordinates(f, places, order=1, mode="nearest") for f in fields]
     found = grid.interpolate_inside(fields, np.s_[2:9, 0:8, 3:12], inside)
     assert np.allclose(found, expected, atol=1e-6)
+
+
+def test_a_cell_of_two_voxels_has_its_centre_between_them():
+    grid = coarse.CoarseGrid(np.array([4, 0, 1]), np.array([2, 1, 3]), (3, 3, 3), np.ones(3))
+    assert np.array_equal(grid.to_voxels @ [1, 1, 1, 1], [6.5, 1, 5, 1])
+
+
+@pytest.mark.parametrize(
+    "box", [np.s_[1:3, 0:4, 2:3], np.s_[-2:3, 1:6, 0:5], np.s_[4:6, 0:2, -2:0]]
+)
+def test_a_box_past_the_edge(rng, box):
+    values = rng.integers(9, size=(3, 4, 5), dtype="u1")
+    found = boxes.padded(values.__getitem__, values.shape, box, 77)
+    expected = np.pad(values, 3, constant_values=77)[boxes.shift(box, np.full(3, 3))]
+    assert np.array_equal(found, expected) and found.dtype == "u1"
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

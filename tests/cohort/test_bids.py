@@ -9,6 +9,8 @@ import pytest
 from helpers import VOXOPF, record, rows, save, voxels
 
 import voxopf
+from voxopf.outputs.layout import OutputPaths
+from voxopf.products import template_fractions
 
 pytestmark = pytest.mark.slow
 
@@ -67,6 +69,15 @@ def test_jobs_share_a_valid_derivative(study, scan):
     assert np.array_equal(voxels(found.path), np.array([0, 3, 1, 2])[scan.labels])
     assert len(layout.get(desc="brain", suffix="mask", extension=".nii.gz")) == 3
     assert issues("out") == []
+
+
+def test_a_map_in_the_template_names_one_space():
+    paths = OutputPaths(Path(), "sub-01_space-ACPC_res-2_desc-preproc", bids=True)
+    there = paths.map(template_fractions.WARPED.of_class("GM"), "nifti").name
+    assert there.startswith(paths.prefix) and there == (
+        "sub-01_space-MNI152NLin2009cAsym_label-GM_desc-ACPC2PreprocPve_probseg.nii.gz"
+    )
+    assert paths.record.name == "sub-01_space-ACPC_res-2_desc-preproc_dseg.json"
 
 
 def test_every_output_is_valid_also_from_a_derivative(human, cli):

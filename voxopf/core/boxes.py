@@ -1,7 +1,7 @@
 """Boxes of voxels: three slices with explicit bounds."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -45,6 +45,17 @@ def shift(box: Box, by: np.ndarray) -> Box:
 def margins(inner: Box, outer: Box) -> list[tuple[int, int]]:
     """What ``np.pad`` needs to bring ``inner`` up to ``outer``."""
     return [(i.start - o.start, o.stop - i.stop) for i, o in zip(inner, outer, strict=True)]
+
+
+def padded(
+    read: Callable[[Box], np.ndarray], shape: Iterable[int], box: Box, beyond: int = 0
+) -> np.ndarray:
+    """``read(box)``, for a box that may reach past the edges of a volume of this ``shape``."""
+    if (within := clip(box, shape)) == box:
+        return read(box)
+    if not min(size(within)):
+        return np.full(size(box), beyond, read(whole((1, 1, 1))).dtype)
+    return np.pad(read(within), margins(within, box), constant_values=beyond)
 
 
 def tiles(box: Box, edge: int | Iterable[int]) -> list[Box]:

@@ -23,6 +23,13 @@ class CoarseGrid:
     def cell_ml(self) -> float:
         return float(self.spacing.prod()) / 1000
 
+    @property
+    def to_voxels(self) -> np.ndarray:
+        """The affine from a cell to its centre among the voxels."""
+        affine = np.diag([*self.step, 1.0])
+        affine[:3, 3] = self.origin + (self.step - 1) / 2
+        return affine
+
     def voxels(self, cells: Box) -> Box:
         low = self.origin + boxes.corner(cells) * self.step
         return boxes.between(low, low + boxes.size(cells) * self.step)

@@ -14,7 +14,7 @@ RECORD, FAILURE, REPORT = "dseg.json", "failed.json", "report.html"
 """How the names of a scan's own files end."""
 _THUMBNAIL = "thumbnail.jpg"
 
-_DESC = re.compile("_desc-([^_]*)")
+_DESC, _GRID = re.compile("_desc-([^_]*)"), re.compile("_(?:space|res)-([^_]*)")
 _AROUND_DESC = re.compile(r"^((?:(?!desc-)\w+?-[^_]*_)*)(?:desc-([^_]*)_)?(.*)")
 
 
@@ -47,7 +47,7 @@ class OutputPaths:
     @property
     def prefix(self) -> str:
         """How all their names start."""
-        return (_DESC.sub("", self.name) if self.bids else self.name) + "_"
+        return (re.split("_(?:space|res|desc)-", self.name)[0] if self.bids else self.name) + "_"
 
     @property
     def from_root(self) -> tuple[str, ...]:
@@ -78,11 +78,12 @@ class OutputPaths:
         return self._path(((self.bids and key.bids_name) or key.name) + suffix)
 
     def _path(self, ending: str) -> Path:
-        if self.bids and (own := _DESC.search(self.name)):
-            # A name has one desc, after all other entities. So the input's and ours are joined.
-            label, ours, rest = _AROUND_DESC.findall(ending)[0]
-            return (
-                self.folder
-                / f"{self.prefix}{label}desc-{own[1]}{ours[:1].upper()}{ours[1:]}_{rest}"
-            )
-        return self.folder / f"{self.name}_{ending}"
+        name, labels = self.name, list[str]()
+        for entity in (_GRID, _DESC) if ending.startswith("space-") else (_DESC,):
+            name, labels = entity.sub("", name), labels + entity.findall(name)
+        if not (self.bids and labels):
+            return self.folder / f"{self.name}_{ending}"
+        # A name has one space, and one desc after all other entities. So the input's join our desc.
+        before, ours, rest = _AROUND_DESC.findall(ending)[0]
+        later = "".join(label[:1].upper() + label[1:] for label in (*labels[1:], ours))
+        return self.folder / f"{name}_{before}desc-{labels[0]}{later}_{rest}"

@@ -4,8 +4,8 @@ Voxels of 0.6 mm or less are averaged, so those products' time and memory are bo
 """
 
 from collections.abc import Callable
+from functools import partial
 
-import nibabel as nib
 import numpy as np
 
 from voxopf.core import boxes
@@ -36,32 +36,31 @@ class ReducedBrain:
     @property
     def affine(self) -> np.ndarray:
         """Of the cells' centres."""
-        return self._affine((self.grid.step - 1) / 2)
+        return self._scan.affine @ self.grid.to_voxels
 
     @property
     def picked_affine(self) -> np.ndarray:
         """Of the voxels that :meth:`picked` takes."""
-        return self._affine((self.grid.step - 1) // 2)
+        to_voxels = self.grid.to_voxels
+        to_voxels[:3, 3] = self._first_picked
+        return self._scan.affine @ to_voxels
 
-    def _affine(self, offset: np.ndarray) -> np.ndarray:
-        grid = self.grid
-        return self._scan.affine @ nib.affines.from_matvec(np.diag(grid.step), grid.origin + offset)
+    @property
+    def _first_picked(self) -> np.ndarray:
+        return self.grid.origin + (self.grid.step - 1) // 2
 
     def picked(self, read: Callable[[Box], np.ndarray], beyond: int = 0) -> np.ndarray:
         """A voxel from the middle of each cell. Those past the scan's edge get ``beyond``."""
-        first = self.grid.origin + (self.grid.step - 1) // 2
 
         def padded(box: Box) -> np.ndarray:
-            box = boxes.shift(box, first)
-            within = boxes.clip(box, self._scan.shape)
-            if not min(boxes.size(within)):
-                return np.full(boxes.size(box), beyond, read(boxes.whole((1, 1, 1))).dtype)
-            return np.pad(read(within), boxes.margins(within, box), constant_values=beyond)
+            box = boxes.shift(box, self._first_picked)
+            return boxes.padded(read, self._scan.shape, box, beyond)
 
         return thinned(padded, tuple(self.grid.shape * self.grid.step), self.grid.step)
 
     def averaged(self, read: Callable[[Box], np.ndarray]) -> np.ndarray:
-        """Each cell's mean. ``read`` must take boxes that reach past the scan's edges."""
+        """Each cell's mean, with 0 past the scan's edge."""
+        read = partial(boxes.padded, read, self._scan.shape)
         grid, means = self.grid, np.empty(self.grid.shape, np.float32)
         if grid.step.max() == 1:
             return np.ascontiguousarray(read(grid.voxels(boxes.whole(grid.shape))), np.float32)

@@ -61,8 +61,8 @@ def _nuisance_masks(survey: Survey, maps: Maps, chunk: Box) -> tuple[Blocks, Non
         eroded = morphology.erode(np.isin(codes, codes_of(name)), zooms, depth)
         return eroded & (anatomy.grid.interpolate(anatomy.probability(name), box) > _SURE)
 
-    contrast, within = survey.first, boxes.clip(box, survey.scan.grid.shape)
-    values = np.pad(contrast.volume.read(within), boxes.margins(within, box))
+    contrast = survey.first
+    values = boxes.padded(contrast.volume.read, survey.scan.grid.shape, box)
     fluid, grey, _ = contrast.relative_means
     looks_fluid = (contrast.relative(box, values) - fluid) / (grey - fluid) < _PLEXUS
     clear = morphology.erode(looks_fluid, zooms, 1.0)

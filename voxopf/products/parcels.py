@@ -93,7 +93,7 @@ class Cortex:
 
     @classmethod
     def of(cls, result: Segmentation) -> "Cortex":
-        brain, read = ReducedBrain(result), partial(result.maps.read, STRUCTURES)
+        brain, read = ReducedBrain(result), result.maps[STRUCTURES].raw
         codes = brain.picked(read)
         left, right = codes == _LEFT, codes == _RIGHT
         if brain.grid.step.max() > 1:

@@ -53,7 +53,7 @@ def _make(result: Segmentation, maker: MapMaker) -> Values:
     runner = maker.runner.local()
 
     def gather(number: int) -> None:
-        own[..., number] = brain.averaged(partial(result.maps.read, fractions.FRACTIONS[number]))
+        own[..., number] = brain.averaged(result.maps[fractions.FRACTIONS[number]].raw)
 
     runner.map("Warping", gather, range(len(TISSUES)))
     parts = runner.map("Warping", partial(sample, own), np.array_split(places, runner.threads))

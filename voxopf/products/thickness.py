@@ -6,7 +6,6 @@ import numpy as np
 
 from voxopf.anatomy.classes import NUCLEI
 from voxopf.anatomy.structures import codes_of
-from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.cortex import thickness
 from voxopf.cortex.cells import Cells
@@ -53,8 +52,5 @@ def measure(
 
 
 def _intensities(contrast: Contrast, box: Box) -> np.ndarray:
-    within = boxes.clip(box, contrast.volume.grid.shape)
-    if not min(boxes.size(within)):
-        return np.zeros(boxes.size(box), np.float32)
-    values = np.nan_to_num(contrast.volume.read(within), posinf=0, neginf=0)
-    return np.pad(contrast.relative(within, values).clip(0, 2), boxes.margins(within, box))
+    values = np.nan_to_num(contrast.volume.read(box), posinf=0, neginf=0)
+    return contrast.relative(box, values).clip(0, 2)

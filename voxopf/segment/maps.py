@@ -61,9 +61,7 @@ class Maps(dict[Map, Volume]):
         """The values in a canonical box. They are 0 past the edges, and in a map that is absent."""
         if key not in self:
             return np.zeros(boxes.size(box), key.dtype)
-        within = boxes.clip(box, self[key].grid.shape)
-        values = self[key].raw(within)
-        return values if within == box else np.pad(values, boxes.margins(within, box))
+        return boxes.padded(self[key].raw, self[key].grid.shape, box)
 
     def only(self, *keys: Map) -> "Maps":
         """Those that a task needs, since all that it carries is sent to a cluster's workers."""

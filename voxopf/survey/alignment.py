@@ -23,8 +23,7 @@ _BLURS_MM = (4.0, 1.0)
 
 def _world(survey: Survey, grid: CoarseGrid) -> np.ndarray:
     """The affine of a coarse grid over this scan."""
-    to_voxels = nib.affines.from_matvec(np.diag(grid.step), grid.origin + (grid.step - 1) / 2)
-    return survey.scan.grid.affine @ to_voxels
+    return survey.scan.grid.affine @ grid.to_voxels
 
 
 def _landmarks(survey: Survey, anatomy: Anatomy) -> np.ndarray:
