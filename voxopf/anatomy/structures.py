@@ -12,8 +12,8 @@ from voxopf.core.jit import kernel
 from voxopf.io.freesurfer import TABLE
 
 _BY_TISSUE = (("csf", *VENTRICLES), (*CORTICES, *NUCLEI), (*WHITE, *STEM))
-_UNNAMED = {"csf": ("abnormal",), "cortex": ("abnormal",), "white_matter": ("abnormal", "lesion")}
-"""Classes that name no voxel count for their tissue's plainest structure. So a cavity is no
+_UNNAMED = (("abnormal",), ("abnormal",), ("abnormal", "lesion"))
+"""Classes that name no voxel count for their tissue's first structure. So a cavity is no
 ventricle. The lesions' code is for those that the forest finds."""
 
 
@@ -32,15 +32,15 @@ class StructureNamer:
     def __init__(self, anatomy: Anatomy) -> None:
         self._anatomy = anatomy
         self._codes = np.array([TABLE.get(name, [0] * 4)[2:] for name in anatomy.classes], np.uint8)
-        self._probabilities = anatomy.probabilities.copy()
-        for name, others in _UNNAMED.items():
-            self._probabilities[anatomy.classes.index(name)] += anatomy.probability(*others)
+        self._firsts = np.array([anatomy.classes.index(names[0]) for names in _BY_TISSUE])
+        self._unnamed = np.array([anatomy.probability(*names) for names in _UNNAMED])
         self._likeliest = np.empty((3, *anatomy.grid.shape), np.uint8)
-        for likeliest, names in zip(self._likeliest, _BY_TISSUE, strict=True):
-            most = np.full(anatomy.grid.shape, -1, np.float32)
-            for number in (anatomy.classes.index(n) for n in names if n in anatomy.classes):
-                np.copyto(likeliest, number, where=self._probabilities[number] > most)
-                np.maximum(most, self._probabilities[number], out=most)
+        for tissue, names in enumerate(_BY_TISSUE):
+            likeliest, first = self._likeliest[tissue], self._firsts[tissue]
+            likeliest[:], most = first, anatomy.probabilities[first] + self._unnamed[tissue]
+            for number in (anatomy.classes.index(n) for n in names[1:] if n in anatomy.classes):
+                np.copyto(likeliest, number, where=anatomy.probabilities[number] > most)
+                np.maximum(most, anatomy.probabilities[number], out=most)
 
     def likeliest_tissues(self, box: Box) -> np.ndarray:
         """By the network alone."""
@@ -62,7 +62,8 @@ class StructureNamer:
         places = tuple(anatomy.grid.places_of(box))
         right = anatomy.grid.interpolate(anatomy.right, box)
         tissues = np.ascontiguousarray(tissues[part], np.uint8)
-        _name(tissues, places, self._likeliest, self._probabilities, right, self._codes, named)
+        maps = (self._likeliest, anatomy.probabilities, self._firsts, self._unnamed)
+        _name(tissues, places, *maps, right, self._codes, named)
         out[part] = named
         return out
 
@@ -73,6 +74,8 @@ def _name(
     places: tuple[np.ndarray, ...],
     likeliest: np.ndarray,
     probabilities: np.ndarray,
+    firsts: np.ndarray,
+    unnamed: np.ndarray,
     right: np.ndarray,
     codes: np.ndarray,
     out: np.ndarray,
@@ -102,10 +105,10 @@ def _name(
                             for c in range(8):
                                 weight = (u if c & 4 else 1 - u) * (v if c & 2 else 1 - v)
                                 weight *= w if c & 1 else 1 - w
-                                total += (
-                                    weight
-                                    * probabilities[number, xs[c >> 2], ys[c >> 1 & 1], zs[c & 1]]
-                                )
+                                cell = (xs[c >> 2], ys[c >> 1 & 1], zs[c & 1])
+                                total += weight * probabilities[number][cell]
+                                if number == firsts[tissue]:
+                                    total += weight * unnamed[tissue][cell]
                             if total > most:
                                 best, most = number, total
                 out[x, y, z] = codes[best, int(right[x, y, z] > 0)]
