@@ -16,15 +16,18 @@ def _field(shape, spacing, rng):
 def painted(t1, flair, white, shape, rng):
     """Both scans with lesions of this ``shape`` in their ``white`` matter, and where those lie.
 
-    A lesion fades out over a mm or two, is stronger in its core, and has a faint halo.
+    A lesion fades out over a mm or two, and is stronger in its core. A wide halo may lie around it,
+    as "dirty" white matter does, which raters leave out.
     """
     lesions = shape & white
     edge = ndimage.gaussian_filter(lesions.astype("f4"), rng.uniform(0.6, 1))
     core = ndimage.gaussian_filter(lesions.astype("f4"), 2)
-    halo = ndimage.gaussian_filter(core, 3) * white
+    halo = np.minimum(3 * ndimage.gaussian_filter(core, 3), 1)
+    halo *= ndimage.gaussian_filter(white.astype("f4"), 1)
     strength = (0.65 * edge + 0.35 * core) * np.exp(0.2 * _field(t1.shape, 12, rng))
-    strength += rng.uniform(0, 0.4) * halo * (1 - edge)
-    brighter = rng.uniform(0.35, 0.65) * np.median(flair[white]) * strength
+    dirt = rng.uniform(0, 0.7)
+    strength = (1 - dirt / 2) * strength + dirt * halo * (1 - edge / 2)
+    brighter = rng.uniform(0.35, 0.8) * np.median(flair[white]) * strength
     darker = rng.uniform(0.25, 0.55) * strength * np.exp(0.3 * core * _field(t1.shape, 8, rng))
     return t1 * (1 - darker.clip(max=0.85)), flair + brighter * (flair > 0), lesions
 

@@ -1,5 +1,6 @@
 """The manual's links lead somewhere, and its commands run."""
 
+import os
 import re
 import shlex
 import shutil
@@ -14,6 +15,7 @@ import voxopf
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+STUDY = ROOT / "docs/study.md"
 ELSEWHERE = {
     "voxopf fetch": "io/test_fetch.py",
     "voxopf view": "plugin/test_widget.py",
@@ -31,12 +33,18 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
-def commands():
-    for page in PAGES:
-        lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-        own = [line for line in lines if line.startswith("voxopf ")]
-        if own := [line for line in own if not any(mark in line for mark in ELSEWHERE)]:
-            yield pytest.param(own, id=page.stem)
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    own = [line for line in lines if line.startswith("voxopf ")]
+    return [line for line in own if not any(mark in line for mark in ELSEWHERE)]
+
+
+def run(page, cli):
+    for line in commands(page):
+        arguments = shlex.split(line, comments=True)[1:]
+        # The examples reuse their outputs' names, and a head of 3 mm is quicker.
+        more = {"segment": ["--overwrite"], "train": ["--overwrite"], "compare": ["--repeats", "1"]}
+        cli(*arguments, *(more | {"phantom": ["--voxel-size", "3"]}).get(arguments[0], []))
 
 
 @pytest.fixture(scope="module")
@@ -69,15 +77,25 @@ def files(scan, model_path, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("lines", commands())
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if commands(p) and p != STUDY], ids=os.path.basename
+)
 @pytest.mark.slow
-def test_a_pages_commands_run(lines, files, cli):
+def test_a_pages_commands_run(page, files, cli):
     shutil.copytree(files, ".", dirs_exist_ok=True)
-    for line in lines:
-        arguments = shlex.split(line, comments=True)[1:]
-        # The examples reuse their outputs' names, and a head of 3 mm is quicker.
-        more = {"segment": ["--overwrite"], "train": ["--overwrite"], "compare": ["--repeats", "1"]}
-        cli(*arguments, *(more | {"phantom": ["--voxel-size", "3"]}).get(arguments[0], []))
+    run(page, cli)
+
+
+@pytest.mark.slow
+def test_patients_and_controls_become_one_table(files, cli):
+    shutil.copytree(files, ".", dirs_exist_ok=True)
+    for name, text in zip(("people.csv", "flairs.csv"), blocks(STUDY, "csv"), strict=True):
+        Path(name).write_text(text)
+    run(STUDY, cli)
+    exec(*blocks(STUDY, "python"), names := {})
+    table = names["table"]
+    assert [*table.flair_lesions_ml.isna()] == [False, True] and table["ctx-lh-insula_ml"].min() > 3
+    assert [Path(path).is_file() for path in names["maps"]] == [True, True]
 
 
 @pytest.mark.parametrize("page", ["../README", "python", "vbm"])

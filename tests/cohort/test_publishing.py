@@ -49,7 +49,7 @@ def test_the_new_columns_their_sidecars_and_the_methods(project, cli):
     assert all(
         words in methods for words in (row["version"], '"appearance"', "- Papa JP", "- Billot B")
     )
-    assert not any(words in methods for words in ("Fonov", "Klein", "dcm2niix", "## 1 of"))
+    assert not any(words in methods for words in ("Fonov", "Klein", "dcm2niix", "of the 2 scans"))
     # What the user has changed stays theirs.
     (project / "methods.md").write_text(methods + "Mine.", "utf-8")
     (project / "summary.json").write_text(json.dumps(sidecar | {"age": {}}))
@@ -60,6 +60,14 @@ def test_the_new_columns_their_sidecars_and_the_methods(project, cli):
     assert (project / "voxopf_methods.md").read_text("utf-8") == methods
 
 
+def test_a_batch_says_what_is_missing_or_unused(project, cli, refused):
+    Path("project/all.csv").write_text("image,group,FLAIR\nscans/a.nii,1,b.nii\nscans/b.nii,2,\n")
+    output = cli("segment", "--manifest", "project/all.csv", "-o", project)
+    assert "No intracranial volume in 2 of 2 scans: The scan is stripped" in output.out
+    assert output.err.count("name it channel1") == 1
+    assert "--manifest" in refused("segment", "project/all.csv", "-o", project, status=2)
+
+
 def test_a_mixed_folder_is_warned_of(project, cli):
     output = cli(
         "segment", "project/scans/b.nii", "-o", project, "--convention", "anatomy", "--overwrite"
@@ -67,7 +75,9 @@ def test_a_mixed_folder_is_warned_of(project, cli):
     for text in (output.err, (project / "index.html").read_text("utf-8")):
         assert "mix conventions (1 with appearance; 1 with anatomy)" in text
     assert column(project, "qc_flags")[1].endswith("mixed_conventions")
-    assert "## 1 of the 2 scans" in (project / "methods.md").read_text("utf-8")
+    methods = (project / "methods.md").read_text("utf-8")
+    assert methods.count('"), in 1 of the 2 scans.') == 2 and methods.count("segmented with") == 1
+    assert "**The scans mix conventions" in methods and "b: removed, as" in output.err
     changes = {
         "versions": {"voxopf": "0.3.0"},
         "contrasts": ["T1w", "FLAIR"],

@@ -1,5 +1,6 @@
 """What ``segment`` and ``bids`` share: the job, and telling how its batch went."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from voxopf.cohort.naming import BatchEntry
     from voxopf.cohort.rows import Row
     from voxopf.outputs.identity import Job
+
+_MAY_BE_MISSING = {"icv_missing": "intracranial volume", "thickness_missing": "thickness"}
+"""By the record's key for the reason."""
 
 
 def job(flags: dict[str, Any]) -> "Job":
@@ -39,6 +43,9 @@ def conclude(batch: "Batch", records: list[Record], rows: dict[str, "Row"]) -> N
     elif len(records) > 1:
         console.by_scan(records, {name: str(row["qc_flags"]) for name, row in rows.items()})
         console.lines(*dict.fromkeys(note for r in records for note in r.get("notes", ())))
+        for key, figure in _MAY_BE_MISSING.items():
+            for why, count in Counter(r.get(key) for r in records if r.get(key)).items():
+                console.lines(f"No {figure} in {count} of {len(records)} scans: {why}")
         finished = [rows[record["name"]] for record in records if "error" not in record]
         flagged = sum(bool(row["qc_flags"]) for row in finished)
         counts = f"{len(finished) - flagged} fine, {flagged} flagged"

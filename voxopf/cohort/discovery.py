@@ -80,6 +80,8 @@ def find_scans(
     series: object = None,
 ) -> list[BatchEntry]:
     """The scans in these files, folders and manifest. ``shared`` has the inputs of them all."""
+    if len(images) == 1 and images[0].suffix.lower() in (".csv", ".tsv"):
+        raise UsageError(f"{images[0]}: is a table; if it lists scans, give it as --manifest")
     scans = [(Inputs(scan, **shared), "") for path in images for scan in expand(path)]
     scans += read_manifest(manifest, shared) if manifest else []
     _check_shared(shared, [inputs for inputs, _ in scans])

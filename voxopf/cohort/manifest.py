@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from voxopf.core.errors import VoxopfError, log
+from voxopf.core.errors import VoxopfError, log, warn
+from voxopf.io import names
 from voxopf.io.tables import is_missing, read_table
 from voxopf.options import MASKS
 from voxopf.segment.inputs import COMPANIONS, Inputs
@@ -23,6 +24,9 @@ def read_manifest(path: Path, shared: Mapping[str, Any]) -> list[tuple[Inputs, s
         c for c in (rows[0] if rows else ()) if c and c not in (*_PATHS, "name", *channel_columns)
     ]:
         log.info("%s: has columns that voxopf does not use: %s", path, ", ".join(unused))
+    for column in unused:
+        if any(names.suffix(Path(row.get(column) or "")) for row in rows):
+            warn(f"{path}: the images in '{column}' are not used; for a FLAIR, name it channel1")
     for row in rows:
         row = {column: cell for column, cell in row.items() if column and not is_missing(cell)}
         if "image" not in row:

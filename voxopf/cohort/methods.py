@@ -1,8 +1,10 @@
 """``methods.md``: a paragraph for a paper on how a folder's results were made."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from voxopf.cohort.mixing import mixing
 from voxopf.options import Settings
 from voxopf.products import catalogue
 from voxopf.products.making import with_their_needs
@@ -58,7 +60,7 @@ _MASKS = {
     "none": "No brain mask was used.",
 }
 _CONVENTIONS = {
-    "appearance": "Each voxel was labelled as the tissue that it looks like",
+    "appearance": "For the tissues' volumes, each voxel was given the tissue that it looks like",
     "anatomy": "Tissues were labelled as experts do, with the deep nuclei wholly grey matter",
 }
 _OF_SOME = {
@@ -68,7 +70,7 @@ _OF_SOME = {
     "edits": "Errors were corrected with painted strokes, which spread by the image foresting "
     "transform (Falcão et al., 2004)",
 }
-"""By the key that a record then has. These may hold for only some scans of a paragraph."""
+"""By the key that a record then has."""
 
 
 def _listed(names: list[str]) -> str:
@@ -92,8 +94,8 @@ def _sentences(record: Record) -> Iterator[str]:
         yield "Further contrasts were aligned rigidly with the first."
     if record.get("priors") == "on":
         yield (
-            "A convolutional network, trained on synthetic scans (Billot et al., 2023), gave "
-            "anatomical priors."
+            "Anatomical priors came from voxopf's convolutional network, which was trained on "
+            "synthetic scans in the manner of SynthSeg (Billot et al., 2023)."
         )
     yield _MASKS[record["mask"]]
     labels = "labels drawn on each scan" if "train" in inputs else "a simulation of each scan"
@@ -108,18 +110,30 @@ def _sentences(record: Record) -> Iterator[str]:
     made = [product for product in catalogue.PRODUCTS if _was_made(product, record)]
     for product in with_their_needs(made):
         yield product.method if isinstance(product.method, str) else product.method(record)
+    yield from (f"{sentence}." for key, sentence in _OF_SOME.items() if record.get(key))
+
+
+def _merged(ways: Sequence[Sequence[str]]) -> list[str]:
+    """Each sentence once, after the one that it follows where it first comes."""
+    merged: list[str] = []
+    for sentences in ways:
+        place = 0
+        for sentence in sentences:
+            if sentence not in merged:
+                merged.insert(place, sentence)
+            place = merged.index(sentence) + 1
+    return merged
 
 
 def text(records: Sequence[Record]) -> str:
-    """A paragraph for each way in which some of these finished results were made."""
-    paragraphs = [" ".join(filter(None, _sentences(record))) for record in records]
-    ways, parts = Counter(paragraphs).most_common(), ["# Methods"]
-    parts += ["This says what was run. You may copy it into a paper, as it is or changed."]
-    for paragraph, count in ways:
-        own = [record for record, its in zip(records, paragraphs, strict=True) if its == paragraph]
-        for key, sentence in _OF_SOME.items():
-            if some := sum(bool(record.get(key)) for record in own):
-                paragraph += f" {sentence}{f', in {some} of {count} scans' * (some < count)}."
-        parts += [f"## {count} of the {len(records)} scans"] * (len(ways) > 1) + [paragraph]
+    """One paragraph for these finished results. What holds for only some says for how many."""
+    ways = [re.split(r"(?<=\.) +", " ".join(_sentences(record)).strip()) for record in records]
+    counts = Counter(sentence for way in ways for sentence in {*way})
+    paragraph = " ".join(
+        s if counts[s] == len(ways) else f"{s[:-1]}, in {counts[s]} of the {len(ways)} scans."
+        for s in _merged(ways)
+    )
+    parts = ["# Methods", "This says what was run. You may copy it into a paper, and change it."]
+    parts += [*(f"**{sentence}**" for sentence in mixing(records).sentences), paragraph]
     cited = [f"- {paper}" for key, paper in REFERENCES.items() if key in " ".join(parts)]
     return "\n\n".join([*parts, "## References", "\n".join(cited)]) + "\n\n"

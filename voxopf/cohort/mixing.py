@@ -24,6 +24,9 @@ _ASPECTS: dict[str, Callable[[Record], str | None]] = {
     "models": _model,
     "channels": figures.CHANNELS.value,
 }
+_MENDS = {
+    "channels": "give each set a folder of its own, and pair a person's scans in a --manifest"
+}
 
 
 class Mixing(NamedTuple):
@@ -41,8 +44,8 @@ def mixing(records: Sequence[Record]) -> Mixing:
         if len(counts := Counter(filter(None, values)).most_common()) > 1:
             listed = "; ".join(f"{count} with {value}" for value, count in counts)
             found.sentences.append(
-                f"The scans mix {aspect} ({listed}), so their figures cannot be compared; make "
-                "them alike, with --overwrite."
+                f"The scans mix {aspect} ({listed}), so their figures cannot be compared; "
+                f"{_MENDS.get(aspect, 'make them alike, with --overwrite')}."
             )
             for flags, value in zip(found.flags, values, strict=True):
                 flags += [f"mixed_{aspect}"] * (value not in (None, counts[0][0]))

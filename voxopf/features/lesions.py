@@ -23,7 +23,7 @@ _LEAST_LESION, _LEAST_WHITE = 0.03, 0.1
 _MOST_PLAIN, _LEAST_FLAIR = 0.95, 0.5
 """A candidate is also unlike WM, in the units of :func:`_plain_levels` and :func:`_flair_unit`."""
 _RINGS_MM = (1, 2, 4)
-_NEAR_MM = 2.0
+_NEAR_MM, _PEAK_BLUR_MM = 2.0, 0.7
 _OVER_CORTEX = 0.08
 _BRIGHTEST_ML = 0.5
 
@@ -124,7 +124,17 @@ class LesionFeatures:
         near, middle, far = (image.take(at + np.c_[np.r_[s, -s]]) for s in steps * strides)
         smoothed = (2 * own + near.sum(axis=0)) / 8 * (own > 0)
         least, greatest = np.minimum(middle.min(axis=0), own), np.maximum(middle.max(axis=0), own)
+        if contrast is self._flair:
+            greatest = _peaks(image, grid.zooms, steps[1]).take(at)
         return np.stack([smoothed, least, greatest, np.median(far, axis=0)])
+
+
+def _peaks(image: np.ndarray, zooms: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """The greatest in a whole cube. Six neighbours would miss the core of a small lesion."""
+    from scipy import ndimage
+
+    smoothed = ndimage.gaussian_filter(image, _PEAK_BLUR_MM / zooms, truncate=2)
+    return ndimage.maximum_filter(smoothed, 2 * reach + 1)
 
 
 def _columns(kind: str, plain: _Around, flair: _Around, place: _Place) -> list[np.ndarray]:

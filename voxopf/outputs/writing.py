@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import cast
 
-from voxopf.core.errors import Occupied, VoxopfError
+from voxopf.core.errors import Occupied, VoxopfError, log
 from voxopf.core.parallel import Runner
 from voxopf.io import schemes
 from voxopf.io.scratch import Scratch, publish, refuse_to_replace, stage_has_rival, write_text
@@ -126,5 +126,7 @@ def write(
             path.rename(stage / path.name)
         for path in (*targets, paths.record):
             publish(stage / path.name, path)
+    if removed := [path.name.removeprefix(paths.prefix) for path in stale]:
+        log.info("%s: removed, as the new result has none: %s", paths.name, ", ".join(removed))
     forget_failure(paths)
     return record

@@ -67,10 +67,9 @@ def _method(record: Mapping[str, Any]) -> str:
     settings = record["settings"]
     are_white = settings["method"] == "standard" or settings["convention"] == "anatomy"
     return (
-        f"White-matter lesions were found in the {source.replace('+', ' and ')} by a further "
-        "forest, trained on patients with multiple sclerosis (Lesjak et al., 2018)"
-        + ", and counted as white matter" * are_white
-        + "."
+        f"White-matter lesions were found in the {source.replace('+', ' and ')} by an "
+        "optimum-path forest, trained on two patients with multiple sclerosis (Lesjak et al., "
+        "2018) and on simulated lesions" + ", and counted as white matter" * are_white + "."
     )
 
 

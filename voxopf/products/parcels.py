@@ -79,7 +79,14 @@ MEAN_THICKNESS = Figure(
     "thickness_mm",
     meaning="The mean over the white surface of both hemispheres.",
 )
-NO_THICKNESS = Figure("thickness_missing", "No thickness is given", "", None, table="")
+NO_THICKNESS = Figure(
+    "thickness_missing",
+    "No thickness is given",
+    "",
+    None,
+    "thickness_missing",
+    meaning="Why a scan with parcels has no thickness.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +196,8 @@ def _method(record: Mapping[str, Any]) -> str:
     )
     return (
         "The cortex was divided into the 62 parcels of the Desikan-Killiany-Tourville protocol by "
-        "a forest trained on 16 brains of Mindboggle-101 (Klein and Tourville, 2012)."
+        "an optimum-path forest, trained on 16 brains of Mindboggle-101 (Klein and Tourville, "
+        "2012)."
     ) + thickness * bool(MEAN_THICKNESS.value(record))
 
 

@@ -60,5 +60,6 @@ PRODUCT = Product(
     (STRUCTURES,),
     (VOLUMES,),
     always_measured=True,
-    method="Each voxel was named as the network's likeliest structure of its own tissue.",
+    method="Structures were taken from the network, with their borders refined by tissue labels "
+    "in which the deep nuclei are wholly grey matter.",
 )

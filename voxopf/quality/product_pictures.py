@@ -1,6 +1,7 @@
 """A report's pictures of the products: lesions, the fit to the template, and the hemispheres."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import nibabel as nib
@@ -18,6 +19,8 @@ from voxopf.quality.canvas import Canvas
 from voxopf.quality.view import View
 from voxopf.register.fields import centres
 from voxopf.segment.maps import Maps
+from voxopf.segment.segmentation import Segmentation
+from voxopf.survey.findings import Contrast
 
 _TEMPLATE_PLANES = ((2, -12), (2, 10), (2, 46), (1, -20), (0, -24))
 """An axis, and the mm along it."""
@@ -25,15 +28,23 @@ _OUTLINES = {"template's white matter": "#f0e442", "template's brain": "#d55e00"
 _THICKNESS_MM = (1.5, 3.5)
 
 
-def drawings(maps: Maps) -> dict[str, Callable[[View], Canvas]]:
+def drawings(result: Segmentation) -> dict[str, Callable[[View], Canvas]]:
     """By title, those for which there are maps."""
+    maps = result.maps
     every = {
-        lesions.LESIONS: ("Lesions", partial(slices.fullest, title="Lesions")),
+        lesions.LESIONS: ("Lesions", partial(_lesions, result.survey.flair)),
         warp.TO_TEMPLATE: ("The scan, warped to the template", partial(_in_the_template, maps)),
         parcels.PARCELS: ("Parcels", partial(_hemispheres, None)),
         parcels.THICKNESS: ("Cortical thickness", partial(_hemispheres, maps)),
     }
     return dict(drawing for key, drawing in every.items() if key in maps)
+
+
+def _lesions(flair: Contrast | None, view: View) -> Canvas:
+    """Over the FLAIR if there is one, which also shows how well that is aligned."""
+    if flair:
+        view = replace(view, image=np.nan_to_num(view.thinned(flair.volume.read)))
+    return slices.with_and_without(view, "Lesions")
 
 
 def _in_the_template(maps: Maps, view: View) -> Canvas:

@@ -65,7 +65,7 @@ def _grey_structures_ml(record: Record) -> float:
 
 def page(name: str, depth: int, result: Segmentation, view: View, record: Record) -> str:
     """It lies ``depth`` folders below the index."""
-    drawings = {"Axial slices": slices.mosaic} | product_pictures.drawings(result.maps)
+    drawings = {"Axial slices": slices.mosaic} | product_pictures.drawings(result)
     if view.truth is not None:
         drawings["Errors against the truth"] = slices.errors
     drawings |= {"Mask": slices.mask_outline, "Intensity by tissue": plots.histograms}

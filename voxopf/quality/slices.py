@@ -75,13 +75,15 @@ def mosaic(view: View) -> Canvas:
     return _painted(view, view.classes, schemes.colours(view.names), 0.65, planes)
 
 
-def fullest(view: View, title: str) -> Canvas:
-    """An overlay, in the slice that has most of it in each tenth of the brain's height."""
+def with_and_without(view: View, title: str) -> Canvas:
+    """Five slices, bare and then with an overlay. Each stands for a fifth of the overlay."""
     numbers, names = view.overlays[title]
-    span, areas = boxes.around(view.mask)[2], np.count_nonzero(numbers, axis=(0, 1))
-    tenths = np.array_split(np.linspace(span.start, span.stop - 1, 1000).round().astype(int), 10)
-    planes = [(2, int(tenth[areas[tenth].argmax()])) for tenth in tenths]
-    return _painted(view, numbers, schemes.colours(names), 0.65, planes)
+    heights = np.nonzero(numbers if numbers.any() else view.mask)[2]
+    planes = [(2, int(z)) for z in np.quantile(heights, np.linspace(0.1, 0.9, 5), method="nearest")]
+    canvas = _painted(view, numbers, schemes.colours(names), 0.65, 2 * planes)
+    for axes in canvas.axes[: len(planes)]:
+        axes.images[-1].remove()
+    return canvas
 
 
 def errors(view: View) -> Canvas:
