@@ -46,16 +46,16 @@ def segment(tool: str, source: str, target: str) -> None:
 
 
 def register(tool: str, source: str, target: str, template: str, labels: str) -> None:
-    """Prints the seconds of the registration alone, on standard error."""
+    """Prints the seconds of the registration alone, and of its CPU time, on standard error."""
     import ants
 
     fixed, moving = ants.image_read(template), ants.image_read(source)
-    start = time.perf_counter()
+    start, cpu = time.perf_counter(), time.process_time()
     if tool == "syn":
         transforms = ants.registration(fixed, moving, "SyN")["fwdtransforms"]
     else:
         transforms = as_smriprep(template, ants.n4_bias_field_correction(moving))
-    print(time.perf_counter() - start, file=sys.stderr)
+    print(time.perf_counter() - start, time.process_time() - cpu, file=sys.stderr)
     moved = ants.apply_transforms(fixed, ants.image_read(labels), transforms, "nearestNeighbor")
     ants.image_write(moved, target)
 

@@ -74,31 +74,39 @@ def accuracy():
 
 
 def by_ants(tool, people=PEOPLE):
-    """Each person's labels in the template, and the seconds that took. Both are kept."""
+    """Each person's labels in the template, and its seconds and CPU seconds. Both are kept."""
     for number in people:
         scan, labels = (DATA / f"miccai2012/{number}_{kind}.nii.gz" for kind in ("T1w", "manual"))
         out, seconds = (WORK / f"{tool}_{number}{ending}" for ending in (".nii.gz", ".txt"))
         if not seconds.exists():
-            seconds.write_text(common.process([*PEERS, tool, scan, out, T1, labels])[2].split()[-1])
-        yield voxels(out), float(seconds.read_text())
+            printed = common.process([*PEERS, tool, scan, out, T1, labels])[2]
+            seconds.write_text(printed.splitlines()[-1])
+        yield voxels(out), np.loadtxt(seconds)
 
 
-def beside_ants(tool, people):
+def both_ways(tool, people):
+    """Our pairs' Dice, that of ANTs, and its median seconds and CPU seconds."""
     theirs, seconds = zip(*by_ants(tool, people), strict=True)
     ours = [voxels(registered(miccai(n)).to_template(miccai(n, "manual"))) for n in people]
-    command = [*VOXOPF, "segment", DATA / "miccai2012/1000_T1w.nii.gz", "--space", "mni"]
-    times = [common.process([*command, "-o", WORK / "space", "--overwrite"])[0] for _ in range(3)]
-    heading(f"{len(people)} people", "Cortex", "Deep", "Seconds")
-    row("voxopf, the whole command", *pairs_dice(ours), f"{np.median(times):.1f}")
-    row(f"ANTs, {tool}", *pairs_dice(theirs), f"{np.median(seconds):.0f}")
+    return pairs_dice(ours), pairs_dice(theirs), np.median(seconds, axis=0)
 
 
 def syn():
-    beside_ants("syn", PEOPLE)
+    ours, theirs, (seconds, _) = both_ways("syn", PEOPLE)
+    command = [*VOXOPF, "segment", "--space", "mni", "-o", WORK / "space", "--overwrite"]
+    own = np.median(
+        [common.process([*command, DATA / f"miccai2012/{n}_T1w.nii.gz"])[0] for n in PEOPLE]
+    )
+    heading("Six young people", "Cortex", "Deep", "Seconds", "Ratio")
+    row("ANTs' default SyN, registering alone", *theirs, f"{seconds:.0f}", "")
+    row("voxopf, the whole command", *ours, f"{own:.1f}", f"{seconds / own:.1f} times as fast")
 
 
 def smriprep():
-    beside_ants("smriprep", PEOPLE[:2])
+    ours, theirs, (_, cpu) = both_ways("smriprep", PEOPLE[:2])
+    heading("Two of them", "Cortex", "Deep")
+    row(f"ANTs as sMRIPrep sets it, in {cpu / 60:.0f} CPU minutes a scan", *theirs)
+    row("voxopf", *ours)
 
 
 @functools.cache

@@ -82,6 +82,11 @@ def test_format_3_still_opens_whole_and_knows_its_network(human, is_later):
     assert model._fitted.network == stored.meta["network"] != result.info["network"]
 
 
+def test_a_model_of_this_network_gets_no_note(scan, model_path):
+    result = voxopf.segment_volume(scan.path, model=model_path)
+    assert result.model._fitted.network == result.info["network"] and not result.info["notes"]
+
+
 def test_no_constant_is_left_to_a_default(model_path, tmp_path):
     for part in ("survey", "features"):
         stored = json.loads(str(np.load(model_path)["meta"]))["recipe"][part]

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from types import SimpleNamespace
 
 import nibabel as nib
 import nitransforms
@@ -13,8 +14,13 @@ from nitransforms.resampling import apply
 from scipy.spatial.transform import Rotation
 
 import voxopf
+from voxopf.io.volume import plain_grid
 from voxopf.products import warp
+from voxopf.products.brain import ReducedBrain
+from voxopf.quality import control
+from voxopf.register.fields import centres
 from voxopf.register.jacobians import determinants
+from voxopf.segment.maps import MASK
 
 SPACE = "MNI152NLin2009cAsym"
 THERE, BACK = (
@@ -137,3 +143,21 @@ def test_refusals(human, scan, procedural, refused):
         human.result.to_template(human.path)
     assert SPACE in refused("segment", scan.path, "-o", "out", "--space", "talairach", status=2)
     assert "no human brain" in refused("segment", procedural.path, "-o", "out", "--space", "mni")
+
+
+def test_a_poor_fit_is_flagged_until_it_is_mended(result):
+    poor = control.with_flags_of_figures(result.info | {"template_fit": 0.9})
+    assert poor["flags"] == ["template_fit"] and "fits the template poorly" in poor["sentences"][0]
+    assert control.with_flags_of_figures(result.info | {"qc": poor}) == result.qc
+
+
+def test_fine_voxels_are_reduced_in_their_place():
+    grid = plain_grid((9, 8, 7), nib.affines.from_matvec(np.diag([0.5, 0.5, 1]), (3, -2, 1)))
+    mask = SimpleNamespace(extent=np.s_[2:8, 2:6, 1:5])
+    survey = SimpleNamespace(scan=SimpleNamespace(grid=grid))
+    brain = ReducedBrain(SimpleNamespace(survey=survey, maps={MASK: mask}))
+    world, inner = centres(grid.affine, grid.shape), np.s_[1:-1, 1:-1, 1:-1]
+    assert brain.grid.shape == (5, 4, 6)
+    for reduce, affine in ((brain.averaged, brain.affine), (brain.picked, brain.picked_affine)):
+        reduced = np.stack([reduce(world[..., axis].__getitem__) for axis in range(3)], -1)
+        assert np.allclose(reduced[inner], centres(affine, brain.grid.shape)[inner])

@@ -1,5 +1,6 @@
 """Lesions, painted into the realistic phantom: found, given, corrected and saved."""
 
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -85,6 +86,9 @@ def test_the_users_own_mask_takes_the_place_of_ours(patient, human, cli, refused
     assert "too much for lesions" in refused(
         "segment", "t1.nii", "--lesion-mask", "brain.nii", "-o", "other"
     )
+    shutil.copy("t1.nii", "t2.nii")
+    shared = ("t1.nii", "t2.nii", "--lesion-mask", "own.nii")
+    assert "belongs to one scan" in refused("segment", *shared, "-o", "other", status=2)
 
 
 def test_strokes_remove_a_lesion_and_add_it_again(patient):
@@ -103,8 +107,19 @@ def test_strokes_remove_a_lesion_and_add_it_again(patient):
 
 
 def test_a_rerun_asks_for_edits_of_lesions_again(scan, cli, refused):
-    save("edits.nii", 77 * ((scan.labels == 3) & (np.arange(60) == 30)).astype("u1"), scan.affine)
+    deep = ndimage.binary_erosion(scan.labels == 3, iterations=2) & (np.arange(60) == 36)
+    save("edits.nii", np.where(deep, 77, scan.labels).astype("u1"), scan.affine)
     cli("segment", scan.path, "-o", "out", "--edits", "edits.nii")
     assert "the same --edits again" in refused("segment", scan.path, "-o", "out", "--lesions")
     cli("segment", scan.path, "-o", "out", "--edits", "edits.nii", "--lesions")
-    assert voxels("out/brain_desc-lesions_mask.nii.gz")[voxels("edits.nii") > 0].all()
+    assert voxels("out/brain_desc-lesions_mask.nii.gz")[deep].all()
+    cli("segment", scan.path, "-o", "plain", "--edits", "edits.nii")
+    with pytest.raises(voxopf.VoxopfError, match="other edits of its lesions"):
+        voxopf.segment_volume(scan.path).save("plain")
+
+
+def test_a_rerun_with_a_new_class_and_some_tissues_is_skipped(scan, cli):
+    save("edits.nii", 4 * ((scan.labels == 3) & (np.arange(60) == 30)).astype("u1"), scan.affine)
+    command = ("segment", scan.path, "-o", "out", "--edits", "edits.nii", "--tissues", "gm,wm")
+    cli(*command)
+    assert "skipped" in cli(*command).err

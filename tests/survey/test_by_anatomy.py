@@ -158,3 +158,11 @@ def test_a_soft_edge_is_no_csf(human, edge):
         assert result.volumes_ml[tissue] == pytest.approx(clean.volumes_ml[tissue], rel=share)
     assert result.qc["flags"] == ["soft_edge"] and result.icv_ml is None
     assert "soft_edge" in voxopf.segment_volume(soft, human.affine, mask="nonzero").qc["flags"]
+
+
+def test_the_icv_keeps_what_is_excluded_or_not_written(human):
+    ball = np.square(np.indices(human.truth.shape).T - (30, 55, 55)).sum(-1).T < 100
+    result = voxopf.segment_volume(human.path, tissues="gm", exclude=ball)
+    whole_ml = np.count_nonzero(voxels(result.mask)) * 0.008 + result.info["excluded_ml"]
+    assert result.icv_ml >= whole_ml - 1e-6 and result.info["excluded_ml"] > 20
+    assert result.icv_ml == pytest.approx(human.result.icv_ml, rel=0.002)

@@ -112,7 +112,7 @@ class Batch:
         earlier, identity = EarlierResult(paths), self.job.identify(inputs)
         if stands := earlier.is_finished and inputs.path.exists() and not self.overwrite:
             earlier.check_job(identity)
-            if earlier.answers(identity, settings):
+            if earlier.is_all_that_is_asked(identity, settings):
                 return _skipped(entry, earlier)
             settings = earlier.with_its_extras(settings)
         result = making.label(inputs, self.job.model, settings, resources)

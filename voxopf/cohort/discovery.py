@@ -105,6 +105,10 @@ def _check_shared(shared: Mapping[str, Any], scans: list[Inputs]) -> None:
         return
     if shared.get("edits"):
         raise UsageError("--edits belong to one scan; for many, give a --manifest a column edits")
+    if shared.get("lesion_mask"):
+        raise UsageError(
+            "a --lesion-mask belongs to one scan; for many, give a --manifest a column lesion_mask"
+        )
     if shared.get("train"):
         raise UsageError(
             "--train labels belong to one scan; for many, use 'voxopf train' and --model"

@@ -11,7 +11,7 @@ _FEWEST_SCANS = 5
 _ROBUST_Z = 3.5
 
 
-class Figure(NamedTuple):
+class Judged(NamedTuple):
     """A value, and the least spread that it is judged by. That is wide enough for sound adults of
     any age: else an old brain among young ones would be flagged."""
 
@@ -19,24 +19,24 @@ class Figure(NamedTuple):
     least_spread: float
 
 
-def figures(record: Record) -> dict[str, Figure]:
+def figures(record: Record) -> dict[str, Judged]:
     if "volumes_ml" not in record:
         return {}
     total = sum(record["volumes_ml"].values())
-    measured = {"total mL": Figure(total, 0.08 * total)}
+    measured = {"total mL": Judged(total, 0.08 * total)}
     if icv := record.get("icv_ml"):
-        measured["ICV mL"] = Figure(icv, 0.08 * icv)
+        measured["ICV mL"] = Judged(icv, 0.08 * icv)
     for name, volume in record["volumes_ml"].items():
-        measured[f"{name} %"] = Figure(100 * volume / (total or 1), 3.0)
-    measured["noise %"] = Figure(100 * record["survey"]["noise"], 1.0)
+        measured[f"{name} %"] = Judged(100 * volume / (total or 1), 3.0)
+    measured["noise %"] = Judged(100 * record["survey"]["noise"], 1.0)
     if cnr := record.get("qc", {}).get("cnr"):
-        measured["CNR"] = Figure(cnr, 0.12 * cnr)
+        measured["CNR"] = Judged(cnr, 0.12 * cnr)
     if (dice := record.get("mean_dice")) is not None:
-        measured["mean Dice"] = Figure(dice, 0.005)
+        measured["mean Dice"] = Judged(dice, 0.005)
     return measured
 
 
-def outliers(cohort: list[dict[str, Figure]]) -> list[list[str]]:
+def outliers(cohort: list[dict[str, Judged]]) -> list[list[str]]:
     """For each scan, the names of the figures that lie far from the median."""
     outlying: list[list[str]] = [[] for _ in cohort]
     for name in dict.fromkeys(name for scan in cohort for name in scan):

@@ -17,7 +17,7 @@ _OF_THE_COHORT = re.compile(r",?\b(outlier_\w+|mixed_\w+|warning)\b,?")
 """Flags that the table adds to those of a record."""
 
 
-def sealed(page: str) -> bytes:
+def sealed_text(page: str) -> bytes:
     content = page.encode("utf-8", "backslashreplace")
     return content + f"<!-- {hashlib.sha256(content).hexdigest()} -->\n".encode()
 
@@ -26,12 +26,12 @@ def is_our_page(path: Path) -> bool:
     """Before 0.4 a page had no seal."""
     content = path.read_bytes()
     bare = _SEAL.sub(b"", content)
-    return _GENERATOR in content and content in (bare, sealed(bare.decode(errors="replace")))
+    return _GENERATOR in content and content in (bare, sealed_text(bare.decode(errors="replace")))
 
 
 def is_our_text(path: Path) -> bool:
     content = path.read_bytes()
-    return content == sealed(_SEAL.sub(b"", content).decode(errors="replace"))
+    return content == sealed_text(_SEAL.sub(b"", content).decode(errors="replace"))
 
 
 def sealed_sidecar(columns: Mapping[str, Mapping[str, str]]) -> bytes:

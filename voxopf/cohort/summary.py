@@ -92,7 +92,7 @@ def _index(
         )
         entries.append(index.Entry(record, row, far, page, thumbnail))
     columns = [c for part in rows.summary_columns([*records.values()]) for c in part]
-    return ownership.sealed(index.page(entries, columns, rows.figures_of(SUMMARY), warnings))
+    return ownership.sealed_text(index.page(entries, columns, rows.figures_of(SUMMARY), warnings))
 
 
 def _write(folder: Path, by_paths: dict[OutputPaths, Record], with_pages: bool) -> list[Row]:
@@ -112,7 +112,7 @@ def _write(folder: Path, by_paths: dict[OutputPaths, Record], with_pages: bool) 
     index = _index(folder, by_paths, cells, outlying, mixed.sentences) if with_pages else None
     ownership.update(folder / INDEX, index, ownership.is_our_page)
     finished = [record for record in records if "volumes_ml" in record and with_pages]
-    text = ownership.sealed(methods.text(finished)) if finished else None
+    text = ownership.sealed_text(methods.text(finished)) if finished else None
     ownership.update(folder / METHODS, text, ownership.is_our_text)
     return cells
 

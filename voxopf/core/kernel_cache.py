@@ -19,6 +19,8 @@ from typing import Any
 import numba
 from numba.core import compiler, serialize
 
+from voxopf import __version__
+
 _CHECKSUM_BYTES = 32
 
 
@@ -35,7 +37,8 @@ class KernelCache:
         self.cache_path = str(self._folders[0])
 
     def _files(self, signature: Any, codegen: Any) -> list[Path]:
-        machine = (codegen.magic_tuple(), numba.__version__, sys.version)
+        # Our version stands for the constants that a kernel takes from other files.
+        machine = (codegen.magic_tuple(), numba.__version__, sys.version, __version__)
         key = hashlib.sha256(repr((signature, machine)).encode() + self._source.read_bytes())
         name = f"{self._function.__module__}.{self._function.__name__}-{key.hexdigest()[:16]}.nbc"
         return [folder / name for folder in self._folders]

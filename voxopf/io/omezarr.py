@@ -131,4 +131,5 @@ def create_zarr(path: Path, grid: Grid, dtype: np.dtype, edges: tuple[int, ...])
         chunk_key_encoding={"name": "v2", "separator": "/"},
         config={"write_empty_chunks": True},  # Looking for them takes longer than writing them.
     )
+    array[0, 0, 0] = 0  # With no chunk at all, an empty map would pass for a failed copy.
     return ZarrArray(array, path)

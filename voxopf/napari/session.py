@@ -19,7 +19,6 @@ from voxopf.products import catalogue, making
 from voxopf.quality import view
 from voxopf.segment.figures import shown
 from voxopf.segment.inputs import Inputs
-from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import Resources
 from voxopf.segment.strokes import NOT_BRAIN
 
@@ -33,7 +32,7 @@ class Session:
         self.scan, self._strokes = scan, np.zeros(scan.volume.grid.stored_shape, np.uint8)
         self._brushes = BRUSHES
         inputs, resources = Inputs(scan.volume), Resources(runner)
-        self._prepared = PreparedScan(inputs, None, settings, resources, keep_features=True)
+        self._prepared = making.prepare(inputs, None, settings, resources, keep_features=True)
         self.result = self._uncorrected = self._segment(None)
 
     def _segment(self, labels: LabelMap | None) -> Result:

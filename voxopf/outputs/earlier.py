@@ -93,7 +93,7 @@ class EarlierResult:
             if len({inputs.get(role), identity.inputs.get(role)} - {None}) > 1:
                 raise self._other(f"made with another {name}")
 
-    def answers(self, identity: Identity, settings: Settings) -> bool:
+    def is_all_that_is_asked(self, identity: Identity, settings: Settings) -> bool:
         """Whether it is known to be all that this job would make."""
         return (
             self.record.get("algorithm") == identity.algorithm
@@ -109,6 +109,9 @@ class EarlierResult:
                 raise self.differs(record, "labels" if key == LABELS else f"{key.key} maps")
         if self.record.get("dice") != record.get("dice"):
             raise self._other("made with another --truth")
+        edited = {r.get("edits", {}).get("changed_lesion_voxels", 0) for r in (self.record, record)}
+        if len(edited) > 1:  # The labels do not show them.
+            raise self._other("made with other edits of its lesions")
 
     def differs(self, record: Record, what: str) -> Occupied:
         if self.record.get("algorithm") == record["algorithm"]:

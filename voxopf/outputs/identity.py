@@ -1,20 +1,27 @@
 """What decides a result's labels, so that a rerun knows its own, whoever saved it."""
 
+import functools
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from voxopf.anatomy import network
-from voxopf.io.tables import digest
-from voxopf.model import files, format3
+from voxopf.io.tables import content_digest, digest
+from voxopf.model import files, format3, shipped
 from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS
 from voxopf.options import Settings
+from voxopf.products import warp
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
 
 REVISION = 4
-"""Raise this when a change to the code moves a map, unless a recipe or the network shows it."""
+"""Raise this when a change to the code moves a map, unless a recipe or a shipped file does."""
+
+
+@functools.cache
+def _shipped() -> list[str | None]:
+    return [content_digest(path) for path in (*sorted(shipped.FOLDER.iterdir()), warp.TEMPLATE)]
 
 
 def described(settings: Settings, model: FittedModel | None, mask_kind: str) -> dict[str, object]:
@@ -63,7 +70,7 @@ class Job:
         return Identity(
             {key: value for key, value in settings.items() if key not in self.settings.extras},
             digests,
-            digest([REVISION, format3.describe_recipe(recipe), network_id]),
+            digest([REVISION, format3.describe_recipe(recipe), network_id, _shipped()]),
             str(scan.resolve()) if scan else None,
         )
 

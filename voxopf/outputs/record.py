@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
@@ -17,7 +18,8 @@ from voxopf.io.tables import digest, format_json
 from voxopf.outputs.identity import described
 from voxopf.quality import control, scores
 from voxopf.segment.figures import BRAIN
-from voxopf.segment.record import QualityRecord, Record, SurveyRecord, other_warnings
+from voxopf.segment.maps import MASK
+from voxopf.segment.record import Record, SurveyRecord, other_warnings
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.findings import Survey
 from voxopf.survey.masks import Without
@@ -43,7 +45,7 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
         "trained_on_this_scan": result.trained_on_this_scan,
         "survey": _survey(survey),
         "learning_curve": list(model.curve),
-        "settings": described(settings, model, result.mask_kind),
+        "settings": described(result.uncorrected.plan.settings, model, result.mask_kind),
         "versions": {"voxopf": __version__}
         | {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
     }
@@ -83,7 +85,9 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
     before = earlier or Record()
     warned_by_quality = [w for w in before.get("warnings", ()) if w not in other_warnings(before)]
     with recorded_warnings([*result.warnings, *warned_by_quality]) as warnings:
-        record |= _anatomy(result, earlier["qc"] if earlier else control.assess(result, runner))
+        record["qc"] = earlier["qc"] if earlier else control.assess(result, runner)
+    record["qc"] = control.with_flags_of_figures(record, tell=True)
+    record |= _anatomy(result, record, runner)
     record["warnings"], record["timings_s"] = [*dict.fromkeys(warnings)], result.timings
     return record
 
@@ -98,11 +102,22 @@ def _excluded_ml(survey: Survey, runner: Runner) -> float:
             return 0
         return int((excluded & mask.region.inside(box, survey.first.volume.read(box))).sum())
 
+    return _millilitres(count, survey, runner)
+
+
+def _millilitres(count: Callable[[Box], int], survey: Survey, runner: Runner) -> float:
     tiles = boxes.tiles(boxes.whole(survey.scan.grid.shape), 128)
     return sum(runner.local().map("Checking", count, tiles)) * survey.scan.grid.voxel_ml
 
 
-def _anatomy(result: Segmentation, quality: QualityRecord) -> Record:
+def _mask_ml(result: Segmentation, runner: Runner) -> float:
+    """The volumes add up to it, unless some tissues were left out."""
+    if not result.plan.settings.tissues:
+        return sum(result.volumes_ml.values())
+    return _millilitres(lambda box: int(result.maps[MASK].raw(box).sum()), result.survey, runner)
+
+
+def _anatomy(result: Segmentation, so_far: Record, runner: Runner) -> Record:
     survey = result.survey
     record = Record(priors="on" if survey.anatomy else "off", route=survey.first.route)
     record |= Record(network=survey.network, icv_ml=None)
@@ -110,13 +125,13 @@ def _anatomy(result: Segmentation, quality: QualityRecord) -> Record:
         record["icv_missing"] = "Anatomy was not used."
     elif survey.stripped:
         record["icv_missing"] = "The scan is stripped, so the skull's inner surface is not seen."
-    elif control.CUT_OFF in quality["flags"]:
+    elif control.CUT_OFF in so_far["qc"]["flags"]:
         record["icv_missing"] = "The head is cut off by the field of view."
     else:
         # Our mask is drawn a little wide, and all of it counts as inside the skull.
-        labelled_ml = sum(result.volumes_ml.values()) if survey.brain.kind == "extract" else 0
-        record["icv_ml"] = max(survey.anatomy.intracranial_ml, labelled_ml)
-    record["qc"] = quality
+        is_ours = survey.brain.kind == "extract"
+        drawn_ml = _mask_ml(result, runner) + so_far["excluded_ml"] if is_ours else 0
+        record["icv_ml"] = max(survey.anatomy.intracranial_ml, drawn_ml)
     return record
 
 

@@ -20,7 +20,7 @@ from voxopf.outputs.earlier import EarlierResult, sizes
 from voxopf.outputs.identity import Identity
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.record import located, read_record, sealed
-from voxopf.products import warp
+from voxopf.quality import control
 from voxopf.segment.maps import LABELS
 from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
@@ -55,8 +55,7 @@ def _joined(earlier: Record, new: Record, extras: dict[str, object]) -> Record:
     joined = earlier | new | Record(settings=new["settings"] | extras)
     known = {role: digest for role, digest in earlier.get("inputs", {}).items() if digest}
     joined["inputs"] = new["inputs"] | known
-    if warp.FIT.key in earlier.keys() - new.keys():  # Its flag goes with it.
-        joined["qc"] = earlier["qc"]
+    joined["qc"] = control.with_flags_of_figures(joined)
     if "edits" in earlier:
         joined["edits"] = earlier["edits"]
     return joined

@@ -46,6 +46,7 @@ SOURCE = Figure(
     "lesions_from",
     meaning="The contrasts that they were found in; mask for the user's own.",
 )
+ARE_WHITE = Figure("lesions_are_wm", "Lesions count as WM", "", None, table="", is_shown=False)
 
 
 def _make(result: Segmentation, maker: MapMaker) -> Values:
@@ -54,7 +55,8 @@ def _make(result: Segmentation, maker: MapMaker) -> Values:
     if maker.maps:
         maker.by_chunk("Marking lesions", partial(_mark, lesions))
     count = len(np.unique(lesions.numbers()))
-    return {LOAD: lesions.millilitres, COUNT: count, SOURCE: lesions.source}
+    white = lesions.become_white(result.model, result.plan.settings.convention)
+    return {LOAD: lesions.millilitres, COUNT: count, SOURCE: lesions.source, ARE_WHITE: white}
 
 
 def _mark(lesions: Lesions, box: Box) -> tuple[Blocks, None]:
@@ -64,15 +66,20 @@ def _mark(lesions: Lesions, box: Box) -> tuple[Blocks, None]:
 def _method(record: Mapping[str, Any]) -> str:
     if (source := SOURCE.value(record)) == FROM_MASK:
         return "White-matter lesions were given as a mask, and counted as white matter."
-    settings = record["settings"]
-    are_white = settings["method"] == "standard" or settings["convention"] == "anatomy"
     return (
         f"White-matter lesions were found in the {source.replace('+', ' and ')} by an "
         "optimum-path forest, trained on two patients with multiple sclerosis (Lesjak et al., "
-        "2018) and on simulated lesions" + ", and counted as white matter" * are_white + "."
+        "2018) and on simulated lesions"
+        + ", and counted as white matter" * bool(ARE_WHITE.value(record))
+        + "."
     )
 
 
 PRODUCT = Product(
-    "lesions", _make, (LESIONS,), (LOAD, COUNT, SOURCE), always_measured=True, method=_method
+    "lesions",
+    _make,
+    (LESIONS,),
+    (LOAD, COUNT, SOURCE, ARE_WHITE),
+    always_measured=True,
+    method=_method,
 )

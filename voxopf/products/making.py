@@ -8,6 +8,7 @@ from voxopf.model.fitted import FittedModel
 from voxopf.options import Settings
 from voxopf.products import catalogue
 from voxopf.products.product import Product
+from voxopf.segment import checks
 from voxopf.segment.chunks import MapMaker
 from voxopf.segment.inputs import Inputs, check_together
 from voxopf.segment.maps import MASK, Maps
@@ -27,18 +28,30 @@ def with_their_needs(products: list[Product]) -> list[Product]:
     return [product for product in catalogue.PRODUCTS if product in needed]
 
 
+def prepare(
+    inputs: Inputs,
+    model: FittedModel | None,
+    settings: Settings,
+    resources: Resources,
+    keep_features: bool = False,
+) -> PreparedScan:
+    """Refuses a scan that the products cannot be made of, or warns."""
+    prepared = PreparedScan(inputs, model, settings, resources, keep_features)
+    with recorded_warnings(prepared.warnings) as prepared.warnings:
+        for product in reversed(with_their_needs(_asked_for(settings))):
+            if product.check:
+                product.check(prepared.survey)
+        checks.anatomy(prepared.survey, settings)
+    return prepared
+
+
 def label(
     inputs: Inputs, model: FittedModel | None, settings: Settings, resources: Resources
 ) -> Segmentation:
     """A result that has no products yet."""
     check_together(inputs, model is not None, settings)
     _ = inputs.digests  # Before the files are read, so that a change meanwhile shows on a rerun.
-    prepared = PreparedScan(inputs, model, settings, resources)
-    with recorded_warnings(prepared.warnings) as prepared.warnings:
-        for product in reversed(with_their_needs(_asked_for(settings))):
-            if product.check:
-                product.check(prepared.survey)
-    return prepared.segment()
+    return prepare(inputs, model, settings, resources).segment()
 
 
 def with_products(result: Segmentation, resources: Resources) -> Segmentation:

@@ -53,4 +53,4 @@ def measure(
 
 def _intensities(contrast: Contrast, box: Box) -> np.ndarray:
     values = np.nan_to_num(contrast.volume.read(box), posinf=0, neginf=0)
-    return contrast.relative(box, values).clip(0, 2)
+    return contrast.relative(box, values)

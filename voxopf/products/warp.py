@@ -9,7 +9,6 @@ import numpy as np
 
 from voxopf.anatomy.classes import NUCLEI
 from voxopf.anatomy.structures import codes_of
-from voxopf.core.coarse import trilinear
 from voxopf.core.errors import VoxopfError
 from voxopf.io import displacements
 from voxopf.io.volume import Grid, Volume, plain_grid
@@ -118,8 +117,7 @@ def _labels(result: Segmentation) -> Labels:
     if survey.excluded:
         codes[brain.picked(survey.excluded.classes) > 0] = labels.UNKNOWN
     if (abnormal := survey.anatomy.probability("abnormal")).max() > 0.5:
-        places = survey.anatomy.grid.places(brain.grid.centres())
-        codes[trilinear(abnormal, places) > 0.5] = labels.UNKNOWN
+        codes[survey.anatomy.on(brain.grid, abnormal) > 0.5] = labels.UNKNOWN
     return Labels(codes, brain.picked_affine)
 
 

@@ -10,7 +10,7 @@ from voxopf.core.errors import log, warn
 from voxopf.core.parallel import Runner
 from voxopf.products import warp
 from voxopf.quality import linearity, measures
-from voxopf.segment.record import QualityRecord
+from voxopf.segment.record import QualityRecord, Record
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.findings import Survey
 
@@ -32,6 +32,10 @@ _MOST_RIPPLE_IF_STRIPPED = 0.08
 _LEAST_CNR = 2.25
 _THICK_MM = 2.5
 _LEAST_FIT = 0.95
+_POOR_FIT = (
+    "The brain fits the template poorly, so what was made there, and any parcels, may be out of "
+    "place; look at it in the report."
+)
 _BRAIN_ML = (600, 2300)
 """Of all three tissues: from a one-year-old's to the largest adult's."""
 _SHORTEST_BRAIN_MM = 110
@@ -70,6 +74,18 @@ def assess(result: Segmentation, runner: Runner) -> QualityRecord:
         else:
             log.warning("%s: %s", survey.scan.title, sentence)
     return record | QualityRecord(flags=[*raised], sentences=[*raised.values()])
+
+
+def with_flags_of_figures(record: Record, tell: bool = False) -> QualityRecord:
+    """Its quality, with the flags that follow from its products, which may come and go."""
+    quality = record["qc"]
+    raised = dict(zip(quality["flags"], quality["sentences"], strict=True))
+    raised.pop(warp.FIT.key, None)
+    if (warp.FIT.value(record) or 1) < _LEAST_FIT:
+        raised[warp.FIT.key] = _POOR_FIT
+        if tell:
+            log.warning("%s: %s", record["input"], _POOR_FIT)
+    return quality | QualityRecord(flags=[*raised], sentences=[*raised.values()])
 
 
 def _abnormal(pieces: list[tuple[float, float]]) -> str:
@@ -129,11 +145,6 @@ def _flags(result: Segmentation, measured: QualityRecord, distortion: str | None
         flags["faint_csf"] = (
             "CSF looks much like grey matter, as in a proton-density scan, so all three volumes "
             "are less sure; give a T1 if there is one."
-        )
-    if result.figures.get(warp.FIT.key, 1) < _LEAST_FIT:
-        flags["template_fit"] = (
-            "The brain fits the template poorly, so what was made there, and any parcels, may be "
-            "out of place; look at it in the report."
         )
     if zooms.max() > _THICK_MM:
         flags["thick_slices"] = (

@@ -68,8 +68,8 @@ def channels(scan: Scan, recipe: Recipe) -> None:
 
 
 def anatomy(survey: Survey, settings: Settings) -> None:
-    title, is_refused = survey.scan.title, settings.space or settings.parcels
-    if not (survey.anatomy or is_refused) and (flags := settings.anatomy_needed_for):
+    title = survey.scan.title
+    if not survey.anatomy and (flags := settings.anatomy_needed_for):
         warn(f"{title}: no human brain was recognised, so {flags} had no effect; try --priors on")
 
 

@@ -14,7 +14,7 @@ from voxopf.io.volume import Grid, Volume
 from voxopf.segment.maps import Map, Maps
 from voxopf.segment.resources import Resources
 
-Tally = TypeVar("Tally")
+Counted = TypeVar("Counted")
 Blocks = dict[Map, np.ndarray]
 """Some maps' values in one canonical box. One that is all zero may be left out."""
 
@@ -45,7 +45,7 @@ class MapMaker:
         layouts = {key: (on, key.dtype) for key, on in grids.items() if not key.is_transform}
         self.maps = Maps(stores.new_volumes(layouts, self._edges, file_format, resources.scratch))
 
-    def by_chunk(self, stage: str, work: Callable[[Box], tuple[Blocks, Tally]]) -> list[Tally]:
+    def by_chunk(self, stage: str, work: Callable[[Box], tuple[Blocks, Counted]]) -> list[Counted]:
         """Run ``work`` on each chunk of the scan, through Dask. It may be sent to a cluster."""
         grid, runner = self._grid, self.runner
         tiles = map(grid.canonical_box, boxes.tiles(boxes.whole(grid.stored_shape), self._edges))
@@ -67,8 +67,8 @@ class MapMaker:
 
 
 def _run_chunk(
-    work: Callable[[Box], tuple[Blocks, Tally]], kept: set[Map], in_reach: Maps, box: Box
-) -> tuple[Blocks, Tally]:
+    work: Callable[[Box], tuple[Blocks, Counted]], kept: set[Map], in_reach: Maps, box: Box
+) -> tuple[Blocks, Counted]:
     blocks, tally = work(box)
     for key in blocks.keys() & in_reach.keys():
         stores.put(in_reach[key], box, blocks[key])

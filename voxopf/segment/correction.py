@@ -148,6 +148,7 @@ def _winners(
     name_of = {code: name for name, code in strokes.classes.items()}
     rows = np.flatnonzero(boxes.holds(box, strokes.voxels))
     seeds, adds, spreads = strokes.voxels[rows], strokes.lesion[rows], strokes.spreading[rows]
+    # A stroke that adds a lesion aims at no tissue's intensity, as one of the background does.
     names = [name_of.get(code, BACKGROUND) for code in strokes.codes[rows] * ~adds]
     spread = partial(spreading.spread, survey, namer, box, seeds, names, spreads)
     about_lesions = np.append(adds | lesions[*(seeds - boxes.corner(box)).T], False)

@@ -14,6 +14,7 @@ from voxopf.features.lesions import LesionFeatures
 from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Grid
 from voxopf.model import shipped
+from voxopf.model.fitted import FittedModel
 from voxopf.opf.forest import Forest
 from voxopf.survey.findings import Survey
 
@@ -38,6 +39,11 @@ class Lesions:
     @property
     def millilitres(self) -> float:
         return len(self.voxels) * self.grid.voxel_ml
+
+    def become_white(self, model: FittedModel, convention: str) -> bool:
+        """Ours leave a model's labels alone where the rest of anatomy does too."""
+        has_a_say = model.priors != "none" or convention == "anatomy" or self.source == FROM_MASK
+        return has_a_say and "WM" in model.codes
 
     def within(self, box: Box) -> np.ndarray:
         mask = np.zeros(boxes.size(box), bool)

@@ -8,7 +8,7 @@ from voxopf.features.assembly import Block, FeatureSet
 from voxopf.io.schemes import TISSUES
 from voxopf.model.fitted import FittedModel
 from voxopf.segment.chunks import Blocks
-from voxopf.segment.lesions import FROM_MASK, Lesions
+from voxopf.segment.lesions import Lesions
 from voxopf.segment.maps import ANATOMICAL_TISSUES, LABELS, MASK, MapPlan
 from voxopf.segment.priors import WM, Priors
 
@@ -72,15 +72,11 @@ class ChunkPredictor:
         return columns | self.plan.labels(self._codes.take(classes)) | {MASK: np.ones(n, np.uint8)}
 
     def _whiten(self, lesions: Lesions, block: Block, classes: np.ndarray, columns: Blocks) -> None:
-        """Lesions are WM, though never in place of a class that is no tissue.
-
-        Ours leave a model's labels alone where the rest of anatomy does too.
-        """
+        """Lesions are WM, though never in place of a class that is no tissue."""
         rows, names = np.flatnonzero(lesions.within(block.box)[block.inside]), [*self.plan.codes]
         if self._priors:
             columns[ANATOMICAL_TISSUES][rows] = WM + 1
-        has_a_say = self.model.priors != "none" or self.plan.settings.convention == "anatomy"
-        if "WM" in names and (has_a_say or lesions.source == FROM_MASK):
+        if lesions.become_white(self.model, self.plan.settings.convention):
             rows = rows[np.isin(names, TISSUES)[classes[rows]]]
             classes[rows] = names.index("WM")
             for key in self.plan.probabilities:

@@ -91,7 +91,6 @@ class PreparedScan:
                     )
             with self._stage("survey"):
                 self.survey = survey_scan(self.scan, request, resources.runner)
-                checks.anatomy(self.survey, settings)
                 if self.truth:
                     checks.truth(self.survey, self.truth)
         if recipe.needs_anatomy and not self.survey.anatomy:
@@ -152,21 +151,18 @@ class PreparedScan:
                     maker.by_chunk("Classifying", partial(_label, predictor, counter))
                 )
             job = (self.inputs.mask_kind, (*self._files,), digests, warnings, dict(self._timings))
+            notes = (*self.inputs.notes, *(n for v in self.scan.channels for n in v.notes))
             result = Segmentation(
-                self.survey, model, plan, maker.maps, totals, self.lesions, self.truth, *job
+                *(self.survey, model, plan, maker.maps, totals, self.lesions, self.truth, *job),
+                notes=notes,
+                dicom_folder=self.inputs.dicom_folder or self.scan.channels[0].dicom_folder,
             )
             checks.volumes(self.survey, result.volumes_ml)
             if self.inputs.edits is not None:
                 scheme = self.settings.training.label_scheme
                 result = correct(result, self.inputs.edits, scheme, self.resources)
-        notes = (*self.inputs.notes, *(n for volume in self.scan.channels for n in volume.notes))
-        return replace(
-            result,
-            digests=digests,
-            warnings=[*dict.fromkeys(warnings + result.warnings)],
-            notes=notes,
-            dicom_folder=self.inputs.dicom_folder or self.scan.channels[0].dicom_folder,
-        )
+        warnings = [*dict.fromkeys(warnings + result.warnings)]
+        return replace(result, digests=digests, warnings=warnings)
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
