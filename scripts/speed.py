@@ -163,7 +163,7 @@ def formats():
 
 
 def stages():
-    heading("Seconds", "Read", "Survey", "Train", "Classify", "Products", "Start, write and exit")
+    heading("Seconds", "Read", "Survey", "Train", "Lesions", "Classify", "Structures", "The rest")
     for title, image in (("Stripped brain", brain(3)), ("Whole head", HEAD)):
         runs = []
         for _ in range(3):
