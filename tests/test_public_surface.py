@@ -65,6 +65,7 @@ def test_a_misnamed_option_is_an_error(scan):
 @pytest.mark.slow
 def test_output_names_and_keys(cli):
     extras = ["--probabilities", "--pve", "--save-corrected", "--report", "--structures", "--masks"]
+    extras += ["--lesions", "--space", "mni", "--parcels"]
     cli("phantom", "-o", ".", "--voxel-size", 3, "--pve", "--anatomy", "human")
     labels = ["--train", "phantom_truth_dseg.nii.gz", "--truth", "phantom_truth_dseg.nii.gz"]
     cli("segment", "phantom_T1w.nii.gz", *labels, "-o", "all", *extras)
