@@ -55,6 +55,13 @@ def test_volumes_are_steady(human, change):
     assert result.info["warnings"] == []
 
 
+def test_a_heads_csf_may_be_exactly_zero(human):
+    ventricles = np.isin(voxels(human.result.structures), (4, 43)) & (human.truth == 1)
+    black = ventricles & (np.random.default_rng(0).random(ventricles.shape) < 0.3)
+    result = voxopf.segment_volume(human.values * ~black, human.affine)
+    assert np.mean(voxels(result.labels)[black] == 1) > 0.9
+
+
 @pytest.mark.parametrize("change", ["offset", "negative", "z-scored", "z-scored in the mask"])
 def test_a_stripped_scans_zero_is_found(human, change):
     brain = human.truth > 0

@@ -90,15 +90,19 @@ def find_brain(
     return intracranial_region(anatomy), "extract"
 
 
-def intracranial_region(anatomy: Anatomy, contrast: Contrast | None = None) -> Outline:
+def intracranial_region(
+    anatomy: Anatomy, contrast: Contrast | None = None, with_black_csf: bool = False
+) -> Outline:
     """Once the ``contrast`` is known, without bone and air."""
     level = anatomy.intracranial - np.float32(_INSIDE)
     level[morphology.fill_holes(level > 0) & (level <= 0)] = 1
+    level[anatomy.probability(*VENTRICLES) > 0.25] = 1  # However dark, they are no bone.
     return Outline(
         anatomy.grid,
         level,
         _BONE * contrast.means.min() if contrast else 0,
         rim=_SURELY_INSIDE - _INSIDE,
+        fluid=anatomy.probability("csf", *VENTRICLES) if with_black_csf else None,
     )
 
 

@@ -43,17 +43,21 @@ class Outline:
     """The non-zero voxels where a smooth field on a coarse grid is positive.
 
     Near that surface, where ``level`` is under ``rim``, voxels below ``bone`` are left out.
+    Deeper, a voxel of 0 is kept if it is likely to be ``fluid``: a FLAIR's CSF can be that black.
     """
 
     grid: CoarseGrid
     level: np.ndarray
     bone: float
     rim: float = 0.35
+    fluid: np.ndarray | None = None
 
     def inside(self, box: Box, values: np.ndarray) -> np.ndarray:
         level = self.grid.interpolate(self.level, box)
-        outlined = (level > self.rim) | ((level > 0) & (values > np.float32(self.bone)))
-        return outlined & NonZero().inside(box, values)
+        deep, kept = level > self.rim, NonZero().inside(box, values)
+        if self.fluid is not None and (black := deep & (values == 0)).any():
+            kept |= black & (self.grid.interpolate(self.fluid, box) > 0.5)
+        return kept & (deep | ((level > 0) & (values > np.float32(self.bone))))
 
 
 @dataclass(frozen=True, eq=False)

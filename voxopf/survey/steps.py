@@ -94,7 +94,7 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     if isinstance(mask, Labelled) or mask == "none":
         region = mask if isinstance(mask, Labelled) else Everything()
     elif guide and brain.kind in ("extract", "feathered"):
-        region = by_anatomy.intracranial_region(guide, contrast)
+        region = by_anatomy.intracranial_region(guide, contrast, with_black_csf=not stripped)
     if request.exclude:
         region = Without(region, request.exclude)
     found = (head, anatomy, looks_for_anatomy, stripped, soft_edge)
