@@ -22,7 +22,9 @@ def test_a_killed_batch_resumes_and_bad_scans_fail_alone(scan, cli):
     with subprocess.Popen(
         [*VOXOPF, "segment", "scans", "-o", "out"], stderr=subprocess.DEVNULL
     ) as job:
-        while job.poll() is None and len(list(Path().glob("out/*_dseg.json"))) < 2:
+        while job.poll() is None and not any(
+            record(path)["status"] == "ok" for path in Path().glob("out/*_dseg.json")
+        ):
             time.sleep(0.01)
         job.kill()
     assert job.returncode < 0 and len(list(Path().glob("out/*_dseg.json"))) < 9
