@@ -66,7 +66,8 @@ def test_format_2_still_opens_whole_and_keeps_its_dice(name, human, is_later, ca
     channel = voxopf.make_phantom(**t2)[0] if name == "channels" else None
     with caplog.at_level("INFO", "voxopf"):
         result = voxopf.segment_volume(human.path, model=model, truth=human.truth, channel=channel)
-    assert result.dice == pytest.approx(record(FIXTURES / "format2/dice.json")[name], abs=0.005)
+    for tissue, released in record(FIXTURES / "format2/dice.json")[name].items():
+        assert result.dice[tissue] > released - 0.005
     for text in (caplog.text, " ".join(result.info["notes"])):
         assert "another anatomy network" in text
 

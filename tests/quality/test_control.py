@@ -74,6 +74,10 @@ def test_a_mass_is_flagged_with_its_size_and_side_until_it_is_excluded(human, rn
     assert level > 280 or (voxels(result.labels)[mass] == 1).mean() > 0.9
     excluded = voxopf.segment_volume(values, human.affine, exclude=mass.astype("u1"))
     assert excluded.qc["flags"] == []
+    half = voxopf.segment_volume(
+        values, human.affine, exclude=(mass & (offsets.T[1] > 0)).astype("u1")
+    )
+    assert "abnormal" in half.qc["flags"]
 
 
 def test_a_proton_density_scan_is_flagged():

@@ -18,7 +18,9 @@ _FEWEST_CELLS = 2000
 _RIPPLE_MM = 3.0
 _USUAL_GAP = 0.3
 """Between GM and WM. Where it is less, ripple is judged against this."""
-_BESIDE_A_MASK_MM = 4.0
+_BESIDE_A_MASK_MM, _FRINGE = 4.0, 0.1
+"""The network draws a mass too large. So a mask covers it if no more than this share lies further
+from the mask than this."""
 _DETAIL_MM = 2.0
 _UNFOLDED = 0.33
 """Of the detail that this head's cortex usually has for its slope."""
@@ -126,13 +128,18 @@ def abnormalities(survey: Survey, anatomy: Anatomy) -> list[tuple[float, float]]
     Gives each piece's mL and the share of it that is on the right, the largest first.
     """
     abnormal = anatomy.probability("abnormal") > 0.5
-    for mask in filter(None, (survey.excluded, survey.lesion_mask)) if abnormal.any() else ():
+    if not abnormal.any():
+        return []
+    unmasked = abnormal.copy()
+    for mask in filter(None, (survey.excluded, survey.lesion_mask)):
         grid = survey.head.grid
         covered = reduce(survey.first.volume, Labelled(mask), grid, Runner())[1]
         covered = trilinear(covered, grid.places(anatomy.grid.centres())) > 0
-        abnormal &= ~morphology.dilate(covered, anatomy.grid.spacing, _BESIDE_A_MASK_MM)
-    if not abnormal.any():
-        return []
+        unmasked &= ~morphology.dilate(covered, anatomy.grid.spacing, _BESIDE_A_MASK_MM)
     pieces = morphology.components(abnormal)[abnormal] - 1
-    cells, right = np.bincount(pieces), np.bincount(pieces, anatomy.right[abnormal] > 0)
+    cells, right = (
+        np.bincount(pieces, of[abnormal]) for of in (unmasked, unmasked & (anatomy.right > 0))
+    )
+    kept = cells > _FRINGE * np.bincount(pieces)
+    cells, right = cells[kept], right[kept]
     return sorted(zip(cells * anatomy.grid.cell_ml, right / cells, strict=True), reverse=True)
