@@ -18,9 +18,9 @@ _FEWEST_CELLS = 2000
 _RIPPLE_MM = 3.0
 _USUAL_GAP = 0.3
 """Between GM and WM. Where it is less, ripple is judged against this."""
-_BESIDE_A_MASK_MM, _FRINGE = 4.0, 0.1
-"""The network draws a mass too large. So a mask covers it if no more than this share lies further
-from the mask than this."""
+_BESIDE_A_MASK_MM = 4.0
+_FRINGE = 0.1
+"""The share of a mass that may lie beyond its mask's margin, since the network draws it larger."""
 _DETAIL_MM = 2.0
 _UNFOLDED = 0.33
 """Of the detail that this head's cortex usually has for its slope."""
