@@ -176,7 +176,9 @@ def steadiness():
     heading("Worst change over six heads (%)", "GM", "WM", "ICV")
     for title, change in damage.STEADY.items():
         changes = [volumes(change(*scan)) / own - 1 for scan, own in zip(scans, clean, strict=True)]
-        row(title, *(f"{100 * worst:.1f}" for worst in np.abs(changes).max(axis=0)))
+        grey, white, icv = (f"{100 * worst:.1f}" for worst in np.nanmax(np.abs(changes), axis=0))
+        without = np.isnan(changes).sum()
+        row(title, grey, white, f"{icv}; none for {without}" if without else icv)
 
 
 def flags():
