@@ -287,6 +287,8 @@ ODD = {title: _without_labels(change) for title, change in NOT_LINEAR.items()} |
     "Signed": _without_labels(signed),
     "A void behind the nose": void((0, 1, -0.5)),
     "A noisy void at the side": void((1, 0, 0.3), noisy=True),
+    "A noisy void at the back": void((0.3, -1, 0), noisy=True),
+    "A void at the ear": void((-1, 0, -0.6)),
     "One hemisphere, cropped": hemisphere(blank=False),
     "One hemisphere, blanked": hemisphere(blank=True),
     "8 cm² in the top slice": cut_to(8, 2, -1),

@@ -89,6 +89,14 @@ def test_a_raw_3_tesla_head_against_freesurfer(data):
     assert at_least(result, 0, 0.89, 0.93) and result.qc["flags"] == []
 
 
+def test_a_void_at_the_back_of_a_real_head_is_flagged(data):
+    """No signal within 35 mm of a point behind the brain, and little for 15 mm more."""
+    scan = nib.as_closest_canonical(nib.load(data / "heads/aomic1_T1w.mgz"))
+    distances = np.linalg.norm(np.indices(scan.shape, "f4").T - np.float32((153, 34, 113)), axis=-1)
+    faded = voxels(scan) * ((distances.T - 35) / 15).clip(0, 1)
+    assert voxopf.segment_volume(faded, scan.affine).qc["flags"] == ["signal_loss"]
+
+
 def test_an_old_brains_structures_against_the_experts(data):
     result = voxopf.segment_volume(data / "miccai2012/1125_T1w.nii.gz", structures=True)
     experts = data / "miccai2012/1125_manual.nii.gz"

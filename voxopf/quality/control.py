@@ -23,7 +23,7 @@ _BY_ANATOMY: tuple[Callable[[Survey, Anatomy], Any], ...] = (
 _MOST_CUT_CM2, _MOST_CUT_CM2_IF_STRIPPED = 5.0, 23.0
 """A tight mask lays bare up to 18 cm² of a whole brain."""
 _LEAST_SIDE = 0.35
-_MOST_FADING_ML = 0.8
+_MOST_FADING_ML = 1.0
 _LEAST_ABNORMAL_ML = 3.0
 _ON_ONE_SIDE = 0.85
 _MOST_GHOSTING, _MOST_RIPPLE = 0.04, 0.15

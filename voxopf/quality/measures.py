@@ -22,7 +22,8 @@ _BESIDE_A_MASK_MM = 4.0
 _FRINGE = 0.1
 """The share of a mass that may lie beyond its mask's margin, since the network draws it larger."""
 _DETAIL_MM = 2.0
-_UNFOLDED = 0.33
+_BESIDE_CORTEX_MM = 4.0
+_UNFOLDED = 0.4
 """Of the detail that this head's cortex usually has for its slope."""
 
 
@@ -67,10 +68,10 @@ def smaller_side(anatomy: Anatomy) -> float:
 
 
 def fading_ml(survey: Survey, anatomy: Anatomy) -> float:
-    """The "cortex" that is only a smooth slope of intensity, where the signal fades away.
+    """The largest piece in and beside the "cortex" that is only a smooth slope of intensity.
 
-    The network takes any way down from white matter for cortex. But true cortex is folded, so it
-    has fine detail in step with its slopes.
+    Where the signal fades away, the network ends the brain halfway down, with a rim of cortex.
+    But true cortex is folded, so it has fine detail in step with its slopes.
     """
     brain, spacing = survey.brain, survey.brain.grid.spacing
     cortex = (anatomy.on(brain.grid, anatomy.probability("cortex")) > 0.5) & (brain.coverage > 0.9)
@@ -79,13 +80,16 @@ def fading_ml(survey: Survey, anatomy: Anatomy) -> float:
     image = survey.first.corrected / np.float32(survey.first.brightest)
     image = image * brain.coverage if survey.stripped else image
     smooth = morphology.blur(image, spacing, _DETAIL_MM)
-    slopes = sum(map(np.square, np.gradient(smooth, *spacing.tolist())))
+    slopes = np.square(np.gradient(smooth, *spacing.tolist())).sum(axis=0)
     detail, slope = (
-        morphology.blur(squares * cortex, spacing, _RIPPLE_MM)[cortex]
+        morphology.blur(squares, spacing, _RIPPLE_MM)
         for squares in (np.square(image - smooth), slopes)
     )
     folding = np.sqrt(detail / (slope + 1e-12))
-    return int(np.count_nonzero(folding < _UNFOLDED * np.median(folding))) * brain.grid.cell_ml
+    fading = folding < _UNFOLDED * np.median(folding[cortex])
+    fading &= morphology.dilate(cortex, spacing, _BESIDE_CORTEX_MM)
+    pieces = np.bincount(morphology.components(fading)[fading], minlength=1)
+    return int(pieces.max()) * brain.grid.cell_ml
 
 
 def ghosting(survey: Survey, _: Anatomy) -> float | None:
