@@ -65,7 +65,6 @@ def accuracy():
         least = min(least_jacobian(field_of(result, key)) for key in warp.PRODUCT.maps)
         figures.append((least, 100 * excess, there_and_back, result.info["template_fit"]))
     heading("Pairs' Dice", "Cortex", "Deep")
-    row("Six young people", *pairs_dice([moved[number] for number in PEOPLE]))
     row("Four who were not in view, two of them old", *pairs_dice([*moved.values()][5:]))
     heading("Over the nine", "Least", "Most")
     titles = ("Jacobian", "Modulated GM's error (%)", "There and back", "Fit")
