@@ -69,15 +69,26 @@ def test_the_default_labels_are_those_of_this_revision():
     assert (labels != pinned).sum() <= 0.001 * np.count_nonzero(pinned)  # Processors round apart.
 
 
+def opened_whole(path):
+    result, saved = voxopf.load_result(FIXTURES / path), record(FIXTURES / path)
+    maps = {file for file in saved["outputs"] if file.endswith(".nii.gz")}
+    assert result.info == saved and maps == {v.files[0].name for v in result._maps.values()}
+    assert np.isin(voxels(result.labels), [0, *result.classes.values()]).all()
+    return result
+
+
 def test_a_folder_of_0_3_opens_whole():
-    folder = FIXTURES / "folder_0.3/out"
-    for name in ("edited", "brain"):
-        result, saved = voxopf.load_result(p := folder / f"{name}_dseg.json"), record(p)
-        maps = {file for file in saved["outputs"] if file.endswith(".nii.gz")}
-        assert result.info == saved and maps == {v.files[0].name for v in result._maps.values()}
-        assert np.isin(voxels(result.labels), [0, *result.classes.values()]).all()
+    opened_whole("folder_0.3/out/edited_dseg.json")
+    result = opened_whole("folder_0.3/out/brain_dseg.json")
     assert len(result.pve) == len(result.probabilities) == 3 and result.bias and result.corrected
     assert result.structures_ml["Left-Thalamus"] > 5
+
+
+def test_a_folder_of_0_4_opens_whole():
+    """It is of the same scan. Maps in template space are too large to keep."""
+    result = opened_whole("folder_0.4/out/brain_dseg.json")
+    assert result.lesions_ml == pytest.approx(voxels(result.lesions).sum() * 4**3 / 1000)
+    assert np.count_nonzero(np.unique(voxels(result.parcels)) > 1000) == 62
 
 
 def test_python_and_the_command_line_know_each_others_results(scan, model_path, cli):
