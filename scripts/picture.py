@@ -43,7 +43,7 @@ if __name__ == "__main__":
     head = voxopf.segment_volume(DATA / "heads/aomic1_T1w.mgz", parcels=True)._segmentation
     patient = voxopf.segment_volume(DATA / "ms/ms19_FLAIR.nii.gz", lesions=True)._segmentation
     views = [view.of_segmentation(result, cropped=True) for result in (head, patient)]
-    thickness = product_pictures.drawings(head.maps)["Cortical thickness"](views[0])
+    thickness = product_pictures.drawings(head)["Cortical thickness"](views[0])
     rows = (Image.open(io.BytesIO(c._repr_png_())) for c in (row_of_slices(*views), thickness))
     Image.fromarray(np.vstack([*map(np.asarray, rows)])).convert("RGB").save(
         sys.argv[1], optimize=True
