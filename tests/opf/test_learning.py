@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from voxopf.core.parallel import Runner
 from voxopf.opf import calibration, learning
 from voxopf.opf.forest import train
 from voxopf.opf.neighbours import nearest
@@ -73,6 +74,7 @@ def test_nearest_neighbours(rng, features, decimals):
     points, samples = (rng.normal(size=(n, features)).round(decimals) for n in (500, 70))
     lengths = np.linalg.norm(samples[:, None] - points, axis=2)
     rows = nearest(points, samples, 31)
+    assert np.array_equal(rows, nearest(points, samples, 31, Runner(len(samples) + 1)))
     assert all(len({*found}) == 31 for found in rows)
     assert np.allclose(np.take_along_axis(lengths, rows, 1), np.sort(lengths)[:, :31])
 

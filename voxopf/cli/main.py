@@ -65,11 +65,21 @@ def _postpone_collecting() -> None:
     gc.callbacks.append(lambda *_: gc.set_threshold(*usual))
 
 
+def _keep_freed_memory() -> None:
+    """glibc reuses blocks up to the largest that was ever freed, if that was under 32 MiB.
+
+    Others go back to the system, which has to clear their pages again for the next chunk.
+    """
+    bytes(31 * 2**20)
+
+
 def run_process() -> int:
     """The same, as all that this process does."""
     # The runner owns the cores. BLAS's threads would only spin beside its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _postpone_collecting()
+    _keep_freed_memory()
+    sys.setswitchinterval(2e-4)  # Or a thread waits 5 ms after each kernel while another imports.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
     gc.freeze()  # Spares the last collection.

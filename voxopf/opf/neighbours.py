@@ -12,15 +12,16 @@ def nearest(points: np.ndarray, samples: np.ndarray, k: int, runner: Runner = SE
     """For each sample, the rows of the ``k`` nearest ``points``, nearest first: (n, k)."""
     points, samples = checked(points), checked(samples)
     tree = kdtree.build(points, np.zeros(len(points), np.int64), 1, 48)
-    # Samples that follow each other then visit the same leaves, which stay in the cache.
-    turns = kdtree.build(samples, np.zeros(len(samples), np.int64), 1, 48).order
     rows = np.empty((len(samples), k), np.int64)
     shared = (points[tree.order], *tree, np.ascontiguousarray(samples))
 
     def search(share: np.ndarray) -> None:
-        _nearest(*shared, share, kdtree.search_stack()[0], np.empty(k), rows)
+        # Samples that follow each other then visit the same leaves, which stay in the cache.
+        turns = share[kdtree.build(samples[share], np.zeros(len(share), np.int64), 1, 48).order]
+        _nearest(*shared, turns, kdtree.search_stack()[0], np.empty(k), rows)
 
-    runner.local().map("Training", search, np.array_split(turns, 2 * runner.threads))
+    shares = np.array_split(np.arange(len(samples)), runner.threads)
+    runner.local().map("Training", search, shares)
     return rows
 
 
