@@ -22,7 +22,9 @@ OUT = WORK / "speed"
 
 
 def segment(image, *options, **environment):
-    return process([*VOXOPF, "segment", image, "-o", OUT, "--overwrite", *options], **environment)
+    """Into a new folder: other scans' results there would be read for the tables."""
+    shutil.rmtree(OUT, ignore_errors=True)
+    return process([*VOXOPF, "segment", image, "-o", OUT, *options], **environment)
 
 
 def medians(*runs, repeats):
@@ -118,8 +120,9 @@ def correction():
     row("`refine`, with a stroke in the thalamus", f"{refined:.2f}", f"{refined / full:.2f}")
 
 
-def timings(image):
-    record = OUT / image.name.replace(".nii.gz", "_dseg.json")
+def timings():
+    """Of the last run."""
+    (record,) = OUT.glob("*_dseg.json")
     return json.loads(record.read_text())["timings_s"]
 
 
@@ -130,7 +133,7 @@ def threads():
         return (
             segment(image, "--threads", n)[0],
             timed(lambda: voxopf.segment_volume(image, threads=n, scratch=WORK)),
-            timings(image)["classify"],
+            timings()["classify"],
             timed(lambda: Runner(n).map("", hashlib.sha256, [data] * 100)),
         )
 
@@ -168,7 +171,7 @@ def stages():
         runs = []
         for _ in range(3):
             total = segment(image)[0]
-            times = list(timings(image).values())
+            times = list(timings().values())
             runs.append([*times, total - sum(times)])
         row(title, *(f"{seconds:.2f}" for seconds in np.median(runs, axis=0)))
 
