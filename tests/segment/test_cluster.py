@@ -62,6 +62,18 @@ def test_an_active_client_is_used_also_for_arrays_that_live_on_it(cluster, scan)
         )
 
 
+def test_dask_need_not_print_a_tasks_arrays_to_name_a_graph():
+    """A client does, and that took longer than all of the work."""
+    names = []
+
+    def get(graph, keys, **options):
+        names.append(str(dask.base.normalize_token(graph)))
+        return dask.get(graph, keys)
+
+    assert Runner(1, get).map("Taking", np.arange(10**5).take, [3, 5]) == [3, 5]
+    assert len(names[0]) < 10**4
+
+
 def test_a_worker_may_die(cluster, scan):
     with Client(cluster) as client:
         victims = list(client.run(os.getpid).values())[:1]

@@ -156,7 +156,7 @@ class Runner:
         # Each call is wrapped, or Dask would search its arguments for keys.
         if self.scheduler:  # A task, not scattered data: it can be made again if a worker dies.
             graph = {k: (partial(_apply, item), name) for k, item in zip(keys, items, strict=True)}
-            graph[name] = (partial(pickle.loads, pickle.dumps(work)),)  # type: ignore[index,assignment]
+            graph[name] = (_Packed(name, pickle.dumps(work)),)  # type: ignore[index,assignment]
         else:
             graph = {k: (partial(work, item),) for k, item in zip(keys, items, strict=True)}  # type: ignore[misc]
         if _is_client(self.scheduler):
@@ -175,6 +175,20 @@ class Runner:
 
 
 SERIAL = Runner()
+
+
+@dataclass(frozen=True, repr=False)
+class _Packed:
+    """Work on its way to a worker. It names itself, or Dask would print all its bytes to do so."""
+
+    name: str
+    pickled: bytes
+
+    def __call__(self) -> Any:
+        return pickle.loads(self.pickled)
+
+    def __dask_tokenize__(self) -> str:
+        return self.name
 
 
 def _on_cluster(client: "Client", graph: dict, keys: list, tick: Callable[[object], None]) -> list:
