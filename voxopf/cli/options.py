@@ -74,6 +74,6 @@ def resources(values: Mapping[str, Any], folder: Path | None = None) -> Iterator
         open_resources(Running.of(values), progress, folder) as opened,
         ThreadPoolExecutor(1) as spare,
     ):
-        if opened.runner.threads > 1:  # Beside the network, which needs no kernel.
+        if opened.runner.threads > 1:  # While the scan is read, which needs no kernel.
             spare.map(import_module, ("voxopf.core.compiling", "rich.table"))
         yield opened
