@@ -15,6 +15,23 @@ from voxopf.cli.main import app
 FIXTURES = Path(__file__).parent / "fixtures"
 RELEASES = {path.stem: record(path) for path in sorted(FIXTURES.glob("public_*.json"))}
 
+NEW_DEFAULTS = {"--convention": None, "*convention": None}
+DROPPED_KEYS = {"source", "source_from_here", "dicom_folder"}
+RENAMED_IN_BIDS = {
+    "sub-01_dseg": "sub-01_seg-tissues_dseg",
+    "desc-structures": "seg-structures",
+    "desc-parcels": "seg-parcels",
+    "modulated_probseg.json": "modulated_pve.nii.gz",  # It has no sidecar any more.
+    "modulated_probseg": "modulated_pve",
+}
+"""These three hold the breaks that CHANGELOG.md lists, each with its upgrade step."""
+
+
+def named_today(file):
+    for old, new in RENAMED_IN_BIDS.items() if file.startswith("derived/") else ():
+        file = file.replace(old, new)
+    return file
+
 
 def each_of(part):
     """Every release's commands or signatures."""
@@ -31,7 +48,7 @@ def test_commands_keep_their_flags_and_defaults(name, then):
     parameters = app.commands[name].params
     defaults = {flag: p.to_info_dict()["default"] for p in parameters for flag in p.opts}
     for flags, default in then.items():
-        assert [defaults[flag] for flag in flags.split()] == [default] * len(flags.split())
+        assert {defaults[flag] for flag in flags.split()} == {NEW_DEFAULTS.get(flags, default)}
 
 
 @each_of("signatures")
@@ -44,7 +61,9 @@ def test_functions_keep_their_parameters_and_defaults(name, then):
         for p in parameters
         if p.name != "self"
     }
-    assert json.loads(json.dumps({key: now[key] for key in then})) == then
+    assert json.loads(json.dumps({key: now[key] for key in then})) == {
+        key: NEW_DEFAULTS.get(key, default) for key, default in then.items()
+    }
     assert [key for key in now if key[0] != "*"] == [key for key in then if key[0] != "*"]
     assert "required" not in [now[key] for key in now.keys() - then.keys()]
 
@@ -79,8 +98,9 @@ def test_output_names_and_keys(cli):
     }
     shutil.copy(FIXTURES / "format1/standard.npz", "model.npz")
     for released in RELEASES.values():
-        assert [name for name in released["files"] if not Path(name).is_file()] == []
-        assert {*released["record"]} <= {*written, *nested}
-        assert [*rows("all/summary.tsv")[0]][: len(released["summary"])] == released["summary"]
+        assert [name for name in released["files"] if not Path(named_today(name)).is_file()] == []
+        assert {*released["record"]} - DROPPED_KEYS <= {*written, *nested}
+        columns = [column for column in released["summary"] if column not in DROPPED_KEYS]
+        assert [*rows("all/summary.tsv")[0]][: len(columns)] == columns
         for command, keys in released["json"].items():
             assert {*keys} <= {*json.loads(cli(*command.split(), "--json").out)}
