@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 
-def _white(values):
+def white_level(values):
     """Roughly the level of white matter, in a T1 head."""
     middle = values[tuple(slice(n * 3 // 8, n * 5 // 8) for n in values.shape)]
     return np.percentile(middle[middle > 0], 85)
@@ -12,11 +12,13 @@ def _white(values):
 
 def _centre(values):
     """The head's centre, in voxels."""
-    return np.array(ndimage.center_of_mass(values > 0.5 * _white(values)))
+    return np.array(ndimage.center_of_mass(values > 0.5 * white_level(values)))
 
 
 def noise(values, affine):
-    real, imaginary = np.random.default_rng(0).normal(0, 0.01 * _white(values), (2, *values.shape))
+    real, imaginary = np.random.default_rng(0).normal(
+        0, 0.01 * white_level(values), (2, *values.shape)
+    )
     return np.hypot(values + real, imaginary), affine
 
 
@@ -40,7 +42,7 @@ def pitch(values, affine):
 
 def tight_crop(values, affine):
     """8 mm off each ear."""
-    planes = np.flatnonzero((values > 0.3 * _white(values)).sum(axis=(1, 2)) > 200)
+    planes = np.flatnonzero((values > 0.3 * white_level(values)).sum(axis=(1, 2)) > 200)
     cut = round(8 / np.linalg.norm(affine[:3, 0]))
     return values[planes[0] + cut : planes[-1] - cut], affine
 
@@ -67,11 +69,11 @@ def coil(factor):
 
 
 def offset(values, affine):
-    return values + 0.1 * _white(values), affine
+    return values + 0.1 * white_level(values), affine
 
 
 def negative_background(values, affine):
-    return np.where(values > 0, values, -_white(values) / 2), affine
+    return np.where(values > 0, values, -white_level(values) / 2), affine
 
 
 def z_scored(values, affine):
@@ -108,12 +110,12 @@ STEADY = {
 
 def cut_top(values, affine):
     """The brain's top 25 mm, under 12 of scalp and skull."""
-    crown = np.flatnonzero((values > 0.3 * _white(values)).sum(axis=(0, 1)) > 50)[-1]
+    crown = np.flatnonzero((values > 0.3 * white_level(values)).sum(axis=(0, 1)) > 50)[-1]
     return values[..., : crown - round(37 / np.linalg.norm(affine[:3, 2]))], affine
 
 
 def cut_cerebellum(values, affine):
-    crown = np.flatnonzero((values > 0.3 * _white(values)).sum(axis=(0, 1)) > 50)[-1]
+    crown = np.flatnonzero((values > 0.3 * white_level(values)).sum(axis=(0, 1)) > 50)[-1]
     return values[..., crown - round(110 / np.linalg.norm(affine[:3, 2])) :], affine
 
 
@@ -132,7 +134,9 @@ def motion(values, affine):
 
 
 def heavy_noise(values, affine):
-    real, imaginary = np.random.default_rng(0).normal(0, 0.12 * _white(values), (2, *values.shape))
+    real, imaginary = np.random.default_rng(0).normal(
+        0, 0.12 * white_level(values), (2, *values.shape)
+    )
     return np.hypot(values + real, imaginary), affine
 
 
@@ -163,16 +167,16 @@ FLAGGED = {
 
 
 def clipped(share):
-    return lambda values, affine: (np.minimum(values, share * _white(values)), affine)
+    return lambda values, affine: (np.minimum(values, share * white_level(values)), affine)
 
 
 def curved(curve):
     """A function of intensity, in which white matter is about 1."""
-    return lambda values, affine: (100 * curve(values.clip(0) / _white(values)), affine)
+    return lambda values, affine: (100 * curve(values.clip(0) / white_level(values)), affine)
 
 
 def equalised(values, affine):
-    head = np.sort(values[values > 0.15 * _white(values)][::7])
+    head = np.sort(values[values > 0.15 * white_level(values)][::7])
     return np.interp(
         values, [0, *np.unique(head)], [0, *(20 + 235 * np.unique(head, True)[1] / len(head))]
     ), affine
@@ -180,7 +184,7 @@ def equalised(values, affine):
 
 def t1_map(values, affine):
     """In ms. The relaxation rate is taken to follow intensity."""
-    relative = values / _white(values)
+    relative = values / white_level(values)
     return (relative > 0.08) * 1000 / np.interp(
         relative, [0.2, 0.65, 1, 2], [0.25, 0.7, 1.15, 3]
     ), affine
@@ -188,14 +192,14 @@ def t1_map(values, affine):
 
 def signed(values, affine):
     """As a real-valued inversion recovery is: CSF is negative, and the air is noise about 0."""
-    white = _white(values)
+    white = white_level(values)
     head = ndimage.binary_closing(values > 0.2 * white, iterations=4)
     head = np.stack([ndimage.binary_fill_holes(plane) for plane in head.T]).T
     air = np.random.default_rng(0).normal(0, 0.2 * white, values.shape)
     return np.where(head, 10 * (values - 0.45 * white), air), affine
 
 
-def _distance(point, shape, affine):
+def distance_from(point, shape, affine):
     axes = zip(
         np.indices(shape, sparse=True), point, np.linalg.norm(affine[:3, :3], axis=0), strict=True
     )
@@ -214,8 +218,8 @@ def void(towards, noisy=False):
         offsets = (tissue - centre) * zooms
         near_the_ray = np.linalg.norm(np.cross(offsets, way), axis=1) < 12
         point = centre + way * ((offsets[near_the_ray] @ way).max() + 10) / zooms
-        gain = ((_distance(point, values.shape, affine) - 35) / 15).clip(0, 1)
-        air = np.random.default_rng(0).rayleigh(0.02 * _white(values), values.shape) * noisy
+        gain = ((distance_from(point, values.shape, affine) - 35) / 15).clip(0, 1)
+        air = np.random.default_rng(0).rayleigh(0.02 * white_level(values), values.shape) * noisy
         return np.hypot(values * gain, air * (1 - gain)), affine
 
     return damage
@@ -247,7 +251,7 @@ def stripped(values, affine, labels):
     return values * (labels > 0), affine
 
 
-def _blurred(values, affine, mm):
+def blurred(values, affine, mm):
     return ndimage.gaussian_filter(
         values.astype("f4"), mm / np.linalg.norm(affine[:3, :3], axis=0), truncate=3
     )
@@ -255,14 +259,14 @@ def _blurred(values, affine, mm):
 
 def feathered(mm):
     """Stripped with a soft mask."""
-    return lambda values, affine, labels: (values * _blurred(labels > 0, affine, mm), affine)
+    return lambda values, affine, labels: (values * blurred(labels > 0, affine, mm), affine)
 
 
 def haloed(mm):
     """Stripped, and its edge smoothed outwards."""
 
     def damage(values, affine, labels):
-        return np.where(labels > 0, values, _blurred(values * (labels > 0), affine, mm)), affine
+        return np.where(labels > 0, values, blurred(values * (labels > 0), affine, mm)), affine
 
     return damage
 
@@ -312,7 +316,7 @@ def mass(radius, core, ring=None):
     def damage(values, affine, structures):
         zooms, white = np.linalg.norm(affine[:3, :3], axis=0), np.median(values[structures == 41])
         centre = np.argwhere(structures == 43).mean(axis=0) + [0.9 * radius, 5, 8] / zooms
-        distances = _distance(centre, values.shape, affine)
+        distances = distance_from(centre, values.shape, affine)
         ball = (distances < radius) & (structures > 0) & (structures != 43)
         level = np.where(distances > radius - 5, ring or core, core)
         noise = np.random.default_rng(0).normal(0, 0.025, values.shape)

@@ -14,7 +14,7 @@ from helpers import save, save_libopf
 import voxopf
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 STUDY = ROOT / "docs/study.md"
 ELSEWHERE = {
     "voxopf fetch": "io/test_fetch.py",
@@ -89,12 +89,11 @@ def test_a_pages_commands_run(page, files, cli):
 @pytest.mark.slow
 def test_patients_and_controls_become_one_table(files, cli):
     shutil.copytree(files, ".", dirs_exist_ok=True)
-    for name, text in zip(("people.csv", "flairs.csv"), blocks(STUDY, "csv"), strict=True):
-        Path(name).write_text(text)
+    Path("people.csv").write_text(*blocks(STUDY, "csv"))
     run(STUDY, cli)
     exec(*blocks(STUDY, "python"), names := {})
     table = names["table"]
-    assert [*table.flair_lesions_ml.isna()] == [False, True] and table["ctx-lh-insula_ml"].min() > 3
+    assert [*table.lesions_from] == ["T1w+FLAIR", "T1w"] and table["ctx-lh-insula_ml"].min() > 3
     assert [Path(path).is_file() for path in names["maps"]] == [True, True]
 
 

@@ -21,7 +21,7 @@ LEFT_OUT = {
     voxopf.segment_volume: set(),
     voxopf.segment_many: {"zero_label", "label_scheme"},
     voxopf.segment_lazy: {*OUTPUTS, "scheduler"},
-    voxopf.train: {*OUTPUTS, "scheduler", "chunk", "convention"},
+    voxopf.train: {*OUTPUTS, "scheduler", "chunk", "convention", "keep_abnormal"},
 }
 
 
@@ -34,8 +34,11 @@ def test_a_function_takes_each_option_with_its_default(function):
 
 def test_each_product_has_a_flag_and_follows_what_it_needs():
     for number, product in enumerate(catalogue.PRODUCTS):
-        assert product.option in Settings().extras
         assert {*product.needs} <= {*catalogue.PRODUCTS[:number]}
+        if not product.option:
+            assert product.applies, "a product that is never asked for says when it is made"
+            continue
+        assert product.option in Settings().extras
         for command in ("segment", "bids"):
             assert product.option in [parameter.name for parameter in app.commands[command].params]
 
@@ -57,3 +60,9 @@ def test_none_is_the_default(scan, tmp_path):
     assert model._fitted.training == Training()
     sizes = ({"shape": 12}, nones(voxopf.make_phantom) | {"shape": 12})
     assert np.array_equal(*(voxels(voxopf.make_phantom(**options)[0]) for options in sizes))
+
+
+@pytest.mark.parametrize("value", ["false", "", 2])
+def test_a_switch_takes_only_true_or_false(scan, value):
+    with pytest.raises(voxopf.VoxopfError, match="pve cannot be"):
+        voxopf.segment_volume(scan.path, pve=value)

@@ -1,5 +1,7 @@
 """Floors under the figures of docs/accuracy.md, on the data that VOXOPF_DATA names."""
 
+from pathlib import Path
+
 import nibabel as nib
 import nibabel.processing
 import numpy as np
@@ -133,3 +135,56 @@ def test_a_thick_flair_with_narrow_ventricles_takes_a_channel(data):
     result = voxopf.segment_volume(flair, channel=t1)
     assert result.info["lesions_from"] == "T1w+FLAIR" and 10 < result.lesions_ml < 30
     assert sum(ml for name, ml in result.structures_ml.items() if "Lateral" in name) < 11
+
+
+def test_an_old_brains_flair_is_recognised(data):
+    result = voxopf.segment_volume(data / "elderly/misnamed_FLAIR.nii.gz")
+    assert result.info["contrasts"] == ["FLAIR"] and "abnormal" not in result.qc["flags"]
+
+
+@pytest.mark.filterwarnings("error::voxopf.VoxopfWarning")
+def test_a_patients_flair_aligns_and_moves_no_sound_tissue(data):
+    t1, flair = (data / f"ms/ms07_{name}.nii.gz" for name in ("T1", "FLAIR"))
+    alone, both = voxopf.segment_volume(t1), voxopf.segment_volume(t1, channel=flair)
+    assert both.volumes_ml["GM"] == pytest.approx(alone.volumes_ml["GM"], rel=0.003)
+    assert voxopf.segment_volume(flair, channel=t1).info["warnings"] == []
+
+
+def test_a_glioma_is_left_out(data):
+    scan = data / "gliomas/glioma10_T1.nii.gz"
+    result = voxopf.segment_volume(scan)
+    tumour = voxels(scan.with_name(scan.name.replace("T1", "tumour"))) > 0
+    found = voxels(result.abnormal) > 0
+    assert 2 * (found & tumour).sum() / (found.sum() + tumour.sum()) > 0.65
+    assert (voxels(result.labels)[tumour] == 2).mean() < 0.25
+
+
+@pytest.fixture(scope="module")
+def sound_head(data):
+    image = nib.as_closest_canonical(nib.load(data / "heads/aomic1_T1w.mgz"))
+    scan = voxels(image).astype("f4"), image.affine
+    return scan, voxopf.segment_volume(scan, structures=True)
+
+
+@pytest.mark.parametrize(
+    ("artefact", "flag"),
+    [
+        ("Dura, 1.6 mm outside the brain", None),
+        ("Signed, with GM at 0", None),
+        ("Stripped, then a spline", None),
+        ("Temporal lobes lose 60 %", "signal_loss"),
+    ],
+)
+def test_an_artefact_is_steady_or_flagged(sound_head, artefact, flag, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "scripts")
+    from artefacts import ARTEFACTS, Head
+
+    scan, clean = sound_head
+    head = Head(*scan, voxels(clean.labels), voxels(clean.structures))
+    result = voxopf.segment_volume(ARTEFACTS[artefact](head))
+    if flag:
+        assert flag in result.qc["flags"]
+    else:
+        for tissue in ("GM", "WM"):
+            assert result.volumes_ml[tissue] == pytest.approx(clean.volumes_ml[tissue], rel=0.03)
+        assert result.lesions_ml < clean.lesions_ml + 2

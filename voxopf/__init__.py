@@ -7,7 +7,7 @@ import os
 
 import lazy_loader
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Otherwise importing ONNX Runtime leaves a device id and a queue of telemetry in the home folder.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -44,7 +44,14 @@ class Declaration:
                 mend = f"use a whole number, {least} to {most:,}"
                 raise UsageError(f"{name} cannot be {value!r}; {mend}")
             return int(value)
-        return self.parse(value) if self.parse else value if self.metavar else bool(value)
+        return self.parse(value) if self.parse else value if self.metavar else switch(name, value)
+
+
+def switch(name: str, value: Any) -> bool:
+    """Return a switch's value. Text is refused, since even "false" would count as true."""
+    if value is not None and (isinstance(value, str | bytes) or value not in (True, False)):
+        raise UsageError(f"{name} cannot be {value!r}; use True or False")
+    return bool(value)
 
 
 def option(default: object, section: str, metavar: str | None, help: str, **how: Any) -> Any:
@@ -163,13 +170,16 @@ class Settings(Options):
     format: str = option("nifti", "Outputs", "KIND", "Of the maps", choices=("nifti", "zarr"))
     bids_order: bool = False
     priors: str = option("auto", "Anatomy", "WHEN", "Use anatomy", choices=("auto", "on", "off"))
-    convention: str = option(
-        "appearance",
+    convention: str | None = option(
+        None,
         "Anatomy",
         "KIND",
-        "Label as FAST does, or as experts do",
+        "Label as FAST does (the tissues' default), or as experts do (the template maps' default)",
         choices=("appearance", "anatomy"),
         needs_anatomy="anatomy",
+    )
+    keep_abnormal: bool = option(
+        False, "Anatomy", None, "Label a mass or cavity as tissue, and do not leave it out"
     )
 
     @classmethod
@@ -180,6 +190,15 @@ class Settings(Options):
         super().__post_init__()
         if self.priors == "off" and self.anatomy_needed_for:
             raise UsageError(f"{self.anatomy_needed_for} needs anatomy; leave out --priors off")
+
+    @property
+    def tissue_convention(self) -> str:
+        return self.convention or "appearance"
+
+    @property
+    def template_convention(self) -> str:
+        """By appearance much of the putamen is WM, which morphometry would take for atrophy."""
+        return self.convention or "anatomy"
 
     @property
     def anatomy_needed_for(self) -> str:
@@ -219,6 +238,7 @@ class Scanner(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        switch("stripped", self.stripped)
         if not (0 <= self.noise <= 100 and 0 <= self.bias <= 150 and self.seed >= 0):
             raise UsageError("noise runs from 0 to 100 %, bias from 0 to 150 %, and seeds from 0")
         if len(self.contrast) != 3 or not all(0 <= signal <= 4 for signal in self.contrast):

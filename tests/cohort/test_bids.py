@@ -4,6 +4,7 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pytest
 from helpers import VOXOPF, record, rows, save, voxels
@@ -77,7 +78,7 @@ def test_a_map_in_the_template_names_one_space():
     assert there.startswith(paths.prefix) and there == (
         "sub-01_space-MNI152NLin2009cAsym_label-GM_desc-ACPC2PreprocPve_probseg.nii.gz"
     )
-    assert paths.record.name == "sub-01_space-ACPC_res-2_desc-preproc_dseg.json"
+    assert paths.record.name == "sub-01_space-ACPC_seg-tissues_res-2_desc-preproc_dseg.json"
 
 
 def test_every_output_is_valid_also_from_a_derivative(human, cli):
@@ -98,17 +99,15 @@ def test_every_output_is_valid_also_from_a_derivative(human, cli):
     from bids import BIDSLayout
 
     layout = BIDSLayout("out", validate=False, is_derivative=True)
-    own = layout.get_metadata(str(Path(f"out/{name}Structures_dseg.nii.gz").absolute()))
-    assert {key for key, value in own.items() if value is not None} == {
-        "Description",
-        "Manual",
-        "Sources",
-        "SpatialReference",
-        "structures_ml",
-    }
-    colours = {row["name"]: row["color"] for row in rows(f"out/{name}Structures_dseg.tsv")}
+    structures = "out/sub-01/anat/sub-01_seg-structures_desc-preproc_dseg"
+    own = layout.get_metadata(str(Path(f"{structures}.nii.gz").absolute()))
+    assert own.keys() == {"Description", "Manual", "Sources", "SpatialReference"}
+    assert None not in own.values()
+    for path in Path("out").rglob("*_probseg.nii.gz"):
+        assert nib.load(path).get_fdata().max() <= 1 + 1e-6, path
+    colours = {row["name"]: row["color"] for row in rows(f"{structures}.tsv")}
     assert (colours["Left-Pallidum"], colours["Right-Pallidum"]) == ("#0c30ff", "#0d30ff")
-    loaded = voxopf.load_result(f"out/{name}_dseg.json")
+    loaded = voxopf.load_result("out/sub-01/anat/sub-01_seg-tissues_desc-preproc_dseg.json")
     assert loaded.classes == {"CSF": 3, "GM": 1, "WM": 2} and len(loaded.pve) == 3
 
 
@@ -161,3 +160,36 @@ def test_a_participant_without_a_scan_gets_a_warning_and_a_row(study, scan, cli)
     )
     assert "sub-02" in cli("bids", "study", "out", "participant", "--session-label", "b").err
     assert statuses()["sub-02_ses-b"] == "failed"
+
+
+def test_the_flags_of_other_bids_apps_are_accepted(study, cli):
+    usual = ["-v", "--n_cpus", 1, "--mem_mb", 8000, "--omp-nthreads", 1, "--work-dir", "work"]
+    cli("bids", "study", "out", "participant", "--participant-label", "02", *usual)
+    said = cli("bids", "study", "out", "participant", "--participant-label", "02", "--nprocs", 2)
+    assert "skipped" in said.err
+
+
+def test_a_flair_is_named_as_one_in_its_transforms(study, cli):
+    flair = voxopf.make_phantom(anatomy="human", voxel_size=3, contrast=(0.15, 1, 0.8))[0]
+    flair.to_filename("study/sub-02/anat/sub-02_FLAIR.nii.gz")
+    Path("filter.json").write_text('{"t1w": {"suffix": "FLAIR"}}')
+    options = ["--bids-filter-file", "filter.json", "--participant-label", "02", "--space", "mni"]
+    cli("bids", "study", "out", "participant", *options)
+    names = " ".join(path.name for path in Path("out/sub-02/anat").iterdir())
+    assert "from-FLAIR" in names and "to-FLAIR" in names and "T1w" not in names
+
+
+def test_a_derivative_of_0_4_opens_and_is_replaced_only_on_request(cli):
+    fixtures = Path(__file__).parents[1] / "fixtures"
+    shutil.copytree(fixtures / "bids_0.4", "out")
+    Path("study/sub-01/anat").mkdir(parents=True)
+    Path("study/dataset_description.json").write_text('{"Name": "x", "BIDSVersion": "1.10.0"}')
+    shutil.copy(fixtures / "folder_0.3/brain.nii.gz", "study/sub-01/anat/sub-01_T1w.nii.gz")
+    old = voxopf.load_result("out/sub-01/anat/sub-01_dseg.json")
+    assert voxels(old.structures).max() > 40 and old.classes == {"CSF": 3, "GM": 1, "WM": 2}
+    cli("bids", "study", "out", "group")
+    assert float(rows("out/summary.tsv")[0]["GM_ml"]) == old.volumes_ml["GM"]
+    assert "--overwrite" in cli("bids", "study", "out", "participant", status=1).err
+    cli("bids", "study", "out", "participant", "--overwrite")
+    assert [row["status"] for row in rows("out/summary.tsv")] == ["ok"]
+    assert all("seg-tissues" in path.name for path in Path("out/sub-01").rglob("*_dseg.*"))

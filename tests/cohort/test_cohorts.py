@@ -90,10 +90,11 @@ def test_a_moved_folder_leaves_no_stale_row(scan, cli, options):
     save("old/b/T1.nii", scan.head, scan.affine)
     for name in "ab":
         cli("segment", f"old/{name}/T1.nii", "-o", "out")
+    before = [row["name"] for row in rows("out/summary.tsv")]
     Path("old").rename("new")
     cli("segment", "new/b/T1.nii", "new/a/T1.nii", "-o", "out", *options)
-    listed = [(row["name"], Path(row["input"]).as_posix()) for row in rows("out/summary.tsv")]
-    assert listed == [("T1", "new/a/T1.nii"), ("b_T1", "new/b/T1.nii")]
+    assert [row["name"] for row in rows("out/summary.tsv")] == before and len(before) == 2
+    assert record("out/T1_dseg.json")["mask"] == "nonzero"
 
 
 def test_a_study_from_python(human, tmp_path):
@@ -121,7 +122,7 @@ def test_a_study_from_python(human, tmp_path):
 
 def test_a_saved_result_loads(human, tmp_path):
     human.result.save(tmp_path)
-    loaded, result = voxopf.load_result(tmp_path / "human_dseg.json"), human.result
+    loaded, result = voxopf.load_result(tmp_path / "human_dseg.json", scan=human.path), human.result
     for name in ("volumes_ml", "structures_ml", "icv_ml", "qc", "classes"):
         assert getattr(loaded, name) == getattr(result, name)
     for pick in (

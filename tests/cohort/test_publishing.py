@@ -80,7 +80,7 @@ def test_a_mixed_folder_is_warned_of(project, cli):
     assert "**The scans mix conventions" in methods and "b: removed, as" in output.err
     changes = {
         "versions": {"voxopf": "0.3.0"},
-        "contrasts": ["T1w", "FLAIR"],
+        "tissue_contrasts": ["T1w", "T2w"],
         "inputs": {"model": "f00"},
     }
     (project / "c_dseg.json").write_text(
@@ -114,9 +114,7 @@ def test_a_deleted_scans_failure_goes_but_a_missing_ones_stays(project, cli):
 def test_a_copy_of_the_project_knows_its_scans(project, cli):
     shutil.copytree("project", "copy")
     assert "2 skipped" in cli("segment", Path("copy/scans").absolute(), "-o", "copy/out").err
-    assert column(Path("copy/out"), "input") == [
-        str(Path(f"copy/scans/{n}.nii").absolute()) for n in "ab"
-    ]
+    assert column(Path("copy/out"), "input") == ["a.nii", "b.nii"]
 
 
 def test_a_class_named_like_a_column_keeps_both(scan, cli):
@@ -141,3 +139,15 @@ def test_a_class_named_like_a_column_keeps_both(scan, cli):
 def test_the_methods_leave_out_what_had_no_effect(procedural, unrecognised, cli):
     cli("segment", procedural.path, "-o", "out", "--lesions", "--structures", "--report")
     assert not any(w in Path("out/methods.md").read_text("utf-8") for w in ("lesions", "network"))
+
+
+def test_the_methods_tell_a_trained_model_from_strokes_and_keep_names_as_text(
+    scan, model_path, cli
+):
+    strokes = (scan.labels == 3) & (np.arange(60) == 30)
+    save("edits_dseg.nii", 4 * strokes.astype("u1"), scan.affine)
+    Path("edits_dseg.tsv").write_text("index\tname\n4\t<b>[a](b)*c*\n")
+    cli("segment", scan.path, "--model", model_path, "--edits", "edits_dseg.nii", "-o", "out")
+    methods = Path("out/methods.md").read_text("utf-8")
+    assert "classified into CSF, GM and WM by" in methods and '"appearance"' not in methods
+    assert r"The strokes alone drew &lt;b&gt;\[a\]\(b\)\*c\*." in methods

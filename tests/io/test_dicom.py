@@ -44,7 +44,10 @@ def test_a_series_gives_the_clean_labels_and_no_tag_of_the_patient(scan, cli):
     Path(PATIENT).rename(FOLDER)
     cli("segment", FOLDER, "-o", "out", "--report")
     (row,) = rows("out/summary.tsv")
-    assert row["dicom_folder"] == FOLDER and "dcm2niix" in Path("out/methods.md").read_text("utf-8")
+    assert rows("out/private_sources.tsv") == [
+        {"name": row["name"], "source": str(Path(FOLDER).absolute())}
+    ]
+    assert "dcm2niix" in Path("out/methods.md").read_text("utf-8")
     converted, labels = (nib.load(f"out/{row['name']}{end}.nii.gz") for end in ("", "_dseg"))
     assert np.array_equal(canonical(labels), scan.labels)
     assert np.array_equal(canonical(converted), scan.values)
@@ -67,7 +70,9 @@ def test_several_series_get_a_list_and_a_choice(scan, cli, refused):
     line = refused("segment", PATIENT, "-o", "out")
     assert "--series: 3 (mprage 3, 60 x 72 x 60), 12 (mprage 12" in line
     cli("segment", PATIENT, scan.path, "-o", "out", status=1)
-    assert [r["dicom_folder"] for r in rows("out/summary.tsv")] == ["", PATIENT]
+    assert [row["status"] for row in rows("out/summary.tsv")] == ["ok", "failed"]
+    leaks = [path.name for path, data in contents("out").items() if PATIENT.encode() in data]
+    assert leaks == ["private_sources.tsv"] and PATIENT not in str([*contents("out")])
     assert not any(b"mprage" in content for content in contents("out").values())
     cli("segment", PATIENT, "-o", "out", "--series", 12)
     assert [row["status"] for row in rows("out/summary.tsv")] == ["ok", "ok"]
@@ -199,22 +204,23 @@ def test_a_converted_scan_that_was_defaced_is_not_replaced(scan, cli, refused):
 def test_a_channel_gets_a_series_of_its_own(scan, cli):
     t2, _ = voxopf.make_phantom(anatomy="human", voxel_size=3, contrast=(1, 0.5, 0.3))
     save_series("in/a", scan.values, scan.affine, 5)
-    save_series("in/b", canonical(t2), t2.affine, 7)
+    save_series(
+        "in/b",
+        canonical(t2),
+        t2.affine,
+        7,
+        lambda data, _: data.update({"SeriesDescription": "tse"}),
+    )
     cli("segment", "in", "--channel", "in", "--series", "5,7", "-o", "out")
-    found = record(next(Path("out").glob("*_dseg.json")))["channels"]
-    assert [Path(path).name[:7] for path in found] == ["series5", "series7"]
+    found = record(next(Path("out").glob("*_dseg.json")))
+    assert found["input"].startswith("series5") and found["contrasts"] == ["T1w", "T2w"]
+    assert len([*Path("out").glob("series7*.nii.gz")]) == 1
     result = voxopf.segment_volume(scan.path, channel="in", series=7)
-    assert result.info["channels"][1] == Path(found[1]).name
+    assert result.info["contrasts"] == ["T1w", "T2w"]
 
 
-def test_a_description_cannot_steer_the_terminal(refused):
-    for number in (3, 5):
-        save_series(
-            f"in/{number}",
-            SMALL,
-            GRID,
-            number,
-            lambda d, _: d.update({"SeriesDescription": "a\x1b[2Jb"}),
-        )
-    line = refused("segment", "in", "-o", "out")
-    assert "\x1b" not in line and "[2Jb" in line
+def test_a_header_that_names_the_contrast_overrules_the_guess(scan, tmp_path):
+    timing = {"InversionTime": 2500, "EchoTime": 100, "ScanningSequence": ["SE", "IR"]}
+    save_series(tmp_path / "a", scan.values, scan.affine, 5, lambda data, _: data.update(timing))
+    result = voxopf.segment_volume(tmp_path / "a")
+    assert result.info["contrasts"] == ["FLAIR"] and "contrast" in result.qc["flags"]

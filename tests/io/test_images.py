@@ -125,7 +125,7 @@ def test_thick_slices(unrecognised):
     assert min(result.dice.values()) > 0.92
 
 
-def test_forms_that_disagree_are_copied_into_a_fresh_header(scan, cli):
+def test_outputs_have_the_sform_twice_if_the_forms_disagree(scan, cli):
     header = nib.Nifti1Header(endianness=">")
     image = nib.Nifti1Image(scan.values / 7, None, header)
     image.set_qform(np.diag([-3, 3, 3, 1]), "scanner")
@@ -134,10 +134,10 @@ def test_forms_that_disagree_are_copied_into_a_fresh_header(scan, cli):
     image.header["cal_max"] = 900
     nib.save(image, "T1.nii")
     assert "qform and sform disagree" in cli("segment", "T1.nii", "-o", "out").err
-    assert "disagree" in record("out/T1_dseg.json")["warnings"][0]
+    assert "-copysform2qform" in record("out/T1_dseg.json")["warnings"][0]
     written = nib.load("out/T1_dseg.nii.gz")
     header = written.header
-    assert np.allclose(header.get_qform(), np.diag([-3, 3, 3, 1]))
+    assert np.allclose(header.get_qform(), scan.affine)
     assert np.allclose(header.get_sform(), scan.affine)
     assert (header["qform_code"], header["sform_code"], header["intent_code"]) == (1, 4, 1002)
     assert (header.get_xyzt_units(), header["cal_max"]) == (("mm", "msec"), 0)
@@ -214,3 +214,11 @@ def test_brainwebs_scaled_labels(tmp_path):
     codes = np.resize(np.arange(12), (181, 217, 20))
     np.rint(codes * 4095 / 255).astype(">u2").T.tofile(path := tmp_path / "subject05_crisp.raws")
     assert np.array_equal(open_volume(path).raw(boxes.whole(codes.shape)), codes)
+
+
+def test_a_headers_warning_is_recorded_when_the_mask_is_an_array(scan):
+    image = nib.Nifti1Image(scan.head, scan.affine)
+    image.set_qform(np.diag([-3, 3, 3, 1]), "scanner")
+    with pytest.warns(voxopf.VoxopfWarning, match="disagree"):
+        result = voxopf.segment_volume(image, mask=scan.truth > 0)
+    assert sum("disagree" in warning for warning in result.info["warnings"]) == 1

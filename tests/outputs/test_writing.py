@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -71,9 +72,10 @@ def test_a_users_own_summary_is_kept(scan, refused):
 
 
 def test_saving_never_replaces_another_result(scan, tmp_path):
-    paths = [save(tmp_path / f"{name}/T1.nii", scan.values, scan.affine) for name in "ab"]
+    scans = {"a": scan.values, "b": scan.head}
+    paths = [save(tmp_path / f"{name}/T1.nii", scans[name], scan.affine) for name in scans]
     saved = [voxopf.segment_volume(path).save(tmp_path / "out").name for path in paths]
-    assert saved == ["T1_dseg.nii.gz", "b_T1_dseg.nii.gz"]
+    assert saved[0] == "T1_dseg.nii.gz" and re.fullmatch(r"T1-\w{8}_dseg.nii.gz", saved[1])
     voxopf.segment_volume(scan.values, scan.affine, truth=scan.truth).save(tmp_path)
     with pytest.raises(voxopf.VoxopfError, match="overwrite"):
         voxopf.segment_volume(scan.values, scan.affine).save(tmp_path)

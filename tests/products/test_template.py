@@ -72,9 +72,10 @@ def test_neither_way_folds(result):
 
 
 def test_modulated_fractions_sum_to_the_scans(result, out):
+    by_anatomy = voxopf.segment_volume(out / "a.nii", convention="anatomy", pve=True)
     for tissue, image in result.modulated.items():
         millilitres = voxels(image).sum() * 1.5**3 / 1000
-        assert millilitres == pytest.approx(result.info["pve_volumes_ml"][tissue], rel=0.01)
+        assert millilitres == pytest.approx(by_anatomy.info["pve_volumes_ml"][tissue], rel=0.01)
     plain = sum(voxels(out / f"a_space-{SPACE}_label-{t}_pve.nii.gz") for t in ("CSF", "GM", "WM"))
     assert plain.max() < 1.001 and np.isclose(plain[45:65, 50:80, 50:70], 1).all()
 
@@ -84,6 +85,37 @@ def test_a_scan_is_interpolated_and_a_mask_is_not(result, out):
     scan = nib.load(out / "a.nii")
     warped = voxels(result.to_template(voxels(scan).astype("i2")))
     assert (warped != np.rint(warped)).mean() > 0.5
+
+
+def test_lone_labels_keep_their_codes(result, rng):
+    codes = np.zeros(result.labels.shape, "i2")
+    codes[*rng.choice(np.argwhere(voxels(result.mask)), 30).T] = rng.choice([70, 300], 30)
+    assert {*np.unique(voxels(result.to_template(codes)))} == {0, 70, 300}
+
+
+def test_missing_values_do_not_spread(result):
+    inside = voxels(result.mask) > 0
+    values = np.where(inside, np.indices(inside.shape)[0] + 0.5, np.nan)
+    found = np.nan_to_num(voxels(result.to_template(values))) > 0
+    assert found.sum() == pytest.approx(voxels(result.to_template(result.mask)).sum(), rel=0.01)
+
+
+def test_an_image_that_lies_elsewhere_is_refused(result):
+    far = nib.affines.from_matvec(np.eye(3), (500, 0, 0)) @ result.labels.affine
+    for carry in (result.to_template, result.from_template):
+        with pytest.raises(voxopf.VoxopfError, match="lies outside"):
+            carry((voxels(result.labels), far))
+
+
+def test_template_maps_follow_anatomy_unless_a_convention_is_given(human):
+    default, anatomy, appearance = (
+        voxopf.segment_volume(human.path, space="mni", convention=convention)
+        for convention in (None, "anatomy", "appearance")
+    )
+    assert np.array_equal(voxels(default.labels), voxels(appearance.labels))
+    grey = [voxels(result.modulated["GM"]).sum() for result in (default, anatomy, appearance)]
+    assert grey[0] == pytest.approx(grey[1], rel=0.002) and grey[0] != pytest.approx(grey[2], 0.002)
+    assert default.info["template_convention"] == "anatomy"
 
 
 def test_nitransforms_moves_points_as_we_do(result, out):
@@ -108,6 +140,28 @@ ants.apply_transforms(own, there, ["a_{BACK}"], "nearestNeighbor").to_file("ants
     subprocess.run([python, "-c", script], cwd=out, check=True, timeout=200)
     assert alike(voxels(out / "ants_there.nii"), voxels(there)) > 0.999
     assert alike(voxels(out / "ants_back.nii"), voxels(result.from_template(there))) > 0.999
+
+
+@pytest.mark.parametrize("oddity", ["forms", "shear"])
+@pytest.mark.filterwarnings("ignore::voxopf.VoxopfWarning")
+@pytest.mark.slow
+def test_ants_places_the_maps_of_a_scan_with_an_odd_header(human, tmp_path, oddity):
+    python = os.environ.get("VOXOPF_PEERS_PYTHON") or pytest.skip("needs a Python with ANTsPy")
+    shear = np.eye(4)
+    shear[1, 2] = 0.2 * (oddity == "shear")
+    image = nib.Nifti1Image(human.values, human.affine @ shear)
+    image.set_qform(np.diag([2, 2, 2, 1]) if oddity == "forms" else None, oddity == "forms")
+    image.set_sform(human.affine @ shear, "aligned")
+    image.to_filename(tmp_path / "a.nii")
+    result = voxopf.segment_volume(tmp_path / "a.nii", space="mni", structures=True)
+    result.save(tmp_path)
+    nib.save(there := result.to_template(result.structures), tmp_path / "there.nii")
+    script = f"""import ants
+own, there = ants.image_read("a_desc-structures_dseg.nii.gz"), ants.image_read("there.nii")
+ants.apply_transforms(there, own, ["a_{THERE}"], "nearestNeighbor").to_file("ants_there.nii")"""
+    subprocess.run([python, "-c", script], cwd=tmp_path, check=True, timeout=200)
+    assert alike(voxels(tmp_path / "ants_there.nii"), voxels(there)) > 0.98
+    assert any("ITK" in warning for warning in result.info["warnings"])
 
 
 @pytest.mark.parametrize("gap", ["cut", "excluded"])

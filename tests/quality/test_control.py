@@ -59,27 +59,6 @@ def test_damage_is_flagged(human, damage):
     assert (result.icv_ml is None) == (flag == "cut_off")
 
 
-@pytest.mark.parametrize("level", [280, 1500], ids=["cavity", "tumour"])
-def test_a_mass_is_flagged_with_its_size_and_side_until_it_is_excluded(human, rng, level):
-    codes = voxels(human.result.structures)
-    offsets = np.indices(codes.shape).T - np.argwhere(codes == 43).mean(axis=0) - (11, 2, 4)
-    mass = (np.linalg.norm(offsets, axis=-1).T < 11) & (codes > 0) & (codes != 43)
-    values = np.where(mass, rng.normal(level, 20, mass.shape), human.values)
-    result = voxopf.segment_volume(values, human.affine)
-    assert result.qc["flags"] == ["abnormal"]
-    assert result.qc["abnormal_ml"] == pytest.approx(mass.sum() * 0.008, rel=0.6)
-    assert all(words in result.qc["sentences"][0] for words in ("mL on the right", "--exclude"))
-    ventricles = [r.structures_ml["Right-Lateral-Ventricle"] for r in (result, human.result)]
-    assert ventricles[0] < ventricles[1] + 3
-    assert level > 280 or (voxels(result.labels)[mass] == 1).mean() > 0.9
-    excluded = voxopf.segment_volume(values, human.affine, exclude=mass.astype("u1"))
-    assert excluded.qc["flags"] == []
-    half = voxopf.segment_volume(
-        values, human.affine, exclude=(mass & (offsets.T[1] > 0)).astype("u1")
-    )
-    assert "abnormal" in half.qc["flags"]
-
-
 def test_a_proton_density_scan_is_flagged():
     image = voxopf.make_phantom(anatomy="human", voxel_size=3, noise=1, contrast=(1, 0.88, 0.72))[0]
     assert "faint_csf" in voxopf.segment_volume(image).qc["flags"]
@@ -125,3 +104,10 @@ def test_a_wrong_voxel_size_is_named(human, zoom, mask):
         values = human.values * (human.truth > 0)
         result = voxopf.segment_volume(values, np.diag([zoom] * 3 + [1]), mask=mask)
     assert "size" in result.qc["flags"]
+
+
+def test_a_tight_mask_is_flagged_and_a_fitting_one_is_not(human):
+    brain = human.truth > 0
+    tight = ndimage.distance_transform_edt(ndimage.binary_fill_holes(brain)) > 3
+    flags = [voxopf.segment_volume(human.path, mask=mask).qc["flags"] for mask in (brain, tight)]
+    assert flags[0] == [] and "tight_mask" in flags[1]

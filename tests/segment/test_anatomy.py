@@ -98,14 +98,14 @@ def test_head_starts(rng, by_structure):
     winners, slopes = rng.integers(4, size=300), rng.uniform(1, 9, (4, 4)).astype("f4")
     found, expected = np.zeros((2, 300, 4), "f4")
     rule = priors.Convention(2.0, 0.05, 1.3, by_structure)
-    lesions = parts[3] * rng.random(300, "f4")
+    lesions = parts[3] * rng.random((2, 300), "f4")
     rows, starts = priors.find_head_starts(
         np.vstack([parts[:4], lesions]), winners, slopes, rule, 0.9
     )
     found[rows] = starts
     assert starts.any(axis=1).all()
     for row, winner, lesion, (cortex, nuclei, white, mixed, fluid) in zip(
-        expected, winners, lesions, parts.T, strict=True
+        expected, winners, lesions[0 if by_structure else 1], parts.T, strict=True
     ):
         deep = nuclei + mixed
         both = (

@@ -1,13 +1,15 @@
 """From the public functions' loose arguments to the library's typed ones."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from voxopf.api.model import Model, load_model
-from voxopf.core.errors import UsageError
+from voxopf.core.errors import UsageError, recorded_warnings
+from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.dicom import assign_series
 from voxopf.io.images import PathLike, Source, open_series, open_volume
 from voxopf.io.volume import Grid, Voxels
@@ -38,6 +40,12 @@ def placed(image: Image, grid: Grid) -> Source:
 
 def inputs(given: Mapping[str, Any], at: Resources) -> Inputs:
     """From a function's arguments, of which it takes those that are a scan's own."""
+    with recorded_warnings() as warnings:  # A scan may be opened here, and its header warned of.
+        found = _inputs(given, at)
+    return replace(found, warnings=tuple(warnings))
+
+
+def _inputs(given: Mapping[str, Any], at: Resources) -> Inputs:
     scan, affine = given["image"], given.get("affine")
     if affine is not None and not _is_bare(scan):
         raise UsageError("affine goes with an array; this image has its own")
@@ -52,7 +60,8 @@ def inputs(given: Mapping[str, Any], at: Resources) -> Inputs:
         scan = open_volume(scan, scratch=at.scratch)
         maps = {role: placed(image, scan.grid) for role, image in maps.items()}
         channels = [placed(image, scan.grid) for image in channels]
-    return Inputs(scan, channels=tuple(channels), **maps)
+    contrasts = parse_contrasts(given.get("contrasts"))
+    return Inputs(scan, channels=tuple(channels), contrasts=contrasts, **maps)
 
 
 def fitted(model: Model | PathLike | None) -> FittedModel | None:

@@ -16,7 +16,7 @@ from voxopf.core.errors import UsageError
 from voxopf.io.images import PathLike, Source
 from voxopf.io.labels import LabelMap, check_comparable, open_labels
 from voxopf.io.volume import Grid
-from voxopf.options import MASK, Running, Settings, Training, parse_tissues, select
+from voxopf.options import MASK, Running, Settings, Training, parse_tissues, select, switch
 from voxopf.products import making
 from voxopf.quality import scores
 from voxopf.quality.scores import Scores
@@ -41,9 +41,11 @@ def segment_volume(
     exclude: Image | None = None,
     lesion_mask: Image | None = None,
     channel: Image | Sequence[Image] = (),
+    contrasts: str | Sequence[str] | None = None,
     series: int | str | Sequence[int | str] | None = None,
     priors: str = Settings.priors,
-    convention: str = Settings.convention,
+    convention: str | None = None,
+    keep_abnormal: bool = False,
     tissues: str | Sequence[str] | None = None,
     probabilities: bool = False,
     pve: bool = False,
@@ -90,10 +92,15 @@ def segment_volume(
         White-matter lesions, in place of those found. They are left out of every fit, and are WM.
     channel, series
         A further contrast of the same head, or a list of them; the series of each DICOM folder.
+    contrasts
+        What the scan and its channels are, in order, as in ``"T1w,FLAIR"``. Else it is guessed.
+    keep_abnormal
+        Label what looks like a mass or cavity as tissue. By default it is left out.
     priors
         "auto" uses anatomy where it recognises a human brain; or "on" or "off".
     convention
         "appearance": a voxel is the tissue that it looks like. "anatomy": as experts label.
+        By default the tissues follow the first, and the maps in the template's space the second.
     tissues
         Write and score only these, as in ``"gm,wm"``.
     probabilities, pve, structures, masks, lesions, parcels, save_corrected
@@ -124,9 +131,11 @@ def segment_lazy(
     exclude: Image | None = None,
     lesion_mask: Image | None = None,
     channel: Image | Sequence[Image] = (),
+    contrasts: str | Sequence[str] | None = None,
     series: int | str | Sequence[int | str] | None = None,
     priors: str = Settings.priors,
-    convention: str = Settings.convention,
+    convention: str | None = None,
+    keep_abnormal: bool = False,
     tissues: str | Sequence[str] | None = None,
     chunk: int = Running.chunk,
     threads: int | None = None,
@@ -187,6 +196,7 @@ def train(
     label_scheme: str | None = Training.label_scheme,
     mask: Image | Sequence[Image] = MASK,
     channel: Image | Sequence[Image] | Sequence[Sequence[Image]] = (),
+    contrasts: str | Sequence[str] | None = None,
     priors: str = Settings.priors,
     tissues: str | Sequence[str] | None = None,
     threads: int | None = None,
@@ -208,8 +218,9 @@ def train(
         The sizes of the training and evaluation sets, the rounds of learning, and their seed.
     label_scheme
         "fast", "bids", "brainweb", "brainweb20", or a list such as ``"1=CSF,2=GM,3=WM"``.
-    channel
-        Further contrasts: one for each image, or a list of them for each.
+    channel, contrasts
+        Further contrasts: one for each image, or a list of them for each. And what each image and
+        its channels are, as in ``"T1w,FLAIR"``.
     mask, tissues
         One mask or kind of mask for all scans, or a list. "truth" means the labelled voxels, or
         only those of ``tissues``.
@@ -222,7 +233,16 @@ def train(
             raise UsageError("give each image the same number of channels")
         every = [one for own in given for one in own]
         subjects = [
-            arguments.inputs({"image": t1, "mask": one, "train": drawn, "channel": [*more]}, at)
+            arguments.inputs(
+                {
+                    "image": t1,
+                    "mask": one,
+                    "train": drawn,
+                    "channel": [*more],
+                    "contrasts": contrasts,
+                },
+                at,
+            )
             for (t1, drawn, one), more in zip(rows, shared_out(every, len(rows)), strict=True)
         ]
         return Model(learning.train_model(subjects, settings, at))
@@ -260,7 +280,7 @@ def evaluate(
     )
     scored = scores.compare_maps(found, true, names)
     scores.check_codes(scored, found, true)
-    if not surface:
+    if not switch("surface", surface):
         return scored
     from voxopf.quality.surface import surface_distances
 

@@ -10,8 +10,9 @@ from voxopf.cohort import discovery
 from voxopf.cohort.batch import Batch
 from voxopf.cohort.rows import Row, further_cells, summary_row
 from voxopf.core.errors import UsageError, warn
+from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.images import PathLike
-from voxopf.options import MASK, MASKS, Running, Settings, Training
+from voxopf.options import MASK, MASKS, Running, Settings, Training, switch
 from voxopf.outputs.identity import Job
 from voxopf.segment.resources import open_resources
 
@@ -23,9 +24,11 @@ def segment_many(
     manifest: PathLike | None = None,
     model: Model | PathLike | None = None,
     mask: PathLike = MASK,
+    contrasts: str | Sequence[str] | None = None,
     series: int | str | Sequence[int | str] | None = None,
     priors: str = Settings.priors,
-    convention: str = Settings.convention,
+    convention: str | None = None,
+    keep_abnormal: bool = False,
     tissues: str | Sequence[str] | None = None,
     truth_scheme: str | None = None,
     probabilities: bool = False,
@@ -69,7 +72,11 @@ def segment_many(
     if not images and not manifest:
         raise UsageError("give a scan, a folder of scans, or a manifest")
     folder, table = Path(folder).expanduser(), Path(manifest).expanduser() if manifest else None
-    shared = {"mask": mask if mask in MASKS else Path(mask).expanduser()} if mask else {}
+    shared: dict[str, object] = (
+        {"mask": mask if mask in MASKS else Path(mask).expanduser()} if mask else {}
+    )
+    shared["contrasts"] = parse_contrasts(contrasts)
+    overwrite = switch("overwrite", overwrite)
     entries = discovery.find_scans(images, table, shared, folder, series)
     job, others = Job(settings, arguments.fitted(model)), (table,) if table else ()
     with open_resources(running, folder=folder) as resources:

@@ -1,7 +1,7 @@
 """What segmenting a scan gives, as users hold it."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
@@ -16,17 +16,18 @@ from voxopf.cohort import naming, summary
 from voxopf.core.errors import UsageError
 from voxopf.core.parallel import Runner, cores
 from voxopf.io import dicom, schemes
-from voxopf.io.images import PathLike, Source, open_volume
+from voxopf.io.images import PathLike, open_volume
 from voxopf.io.labels import LabelMap, open_labels
 from voxopf.io.nifti import as_image
 from voxopf.io.volume import Grid
-from voxopf.options import Running
-from voxopf.outputs import writing
+from voxopf.options import Running, switch
+from voxopf.outputs import privacy, writing
 from voxopf.outputs.identity import identify
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.reading import SavedResult, read_result
-from voxopf.outputs.record import make_record, sources
+from voxopf.outputs.record import make_record
 from voxopf.products import (
+    abnormal,
     corrected,
     fractions,
     lesions,
@@ -36,7 +37,7 @@ from voxopf.products import (
     template_fractions,
     warp,
 )
-from voxopf.products.carrying import carried
+from voxopf.products.carrying import carry
 from voxopf.quality import view
 from voxopf.segment import checks
 from voxopf.segment.correction import correct
@@ -151,6 +152,11 @@ class Result:
         return lesions.LOAD.value(self._record)
 
     @property
+    def abnormal(self) -> nib.Nifti1Image | None:
+        """1 in what looks like a mass or cavity, if there is any."""
+        return self._optional(abnormal.ABNORMAL)
+
+    @property
     def parcels(self) -> nib.Nifti1Image | None:
         """The structures with the cortex in DKT parcels, with ``parcels=True``.
 
@@ -175,20 +181,22 @@ class Result:
         ``nearest`` to choose yourself.
         """
         template = warp.grid_of(warp.VOXELS)
-        return self._carried(placed(image, self._grid), warp.TO_TEMPLATE, template, nearest)
+        return self._carry(image, self._grid, warp.template_to_scan, template, nearest)
 
     def from_template(self, atlas: Image, *, nearest: bool | None = None) -> nib.Nifti1Image:
         """The reverse: an atlas, or any image in the template's space, on the scan's grid."""
-        source = placed(atlas, warp.grid_of(warp.VOXELS))
-        return self._carried(source, warp.FROM_TEMPLATE, self._grid, nearest)
+        template = warp.grid_of(warp.VOXELS)
+        return self._carry(atlas, template, warp.scan_to_template, self._grid, nearest)
 
-    def _carried(
-        self, image: Source, key: Map, onto: Grid, nearest: bool | None
+    def _carry(
+        self, image: Image, space: Grid, transform_of: Callable, onto: Grid, nearest: bool | None
     ) -> nib.Nifti1Image:
-        if key not in self._maps:
+        if warp.TO_TEMPLATE not in self._maps:
             raise UsageError('this result has no transforms; segment the scan with space="mni"')
-        field = warp.field(self._maps[key])
-        return as_image(carried(open_volume(image), field, onto, nearest), onto)
+        transform = transform_of(self._maps, bool(warp.FOR_ITK_WORLD.value(self._record)))
+        nearest = None if nearest is None else switch("nearest", nearest)
+        volume = open_volume(placed(image, space))
+        return as_image(carry(volume, space, transform, onto, nearest), onto)
 
     @property
     def icv_ml(self) -> float | None:
@@ -230,10 +238,12 @@ class Result:
     def save(self, folder: PathLike, *, name: str | None = None, overwrite: bool = False) -> Path:
         """Write the files that ``voxopf segment`` writes; return the label map's path."""
         result, folder = self._segmentation, Path(folder).expanduser()
+        overwrite = switch("overwrite", overwrite)
+        entries = []
         if (files := result.survey.scan.channels[0].files) and not name:
-            paths = naming.name_scans([(Inputs(files[0]), "")], folder)[0].paths
-        else:
-            paths = OutputPaths(folder, name or "image")
+            inputs = Inputs(files[0], dicom_folder=result.dicom_folder)
+            entries = naming.name_scans([(inputs, "")], folder)
+        paths = entries[0].paths if entries else OutputPaths(folder, name or "image")
         converted = result.survey.scan.channels[0].converted
         identity = identify(
             result, folder / converted.name if converted else next(iter(files), None)
@@ -245,6 +255,7 @@ class Result:
         writing.write(result, self._record, paths, identity, result.files, overwrite, Runner())
         for file in series:
             dicom.keep(file, folder)
+        privacy.link_privately(folder, naming.private_sources(entries))
         summary.rebuild(folder)
         return paths.map(LABELS, result.plan.settings.format)
 
@@ -269,10 +280,9 @@ class Result:
     def _view(self) -> view.View:
         if isinstance(self._source, Segmentation):
             return view.of_segmentation(self._source)
-        found = (p for p in sources(self._record, self._source.folder) if p.exists())
-        scan = open_volume(path) if (path := next(found, None)) else None
+        scan = open_volume(path) if (path := self._source.find_scan()) else None
         if scan and scan.grid.shape != self._grid.shape:
-            scan = None
+            raise UsageError(f"{path}: is not on the grid of this result; give its own scan")
         return view.of_maps(self._maps, scan, self._classes, tuple(self._classes))
 
     def _scored_against(self, truth: LabelMap) -> tuple[LabelMap, Sequence[str] | None]:
@@ -301,6 +311,11 @@ class Result:
         return f"<voxopf.Result {volumes}>"
 
 
-def load_result(path: PathLike) -> Result:
-    """Open what ``voxopf segment`` wrote for one scan, by its ``NAME_dseg.json``."""
-    return Result(read_result(Path(path).expanduser()))
+def load_result(path: PathLike, *, scan: PathLike | None = None) -> Result:
+    """Open what ``voxopf segment`` wrote for one scan, by its ``NAME_dseg.json``.
+
+    A record holds no path. So give the ``scan`` to have it shown under the labels in plots, unless
+    it lies in the result's folder, beside that, or in the working folder.
+    """
+    saved = read_result(Path(path).expanduser())
+    return Result(replace(saved, scan=Path(scan).expanduser()) if scan else saved)

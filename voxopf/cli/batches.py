@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from voxopf.cohort.rows import Row
     from voxopf.outputs.identity import Job
 
-_MAY_BE_MISSING = {"icv_missing": "intracranial volume", "thickness_missing": "thickness"}
+_MAY_BE_MISSING = {
+    "icv_missing": "intracranial volume",
+    "thickness_missing": "thickness",
+    "lesions_missing": "lesion load",
+}
 """By the record's key for the reason."""
 
 

@@ -1,5 +1,6 @@
 """``voxopf bids``: the BIDS App."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,28 @@ import click
 
 from voxopf.cli import batches, console
 from voxopf.cli import options as o
-from voxopf.cli.parsing import PATH, Command, Option, command, with_version
+from voxopf.cli.parsing import PATH, Command, Option, command, positive_number, with_version
 from voxopf.core.errors import UsageError, VoxopfError
+from voxopf.core.parallel import cores
 
 _CONTEXT = {"allow_extra_args": True, "token_normalize_func": lambda flag: flag.replace("_", "-")}
+_MB_A_THREAD = 1000
+"""A scan with every product takes a little less than this."""
+
+
+def _megabytes(text: str) -> float:
+    """Return the MB in a text such as 8000 or 8GB."""
+    if not (match := re.fullmatch(r"(\d+(?:\.\d*)?) *([MGT]?)B?", str(text).strip(), re.I)):
+        raise click.BadParameter(f"'{text}' is no amount of memory, such as 8000 or 8GB")
+    return float(match[1]) * 1000 ** "MGT".index(match[2].upper() or "M")
+
+
+def _running(flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the flags, with those that other BIDS Apps have put in our own terms."""
+    threads = flags["threads"] or flags["nprocs"]
+    if flags["mem_mb"] is not None:
+        threads = min(threads or cores(), max(int(flags["mem_mb"] // _MB_A_THREAD), 1))
+    return flags | {"threads": threads, "scratch": flags["scratch"] or flags["work_dir"]}
 
 
 class _BidsCommand(Command):
@@ -19,7 +38,8 @@ class _BidsCommand(Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["arguments"] = [*args]
-        return super().parse_args(ctx, args)
+        # Some BIDS Apps take -v for their version, and others for more output.
+        return super().parse_args(ctx, ["--version"] if args == ["-v"] else args)
 
 
 def _following(context: click.Context) -> dict[str, list[str]]:
@@ -48,7 +68,26 @@ def _following(context: click.Context) -> dict[str, list[str]]:
     Option("--bids-filter-file", "JSON", "Entities to select by, as in fMRIPrep.", type=PATH),
     Option("--skip-bids-validator", None, "Accepted: none is run.", expose_value=False),
     Option("--channel", "SUFFIX", "Also use the visit's T2w or FLAIR.", "Inputs", multiple=True),
-    *(o.MODEL, o.MASK, o.OVERWRITE),
+    Option(
+        "-v --verbose",
+        None,
+        "Accepted. Alone, -v prints the version.",
+        multiple=True,
+        expose_value=False,
+    ),
+    Option(
+        "--nprocs --n-cpus --nthreads",
+        "N",
+        "The same as --threads.",
+        "Running",
+        type=positive_number,
+    ),
+    Option("--omp-nthreads", "N", "Accepted, with no effect.", "Running", expose_value=False),
+    Option(
+        "--mem-mb --mem", "MB", "Use no more threads than fit in this.", "Running", type=_megabytes
+    ),
+    Option("--work-dir -w", "DIR", "The same as --scratch.", "Running"),
+    *(o.MODEL, o.MASK, o.CONTRASTS, o.OVERWRITE),
     *o.flags(but=("format", "label_scheme", "truth_scheme", "zero_label")),
     kind=_BidsCommand,
     context_settings=_CONTEXT,
@@ -66,6 +105,7 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
         return _group(out_dir, flags["overwrite"])
     from voxopf.cohort.batch import Batch
     from voxopf.cohort.bids import Selection, find_scans, read_filters
+    from voxopf.io.contrasts import parse_contrasts
     from voxopf.outputs.derivative import describe
 
     job, filters = batches.job(flags | {"bids_order": True}), flags["bids_filter_file"]
@@ -74,10 +114,11 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
         [*flags["session_label"], *more["--session-label"]],
         read_filters(filters) if filters else {},
         flags["channel"],
+        parse_contrasts(flags["contrasts"]),
     )
     entries = find_scans(bids_dir, out_dir, selection, o.mask(flags["mask"]))
     describe(out_dir, bids_dir, job.model)
-    with o.resources(flags, out_dir) as resources:
+    with o.resources(_running(flags), out_dir) as resources:
         batch = Batch(entries, out_dir, job, resources, (), flags["overwrite"], fail_alone=True)
         records, rows = batch.run(batches.tell)
     batches.conclude(batch, records, rows)

@@ -28,6 +28,7 @@ _CLASSIFIERS = "opf,opf-swap,opf-edit,svm,forest"
         multiple=True,
     ),
     o.input_file("--channel", "IMAGE", "Further contrasts, scan by scan.", multiple=True),
+    o.CONTRASTS,
     Option("--output -o", "MODEL", "The file to write.", "Outputs", type=PATH, required=True),
     o.OVERWRITE,
     *o.flags("tissues", "label_scheme", "priors", "method", "classifier", *o.LEARNING),
@@ -41,6 +42,7 @@ def train(image: tuple[Path, ...], labels: tuple[Path, ...], output: Path, **fla
     voxopf train --method context --image a.nii --labels a_seg.nii \\
         --image b.nii --labels b_seg.nii -o context.npz
     """
+    from voxopf.io.contrasts import parse_contrasts
     from voxopf.io.scratch import refuse_to_replace
     from voxopf.model import files
     from voxopf.segment import learning
@@ -48,7 +50,10 @@ def train(image: tuple[Path, ...], labels: tuple[Path, ...], output: Path, **fla
 
     settings, masks = Settings.of(flags), [o.mask(m) for m in flags["mask"] or [MASK]]
     rows = zip(paired(image, labels, masks), shared_out(flags["channel"], len(image)), strict=True)
-    subjects = [Inputs(i, m, d, channels=further) for (i, d, m), further in rows]
+    contrasts = parse_contrasts(flags["contrasts"])
+    subjects = [
+        Inputs(i, m, d, channels=further, contrasts=contrasts) for (i, d, m), further in rows
+    ]
     refuse_to_replace([output], [file for inputs in subjects for file in inputs.every_file()])
     if output.is_dir():
         raise VoxopfError(f"{output}: is a folder; name the model's file, as in model.npz")

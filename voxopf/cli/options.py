@@ -55,6 +55,12 @@ FOLDER = Option(
 OVERWRITE = Option("--overwrite", None, "Replace what is there.", "Outputs")
 JSON = Option("--json", None, "Print JSON.", "Outputs", name="as_json")
 MODEL = input_file("--model", "FILE", "A model from 'voxopf train'.")
+CONTRASTS = Option(
+    "--contrasts",
+    "NAMES",
+    "What the scan and its channels are: T1w, T2w, FLAIR or PDw.",
+    "Inputs",
+)
 MASK = Option("--mask", "KIND|FILE", MASK_HELP, "Inputs", default=options.MASK)
 
 

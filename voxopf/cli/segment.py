@@ -25,7 +25,8 @@ from voxopf.core.errors import UsageError
     o.input_file(
         "--manifest",
         "TSV",
-        "A batch: columns image and any of truth, mask, exclude, lesion_mask, channel1, name.",
+        "A batch: the column image, and any of name, channel1, contrasts, mask, exclude, "
+        "lesion_mask, edits and truth.",
     ),
     o.MASK,
     o.input_file("--exclude", "MASK", "A cavity, infarct or tumour to leave out."),
@@ -33,6 +34,7 @@ from voxopf.core.errors import UsageError
     o.input_file(
         "--channel", "IMAGE", "A further contrast of the head; repeatable.", multiple=True
     ),
+    o.CONTRASTS,
     o.input_file("--edits", "LABELS", "Painted corrections; 0 is 'leave alone'."),
     Option("--series", "N", "The series of each DICOM folder, as in 5,7.", "Inputs", multiple=True),
     *o.flags(),
@@ -49,10 +51,12 @@ def segment(images: tuple[Path, ...], output: Path, manifest: Path | None, **fla
         raise UsageError("give a scan, a folder of scans, or a --manifest")
     from voxopf.cohort import discovery
     from voxopf.cohort.batch import Batch
+    from voxopf.io.contrasts import parse_contrasts
     from voxopf.segment.inputs import COMPANIONS
 
     shared = {role: flags[role] for role in COMPANIONS}
     shared |= {"mask": o.mask(flags["mask"]), "channels": flags["channel"]}
+    shared["contrasts"] = parse_contrasts(flags["contrasts"])
     job, others = batches.job(flags), tuple(filter(None, (flags["model"], manifest)))
     entries = discovery.find_scans(images, manifest, shared, output, flags["series"])
     with o.resources(flags, output) as resources:

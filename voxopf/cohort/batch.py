@@ -11,16 +11,17 @@ from functools import cached_property
 from pathlib import Path
 
 from voxopf.cohort import summary
-from voxopf.cohort.naming import BatchEntry
+from voxopf.cohort.naming import BatchEntry, private_sources
+from voxopf.cohort.records import forget_deleted_scans
 from voxopf.cohort.rows import Row
 from voxopf.core.errors import Cancelled, Occupied, VoxopfError, one_line
 from voxopf.core.parallel import Runner
 from voxopf.io.scratch import refuse_to_replace, sweep, write_text
 from voxopf.io.tables import format_json
-from voxopf.outputs import writing
+from voxopf.outputs import privacy, writing
 from voxopf.outputs.earlier import EarlierResult
 from voxopf.outputs.identity import Job
-from voxopf.outputs.record import located, make_record, sealed
+from voxopf.outputs.record import make_record, sealed
 from voxopf.products import making
 from voxopf.segment.correction import correct
 from voxopf.segment.figures import SUMMARY
@@ -53,10 +54,13 @@ class Batch:
         self._check()
         for folder in {self.folder, *(entry.paths.folder for entry in self.entries)}:
             sweep(folder)
+        forget_deleted_scans(self.folder, nested, (entry.inputs.path for entry in self.entries))
         if len(self.entries) == 1 and not self.fail_alone:
             records = [self._one(self.entries[0], self.resources)]
+            privacy.link_privately(self.folder, private_sources(self.entries))
             tell(self.entries[0], records[0])
             return records, summary.rebuild(self.folder, nested)
+        privacy.link_privately(self.folder, private_sources(self.entries))
         # Each thread takes a scan. That keeps every core busy through the serial stretches.
         # But Dask's callbacks, such as a profiler, cannot follow two graphs at once.
         stop, at_once = threading.Event(), 1 if runner.callbacks else runner.threads
@@ -95,7 +99,7 @@ class Batch:
         summary.check_folder(self.folder, self.entries[0].paths.bids, self.overwrite)
 
     def _guarded(self, entry: BatchEntry, resources: Resources) -> Record:
-        had_a_result = entry.paths.record.exists()
+        had_a_result = entry.paths.as_found().record.exists()
         try:
             return self._one(entry, resources)
         except Cancelled:
@@ -140,21 +144,29 @@ class Batch:
 
 
 def _failure(entry: BatchEntry, error: Exception, had_a_result: bool) -> Record:
-    """Its file gives it a row. Only a scan that another job got to first needs none."""
-    path, status = entry.inputs.path, "refused" if isinstance(error, Occupied) else "failed"
-    record = Record(name=entry.paths.name, status=status, error=one_line(error), input=str(path))
-    record |= Record(fingerprint=None, scan_digest=None, was_found=os.path.exists(path))  # noqa: PTH110
-    record |= located(str(path.resolve()), entry.paths.folder)
-    if folder := entry.inputs.dicom_folder:
-        record["dicom_folder"] = str(folder)
-    written = record
+    """Write NAME_failed.json, so that the summary shows the failure, and return its record.
+
+    The file names no path, but the record that is returned does. A scan that another job got to
+    first needs no file.
+    """
+    inputs, status = entry.inputs, "refused" if isinstance(error, Occupied) else "failed"
+    record = Record(name=entry.paths.name, status=status, error=one_line(error))
+    record |= Record(input=str(inputs.path), fingerprint=None, scan_digest=None)
+    record["location"] = privacy.location_of(inputs.path)
+    if os.path.exists(inputs.path):  # noqa: PTH110
+        record["folder_location"] = privacy.location_of(inputs.path.parent)
+        with suppress(OSError):  # The scan may be unreadable.
+            record["scan_digest"] = None if entry.problem else inputs.digests["image"]
     if entry.problem and not entry.paths.bids:  # A series' description may name the patient.
         cause = re.search("slices are missing|holds \\d+ series|has no series", record["error"])
         why = f"The DICOM series was not converted{f': {cause[0]}' if cause else ''}."
-        written = record | Record(input="DICOM", dicom_folder=str(path), error=why)
-    elif record["was_found"] and not entry.problem:
-        with suppress(OSError):  # The scan may be unreadable.
-            record["scan_digest"] = entry.inputs.digests["image"]
+        written = record | Record(input="DICOM", error=why)
+    else:
+        titles = privacy.titles_of(inputs.named_files())
+        earlier = EarlierResult(entry.paths)
+        titles |= {path: path.name for path in (earlier.paths.record, *earlier.files)}
+        written = privacy.without_paths(record, titles, [entry.paths.folder])
+        written = privacy.under_its_name(written | Record(input=inputs.path.name), entry.paths.bids)
     if status == "failed" or had_a_result:
         write_text(entry.paths.failure, format_json(written))
     return record
@@ -163,9 +175,9 @@ def _failure(entry: BatchEntry, error: Exception, had_a_result: bool) -> Record:
 def _skipped(entry: BatchEntry, earlier: EarlierResult) -> Record:
     """The result stands. Note where its scan is now."""
     writing.forget_failure(entry.paths)
-    record, source = earlier.record, str(entry.inputs.path.resolve())
-    if record["source"] != source:
-        record = record | located(source, entry.paths.folder) | Record(input=str(entry.inputs.path))
+    record, location = earlier.record, privacy.location_of(entry.inputs.path)
+    if record.get("location") != location:
+        record = record | Record(location=location)
         record = sealed(record) if earlier.record_is_untouched else record
         write_text(entry.paths.record, format_json(record))
     return record | Record(status="skipped")

@@ -35,12 +35,16 @@ _INDICES = ("run", "echo", "flip", "inv", "split", "chunk")
 
 @dataclass(frozen=True)
 class Selection:
-    """No labels means all. ``channels`` are the suffixes of the further contrasts to use."""
+    """No labels means all. ``channels`` are the suffixes of the further contrasts to use.
+
+    ``contrasts`` are what the user says that the scan and those channels are.
+    """
 
     participants: Sequence[str]
     sessions: Sequence[str]
     filters: Filters
     channels: Sequence[str]
+    contrasts: tuple[str, ...]
 
 
 def read_filters(path: Path) -> Filters:
@@ -90,13 +94,17 @@ def _scans(folder: Path, suffix: str, filters: Filters) -> list[Path]:
 def _inputs(scan: Path, mask: str | Path, selection: Selection) -> Inputs:
     """Of each channel's suffix, the visit's scan that shares most entities with this one."""
     own, chosen, warnings = _entities(scan).items(), [], []
-    for suffix in dict.fromkeys(selection.channels):
+    contrasts = [*selection.contrasts[:1]]
+    for number, suffix in enumerate(dict.fromkeys(selection.channels), 1):
         if candidates := _scans(scan.parent, suffix, selection.filters):
             chosen.append(max(candidates, key=lambda path: len(own & _entities(path).items())))
+            contrasts += selection.contrasts[number : number + 1]
         else:
             warnings.append(f"{scan}: its visit has no {suffix}, so it goes without")
             warn(warnings[-1])
-    return Inputs(scan, mask, channels=tuple(chosen), warnings=tuple(warnings))
+    return Inputs(
+        scan, mask, channels=tuple(chosen), contrasts=tuple(contrasts), warnings=tuple(warnings)
+    )
 
 
 def _participants(root: Path) -> list[str]:

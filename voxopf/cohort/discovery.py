@@ -91,7 +91,9 @@ def find_scans(
         try:
             images_only.append((_converted(inputs, series, paths), name))
         except (VoxopfError, PermissionError) as error:
-            failures.append(BatchEntry(inputs, paths, VoxopfError(one_line(error))))
+            source = None if name else inputs.path
+            problem = VoxopfError(one_line(error))
+            failures.append(BatchEntry(inputs, paths, problem, private_source=source))
     entries = name_scans(images_only, folder) + failures
     files = [str(shared[role]) for role in COMPANIONS if isinstance(shared.get(role), Path)]
     if files and len(entries) > 1:
@@ -121,14 +123,16 @@ def _check_shared(shared: Mapping[str, Any], scans: list[Inputs]) -> None:
 def _converted(inputs: Inputs, series: object, if_failed: OutputPaths) -> Inputs:
     """A DICOM series is written beside the results, and is an ordinary scan from then on."""
     sources: list[Any] = [inputs.image, *inputs.channels]
-    notes = inputs.notes
+    notes, contrasts = inputs.notes, list[str | None]([None] * len(sources))
     for number, chosen in enumerate(dicom.assign_series(sources, series)):
         if dicom.is_dicom_folder(folder := sources[number]):
-            sources[number], complaints = dicom.convert(folder, chosen, if_failed.folder)
+            converted = dicom.convert(folder, chosen, if_failed.folder)
+            sources[number], contrasts[number] = converted.file, converted.contrast
             log.info("%s: converted to %s", folder, sources[number])
-            notes += complaints
+            notes += converted.notes
     if sources != [inputs.image, *inputs.channels]:
         forget_failure(if_failed)
     if sources[0] != inputs.image:
         inputs = replace(inputs, dicom_folder=inputs.path)
-    return replace(inputs, image=sources[0], channels=tuple(sources[1:]), notes=notes)
+    inputs = replace(inputs, notes=notes, header_contrasts=tuple(contrasts))
+    return replace(inputs, image=sources[0], channels=tuple(sources[1:]))

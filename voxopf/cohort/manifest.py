@@ -7,6 +7,7 @@ from typing import Any
 
 from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.io import names
+from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.tables import is_missing, read_table
 from voxopf.options import MASKS
 from voxopf.segment.inputs import COMPANIONS, Inputs
@@ -21,7 +22,9 @@ def read_manifest(path: Path, shared: Mapping[str, Any]) -> list[tuple[Inputs, s
     rows = read_table(path, ("image",))
     channel_columns = sorted(filter(_CHANNEL.fullmatch, rows[0] if rows else ()))
     if unused := [
-        c for c in (rows[0] if rows else ()) if c and c not in (*_PATHS, "name", *channel_columns)
+        c
+        for c in (rows[0] if rows else ())
+        if c and c not in (*_PATHS, "name", "contrasts", *channel_columns)
     ]:
         log.info("%s: has columns that voxopf does not use: %s", path, ", ".join(unused))
     for column in unused:
@@ -42,6 +45,10 @@ def read_manifest(path: Path, shared: Mapping[str, Any]) -> list[tuple[Inputs, s
             path.parent / Path(row[c]).expanduser() for c in channel_columns if c in row
         )
         given |= {"channels": channels} if channels else {}
+        if "contrasts" in row:
+            given["contrasts"] = parse_contrasts(row["contrasts"])
+        elif not channels and not shared.get("channels"):  # --contrasts may name others' channels.
+            given["contrasts"] = shared.get("contrasts", ())[:1]
         entries.append((Inputs(**{**shared, **given}), row.get("name", "")))
     if not entries:
         raise VoxopfError(f"{path}: lists no scan; add a row for each")

@@ -1,10 +1,13 @@
 """``methods.md``: a paragraph for a paper on how a folder's results were made."""
 
+import html
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from voxopf.cohort.mixing import mixing
+from voxopf.io.contrasts import FLAIR
+from voxopf.io.schemes import TISSUES
 from voxopf.options import Settings
 from voxopf.products import catalogue
 from voxopf.products.making import with_their_needs
@@ -23,6 +26,8 @@ REFERENCES = {
     "Falcão et al., 2004": "Falcão AX, Stolfi J, Lotufo RA (2004). The image foresting transform: "
     "theory, algorithms, and applications. IEEE Transactions on Pattern Analysis and Machine "
     "Intelligence 26.",
+    "Fonov et al., 2009": "Fonov VS, Evans AC, McKinstry RC, Almli CR, Collins DL (2009). Unbiased "
+    "nonlinear average age-appropriate brain templates from birth to adulthood. NeuroImage 47.",
     "Fonov et al., 2011": "Fonov V, Evans AC, Botteron K, et al. (2011). Unbiased average "
     "age-appropriate atlases for pediatric studies. NeuroImage 54.",
     "Good et al., 2001": "Good CD, Johnsrude IS, Ashburner J, et al. (2001). A voxel-based "
@@ -49,11 +54,12 @@ _CLASSIFIERS = {
 _FEATURES = {
     "paper": "each voxel's raw intensity and the least and greatest of its neighbours'",
     "standard": "intensities that were corrected for bias and denoised",
-    "context": "corrected intensities and each voxel's surroundings",
+    "context": "corrected intensities and each voxel's surroundings, which a small neural "
+    "network, trained on the same labels, mapped to the coordinates that were classified",
 }
 _MASKS = {
     "extract": "The brain was extracted from the whole head.",
-    "nonzero": "The brain was taken to be the non-zero voxels of the stripped scan.",
+    "nonzero": "The brain was taken to be the scan's non-zero voxels.",
     "feathered": "The brain was taken to be the stripped scan, without its soft edge.",
     "file": "The brain mask was given.",
     "truth": "The brain mask was taken from the reference labels.",
@@ -62,11 +68,11 @@ _MASKS = {
 _CONVENTIONS = {
     "appearance": "For the tissues' volumes, each voxel was given the tissue that it looks like",
     "anatomy": "Tissues were labelled as experts do, with the deep nuclei wholly grey matter",
+    "trained": "The classes were drawn as in the labels that the classifier was trained on",
 }
 _OF_SOME = {
     "icv_ml": "The intracranial volume was taken from the network's output",
-    "dicom_folder": "DICOM series were converted with dcm2niix (Li et al., 2016)",
-    "excluded_ml": "A given mask was left out of all fits and volumes",
+    "from_dicom": "DICOM series were converted with dcm2niix (Li et al., 2016)",
     "edits": "Errors were corrected with painted strokes, which spread by the image foresting "
     "transform (Falcão et al., 2004)",
 }
@@ -75,6 +81,18 @@ _OF_SOME = {
 
 def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def _as_text(name: str) -> str:
+    """Return a user's name for a class so that Markdown shows it as it is."""
+    escaped = re.sub(r"[\\`*_\[\]()#!|~$.:@]", r"\\\g<0>", " ".join(name.split()))
+    return html.escape(escaped, quote=False)
+
+
+def _classified(record: Record) -> list[str]:
+    """Return the classifier's classes. Before 0.5 a record did not set painted ones apart."""
+    has_own_classes = {"train", "model"} & {*record.get("inputs", ["model"])}
+    return record.get("classified") or [*(record["volumes_ml"] if has_own_classes else TISSUES)]
 
 
 def _was_made(product: Product, record: Record) -> bool:
@@ -92,25 +110,33 @@ def _sentences(record: Record) -> Iterator[str]:
     yield f"The {contrasts} scans were segmented with voxopf {figures.VERSION.value(record)}."
     if len(record.get("channels", ())) > 1:
         yield "Further contrasts were aligned rigidly with the first."
+    if FLAIR in {*record.get("contrasts", ())} - {*record.get("tissue_contrasts", [FLAIR])}:
+        yield "The FLAIR served only to find lesions."
     if record.get("priors") == "on":
         yield (
-            "Anatomical priors came from voxopf's convolutional network, which was trained on "
-            "synthetic scans in the manner of SynthSeg (Billot et al., 2023)."
+            "The brain's structures were located by voxopf's convolutional network, which was "
+            "trained on synthetic scans in the manner of SynthSeg (Billot et al., 2023)."
         )
     yield _MASKS[record["mask"]]
     labels = "labels drawn on each scan" if "train" in inputs else "a simulation of each scan"
     trained = ", from a model file" if "model" in inputs else f", trained on {labels}"
     yield (
-        f"Voxels were classified into {_listed([*record['volumes_ml']])} by "
+        f"Voxels were classified into {_listed([*map(_as_text, _classified(record))])} by "
         f"{_CLASSIFIERS[str(settings['classifier'])]}{trained if inputs else ''}. Its features "
         f"were {_FEATURES[str(settings['method'])]}."
     )
     convention = figures.CONVENTION.value(record)
+    if "convention" not in record and convention == "appearance" and {"train", "model"} & {*inputs}:
+        convention = "trained"
     yield f'{_CONVENTIONS[convention]} (the convention "{convention}").'
     made = [product for product in catalogue.PRODUCTS if _was_made(product, record)]
     for product in with_their_needs(made):
         yield product.method if isinstance(product.method, str) else product.method(record)
+    if "exclude" in inputs:
+        yield "A given mask was left out of all fits and tissues."
     yield from (f"{sentence}." for key, sentence in _OF_SOME.items() if record.get(key))
+    if painted := [name for name in record["volumes_ml"] if name not in _classified(record)]:
+        yield f"The strokes alone drew {_listed([*map(_as_text, painted)])}."
 
 
 def _merged(ways: Sequence[Sequence[str]]) -> list[str]:
@@ -127,7 +153,7 @@ def _merged(ways: Sequence[Sequence[str]]) -> list[str]:
 
 def text(records: Sequence[Record]) -> str:
     """One paragraph for these finished results. What holds for only some says for how many."""
-    ways = [re.split(r"(?<=\.) +", " ".join(_sentences(record)).strip()) for record in records]
+    ways = [re.split(r"(?<=[^\\]\.) +", " ".join(_sentences(record)).strip()) for record in records]
     counts = Counter(sentence for way in ways for sentence in {*way})
     paragraph = " ".join(
         s if counts[s] == len(ways) else f"{s[:-1]}, in {counts[s]} of the {len(ways)} scans."

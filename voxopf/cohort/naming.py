@@ -1,7 +1,8 @@
 """Giving each scan of a batch a name of its own."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -11,34 +12,30 @@ from voxopf.core.errors import UsageError, VoxopfError, log
 from voxopf.io import names
 from voxopf.io.tables import digest
 from voxopf.outputs.layout import OutputPaths
-from voxopf.outputs.record import sources
+from voxopf.outputs.privacy import location_of
 from voxopf.segment.inputs import Inputs
+from voxopf.segment.record import Record
+
+_NUMBERED_FOLDER = re.compile(r"(sub|ses)-[0-9]+")
 
 
 @dataclass(frozen=True, eq=False)
 class BatchEntry:
     """``problem`` is why there is no scan to open: then the entry gets a row, and no more.
 
-    One that ``is_optional`` was not named by the user, and its lack is no error.
+    One that ``is_optional`` was not named by the user, and its lack is no error. A
+    ``private_source`` is the scan's path, where the result's name does not tell which scan it is.
     """
 
     inputs: Inputs
     paths: OutputPaths
     problem: VoxopfError | None = None
     is_optional: bool = False
+    private_source: Path | None = None
 
 
-def _candidates(image: Path) -> list[str]:
-    """The plain name, then the same behind ever more of its folders, then one that is unique."""
-    parts = [*image.absolute().parent.parts[1:], names.stem(image)]
-    ladder = ["_".join(parts[-n:]) for n in range(1, min(len(parts), 4) + 1)]
-    *ladder, own = map(names.as_name, (*ladder, parts[-1]))
-    return [*ladder, f"{own}_{digest(str(image.resolve()))[:8]}"]
-
-
-def _is_candidate(name: str, ladder: list[str]) -> bool:
-    """In a copied project, the last has the digest of another path."""
-    return name in ladder or name[:-8] == ladder[-1][:-8]
+def private_sources(entries: Sequence[BatchEntry]) -> dict[str, Path]:
+    return {entry.paths.name: entry.private_source for entry in entries if entry.private_source}
 
 
 def _distinct(entries: Sequence[tuple[Inputs, str]]) -> list[tuple[Inputs, str]]:
@@ -55,38 +52,87 @@ def _distinct(entries: Sequence[tuple[Inputs, str]]) -> list[tuple[Inputs, str]]
     return [(inputs, name) for (_, name), inputs in distinct.items()]
 
 
-def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[BatchEntry]:
-    """A scan keeps the name that the folder's records have for it, even if it has moved, or was
-    copied along with the folder.
+def _longer_names(inputs: Inputs) -> list[str]:
+    """Return the file's name behind any numbered BIDS folders, and the name with a digest.
 
-    New scans that would share a name, in this batch or with an earlier one, get their folders' too.
+    No other folder's name is used, since it may be a patient's.
+    """
+    stem, folders = names.as_name(names.stem(inputs.path)), inputs.path.absolute().parts[-4:-1]
+    numbered = [folder for folder in folders if _NUMBERED_FOLDER.fullmatch(folder)]
+    behind = [names.as_name("_".join([*numbered, stem]))] if numbered else []
+    return [*behind, f"{stem}-{digest([_content(inputs), location_of(inputs.path)])[:8]}"]
+
+
+def _content(inputs: Inputs) -> str | None:
+    with suppress(OSError):  # An unreadable scan fails later, and alone.
+        return inputs.digests["image"] if inputs.path.exists() else None
+    return None
+
+
+def _earlier_names(
+    scans: Sequence[Inputs], records: Mapping[str, Record], given: set[str]
+) -> list[str]:
+    """Return the name under which each scan has a result in the folder already, or else "".
+
+    That result is named after the scan's file, and has the scan's content or location.
+    """
+    by_stem: dict[str, list[str]] = {}
+    for name, record in records.items():
+        if name not in given and (stem := names.stem(Path(record.get("input", "")))):
+            by_stem.setdefault(stem, []).append(name)
+    found, taken = [""] * len(scans), set()
+    # The best matches go first, so that two scans cannot swap their results.
+    for needed in ((True, True), (True, False), (False, True)):
+        for number, inputs in enumerate(scans):
+            stem = names.stem(inputs.path)
+            for name in by_stem.get(stem, ()) if not found[number] else ():
+                record = records[name]
+                has_content = bool(own := _content(inputs)) and own == record.get("scan_digest")
+                has_location = location_of(inputs.path) == _location(record)
+                is_named_after_it = names.as_name(stem) in name
+                if (
+                    (has_content, has_location) == needed
+                    and is_named_after_it
+                    and name not in taken
+                ):
+                    found[number] = name
+                    taken.add(name)
+                    break
+    return found
+
+
+def _location(record: Record) -> str | None:
+    source = record.get("source")
+    return location_of(Path(source)) if source else record.get("location")
+
+
+def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[BatchEntry]:
+    """Name each scan after its file, unless it is given a name.
+
+    A scan keeps the name of its earlier result, even if it has moved to another folder. New scans
+    that would share a name, in this batch or with an earlier one, get a longer one.
     """
     entries = _distinct(entries)
-    ladders = [[name] if name else _candidates(inputs.path) for inputs, name in entries]
-    claims = Counter(name.casefold() for ladder in ladders for name in ladder)
-    records = {p.name: r for p, r in read_records(folder, False).items() if r.get("source")}
-    places = {name: sources(record, folder) for name, record in records.items()}
-    gone = {
-        n: r.get("scan_digest") for n, r in records.items() if not any(map(Path.exists, places[n]))
-    }
-    by_place: dict[Path, list[str]] = {}
-    for name, record in records.items():
-        # Before 0.4, only the path as it was typed tells that a project was copied.
-        typed = record.get("input") if "source_from_here" not in record else None
-        for place in places[name] + ([Path(typed).resolve()] if typed else []):
-            by_place.setdefault(place, []).append(name)
-    known, given = [], {name for _, name in entries}
-    for (inputs, name), ladder in zip(entries, ladders, strict=True):
-        here = by_place.get(inputs.path.resolve(), [])
-        own = [name] if name else [n for n in here if _is_candidate(n, ladder) and n not in known]
-        with suppress(OSError):  # An unreadable scan fails later, and alone.
-            own = own or [n for n in gone if n not in given and gone[n] == inputs.digests["image"]]
-        known.append(min(own, key=lambda n: n not in ladder, default=""))
-        gone.pop(known[-1], None)
-    chosen, taken = [], records.keys() - gone.keys()
-    for (inputs, _), ladder, name in zip(entries, ladders, known, strict=True):
-        free = [n for n in ladder if claims[n.casefold()] == 1 and n not in taken]
-        if (name := name or (free or ladder[-1:])[0]) != ladder[0]:
+    records = {paths.name: record for paths, record in read_records(folder, False).items()}
+    unnamed, given = [inputs for inputs, name in entries if not name], {n for _, n in entries if n}
+    earlier = dict(zip(unnamed, _earlier_names(unnamed, records, given), strict=True))
+    stems = Counter(names.as_name(names.stem(inputs.path)).casefold() for inputs in unnamed)
+    # A result that came from memory, or the failure of a missing file, reserves no name.
+    taken = {n.casefold() for n, record in records.items() if record.get("scan_digest")}
+    taken |= {name.casefold() for name in (*given, *earlier.values())}
+    chosen = []
+    for inputs, name in entries:
+        if name:
+            chosen.append(BatchEntry(inputs, OutputPaths(folder, name)))
+            continue
+        stem = names.as_name(names.stem(inputs.path))
+        name = earlier[inputs] or stem
+        if not earlier[inputs] and (stems[stem.casefold()] > 1 or stem.casefold() in taken):
+            longer = _longer_names(inputs)
+            name = next((n for n in longer if n.casefold() not in taken), longer[-1])
+        taken.add(name.casefold())
+        if name != stem:
             log.info("%s: its results are called %s", inputs.path, name)
-        chosen.append(BatchEntry(inputs, OutputPaths(folder, name)))
+        source = inputs.dicom_folder or (inputs.path if name.startswith(f"{stem}-") else None)
+        chosen.append(BatchEntry(inputs, OutputPaths(folder, name), private_source=source))
     return chosen

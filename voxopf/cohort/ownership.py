@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from voxopf.core.errors import VoxopfError, log
@@ -13,7 +13,7 @@ from voxopf.io.tables import digest, format_json, is_missing, read_table
 _GENERATOR = b'content="voxopf"'
 """In the head of every page of ours."""
 _SEAL = re.compile(rb"<!-- [0-9a-f]{64} -->\n")
-_OF_THE_COHORT = re.compile(r",?\b(outlier_\w+|mixed_\w+|warning)\b,?")
+_OF_THE_COHORT = re.compile(r",?\b(outlier_\w+|mixed_\w+|duplicate|warning)\b,?")
 """Flags that the table adds to those of a record."""
 
 
@@ -73,8 +73,10 @@ def is_ours_or_free(table: Path, columns: tuple[str, ...]) -> bool:
         return False
 
 
-def was_changed(table: Path, expected: Mapping[str, tuple[Mapping[str, object], float]]) -> bool:
-    """``expected`` has, by name, each record's cells and when it was written.
+def was_changed(
+    table: Path, expected: Mapping[str, tuple[Sequence[Mapping[str, object]], float]]
+) -> bool:
+    """``expected`` has, by name, each record's possible rows and when it was written.
 
     Many jobs write one table, so it has no digest. But a row must say what its record says,
     unless that is the newer of the two.
@@ -83,15 +85,16 @@ def was_changed(table: Path, expected: Mapping[str, tuple[Mapping[str, object], 
     if not re.match(rb'(\xef\xbb\xbf)?"?name\b', table.read_bytes()):  # A title is the user's.
         return True
     for row in read_table(table, ("name",)):
-        cells, changed = expected.get(row["name"], ({}, written))
-        own = {column.lower(): value for column, value in cells.items()}
+        possible, changed = expected.get(row["name"], ([{}], written))
+        possible = [{column.lower(): v for column, v in cells.items()} for cells in possible]
         if row.get("status", "ok") not in ("ok", "failed", "refused", "incomplete"):
             return True
         is_marked = row.get("status") in ("failed", "refused") and is_missing(row.get("error", ""))
         is_current = changed < written and (
-            is_marked or row.get("status") in (own.get("status"), None)
+            is_marked or row.get("status") in (possible[0].get("status"), None)
         )
-        if is_current and not all(_says(cell, own.get(column)) for column, cell in row.items()):
+        matches = (all(_says(c, own.get(column)) for column, c in row.items()) for own in possible)
+        if is_current and not any(matches):
             return True
     return False
 

@@ -14,7 +14,7 @@ _PLAIN_COLUMNS = {
     "earlier run's.",
     "error": "Why the scan failed or was refused.",
     "notes": "The record's warnings and notes.",
-    "input": "The scan's file.",
+    "input": "The name of the scan's file, if the result is named after it.",
     "qc_flags": "A word for each reason to look at the scan before its figures are used.",
 }
 

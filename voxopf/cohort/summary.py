@@ -1,17 +1,19 @@
 """The cohort's tables and pages. They are rebuilt from the records, so jobs can share a folder."""
 
+from collections import Counter
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 from voxopf.cohort import methods, outliers, ownership, rows
 from voxopf.cohort.mixing import mixing
-from voxopf.cohort.records import forget_deleted_scans, read_records
+from voxopf.cohort.records import read_records
 from voxopf.cohort.rows import Row
 from voxopf.core.errors import Occupied, UsageError, VoxopfError, log
 from voxopf.io import names
 from voxopf.io.scratch import write_text
-from voxopf.io.tables import format_table
+from voxopf.io.tables import digest, format_table
+from voxopf.outputs import privacy
 from voxopf.outputs.layout import INDEX, METHODS, OutputPaths
 from voxopf.products import catalogue
 from voxopf.segment.figures import SUMMARY
@@ -35,13 +37,22 @@ def check_folder(folder: Path, nested: bool, overwrite: bool) -> None:
         for paths, record in records.items():
             with suppress(OSError):  # Another job may have removed it.
                 written = (paths.failure if "error" in record else paths.record).stat().st_mtime
-                row = (
-                    rows.summary_row(record) if name == SUMMARY else rows.further_row(name, record)
-                )
-                expected[record["name"]] = row, written
+                expected[record["name"]] = _possible_rows(name, paths, record), written
         if table.is_file() and ownership.was_changed(table, expected):
             mend = "move it to keep it. --overwrite replaces it"
             raise Occupied(f"{table}: was changed since voxopf wrote it; {mend}")
+
+
+def _shown(paths: OutputPaths, record: Record) -> Record:
+    return privacy.of_an_earlier_release(record, paths.folder, paths.bids)
+
+
+def _possible_rows(table: str, paths: OutputPaths, record: Record) -> list[Row]:
+    """Return the rows that voxopf may have written for a record. Before 0.5 they held paths."""
+    if table != SUMMARY:
+        return [rows.further_row(table, record)]
+    with_paths = rows.summary_row(record) | {"dicom_folder": str(record.get("dicom_folder", ""))}
+    return [rows.summary_row(_shown(paths, record)), with_paths]
 
 
 def _ours(table: Path) -> Path:
@@ -95,12 +106,22 @@ def _index(
     return ownership.sealed_text(index.page(entries, columns, rows.figures_of(SUMMARY), warnings))
 
 
+def _duplicates(records: list[Record]) -> list[list[str]]:
+    """Flag the results that were made from the very same files, as after a scan is renamed."""
+    inputs = [record.get("inputs", {}) for record in records]
+    keys = [digest(own) if own.get("image") else None for own in inputs]
+    counts = Counter(keys)
+    return [["duplicate"] if key and counts[key] > 1 else [] for key in keys]
+
+
 def _write(folder: Path, by_paths: dict[OutputPaths, Record], with_pages: bool) -> list[Row]:
+    by_paths = {paths: _shown(paths, record) for paths, record in by_paths.items()}
     records = [*by_paths.values()]
     outlying, mixed = outliers.outliers([*map(outliers.figures, records)]), mixing(records)
+    cohort_flags = zip(outlying, mixed.flags, _duplicates(records), strict=True)
     cells = [
-        rows.summary_row(record, [*map(outliers.flag, far), *unlike])
-        for record, far, unlike in zip(records, outlying, mixed.flags, strict=True)
+        rows.summary_row(record, [*map(outliers.flag, far), *unlike, *twice])
+        for record, (far, unlike, twice) in zip(records, cohort_flags, strict=True)
     ]
     first, last = rows.summary_columns(records)
     _write_table(folder / SUMMARY, cells, first + last, last, records)
@@ -122,7 +143,6 @@ def rebuild(folder: Path, nested: bool = False, with_pages: bool = False) -> dic
 
     Returns the summary's rows by name.
     """
-    forget_deleted_scans(folder, nested)
     written, cells = None, []
     while (records := read_records(folder, nested)) != written:
         written, cells = records, _write(folder, records, with_pages)

@@ -1,7 +1,7 @@
 """Features that tell white-matter lesions: the paper's, with the network's view of the place.
 
 There are three kinds of vector, each with a forest of its own: from a "plain" contrast, in which
-lesions lie on the way from WM to CSF (T1, T2 or PD); from a "flair"; and from "both".
+lesions lie on the way from WM to CSF (T1 or T2); from a "flair"; and from "both".
 The shipped forests hold these very numbers, so any change here means training them again.
 """
 
@@ -15,6 +15,7 @@ from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import boxes, morphology
 from voxopf.core.boxes import Box
 from voxopf.core.coarse import sample
+from voxopf.io.contrasts import FLAIR, T1W, T2W
 from voxopf.survey.findings import Contrast, Survey
 
 KINDS = ("both", "flair", "plain")
@@ -22,6 +23,11 @@ _LEAST_LESION, _LEAST_WHITE = 0.03, 0.1
 """The probability that makes a voxel a candidate: of a lesion or, with a FLAIR, of white matter."""
 _MOST_PLAIN, _LEAST_FLAIR = 0.95, 0.5
 """A candidate is also unlike WM, in the units of :func:`_plain_levels` and :func:`_flair_unit`."""
+_MOST_FLUID = 0.2
+"""A candidate is less likely than this to be the CSF around the brain, where flow can be bright."""
+_BESIDE_A_VENTRICLE = 0.12
+"""In a T2, a voxel that holds a little of a ventricle looks just like a lesion. So no voxel is a
+candidate there if the ventricles' blurred probability is over this."""
 _RINGS_MM = (1, 2, 4)
 _NEAR_MM, _PEAK_BLUR_MM = 2.0, 0.7
 _OVER_CORTEX = 0.08
@@ -47,14 +53,19 @@ class _Place(NamedTuple):
     stem: np.ndarray
 
 
+def shows_lesions(contrast: Contrast) -> bool:
+    """Return whether lesions can be told in a contrast. In a PD scan they look like GM and CSF."""
+    return contrast.name in (T1W, T2W, FLAIR) and not contrast.is_infantile
+
+
 class LesionFeatures:
     """Of one surveyed scan with anatomy. All its candidates lie in ``box``."""
 
     def __init__(self, survey: Survey) -> None:
         anatomy = survey.anatomy
         assert anatomy is not None
-        plain = (contrast for contrast in survey.contrasts if contrast.name != "FLAIR")
-        self._plain = min(plain, key=lambda contrast: contrast.name != "T1w", default=None)
+        plain = (c for c in survey.contrasts if shows_lesions(c) and c.name != FLAIR)
+        self._plain = min(plain, key=lambda contrast: contrast.name != T1W, default=None)
         self._survey, self._flair = survey, survey.flair
         used = [contrast for contrast in (self._plain, self._flair) if contrast]
         self.contrast_names = "+".join(contrast.name for contrast in used)
@@ -64,6 +75,7 @@ class LesionFeatures:
         white = anatomy.probability(*WHITE, *MIXED_WHITE)
         self._flair_unit = _flair_unit(self._flair, anatomy, lesion) if self._flair else 1.0
         gate = np.maximum(lesion / _LEAST_LESION, white / _LEAST_WHITE if self._flair else 0)
+        gate *= ~_below_the_cerebellum(anatomy)
         cells = boxes.clip(boxes.grow(boxes.around(gate >= min(gate.max(), 1)), 3), gate.shape)
         self._grid, self._gate = anatomy.grid.crop(cells), gate[cells]
         self.box = boxes.clip(anatomy.grid.voxels(cells), survey.scan.grid.shape)
@@ -73,6 +85,7 @@ class LesionFeatures:
         )
         stem = anatomy.probability(*STEM)
         self._places = np.stack([lesion[cells], white[cells], cortex, ventricles, stem[cells]], -1)
+        self._fluid = anatomy.probability("outside", "csf")[cells]
 
     def of(self, box: Box) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """The candidates in a box, by kind: their voxels (n, 3), and their vectors.
@@ -85,6 +98,7 @@ class LesionFeatures:
         part = boxes.around(wanted)
         box, wanted = boxes.shift(part, boxes.corner(box)), wanted[part]
         wanted &= survey.mask.inside(box, survey.first.volume.read(box))
+        wanted &= self._grid.interpolate(self._fluid, box) < _MOST_FLUID
         voxels = np.argwhere(wanted) + boxes.corner(box)
         plain, flair = (self._around(c, box, voxels) for c in (self._plain, self._flair))
         has_plain, has_flair = plain[0] > 0, flair[0] > 0
@@ -95,6 +109,8 @@ class LesionFeatures:
         place = sample(self._places, self._grid.locate(voxels)).T
         is_bright = has_flair & (flair[0] > _LEAST_FLAIR)
         is_dark = has_plain & (plain[0] < _MOST_PLAIN) & (place[0] > _LEAST_LESION)
+        if self._plain and self._plain.name == T2W:
+            is_dark &= _Place(*place).ventricles < _BESIDE_A_VENTRICLE
         by_kind = {
             "both": is_bright & has_plain,
             "flair": is_bright & ~has_plain,
@@ -127,6 +143,23 @@ class LesionFeatures:
         if contrast is self._flair:
             greatest = _peaks(image, grid.zooms, steps[1]).take(at)
         return np.stack([smoothed, least, greatest, np.median(far, axis=0)])
+
+
+def _below_the_cerebellum(anatomy: Anatomy) -> np.ndarray:
+    """Return the cells of the lower medulla and the cord, where flow makes a FLAIR bright.
+
+    Down is the way from the thalamus to the brainstem, however the head lies.
+    """
+    names, spacing = ("thalamus", "brainstem", "cerebellar_white_matter"), anatomy.grid.spacing
+    thalamus, stem, cerebellum = (
+        np.argwhere(anatomy.probability(name)[::2, ::2, ::2] > 0.5) * 2 * spacing for name in names
+    )
+    if not min(len(thalamus), len(stem), len(cerebellum)):
+        return np.zeros(anatomy.grid.shape, bool)
+    down = stem.mean(axis=0) - thalamus.mean(axis=0)
+    along = zip(np.indices(anatomy.grid.shape, sparse=True), spacing * down, strict=True)
+    lowest = np.quantile((cerebellum * down).sum(axis=1), 0.99)
+    return sum(cells * step for cells, step in along) > lowest
 
 
 def _peaks(image: np.ndarray, zooms: np.ndarray, reach: np.ndarray) -> np.ndarray:

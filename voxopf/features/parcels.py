@@ -3,6 +3,8 @@
 The shipped forest holds these very numbers, so any change here means training it again.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from voxopf.anatomy.structures import codes_of
@@ -10,7 +12,7 @@ from voxopf.core.coarse import sample
 from voxopf.core.smoothing import blurred
 from voxopf.cortex.cells import Cells, unit
 from voxopf.register.affine import similarity
-from voxopf.register.fields import Field, transformed
+from voxopf.register.fields import transformed
 
 _FACING, _IN_A_BEND, _BURIED, _SIDE = 4.0, 12.0, 15.0, 8.0
 """Their weights beside a mm of the template. Each side learns from the other, but less."""
@@ -19,7 +21,11 @@ FACING = slice(3, 6)
 
 
 def parcel_features(
-    codes: np.ndarray, affine: np.ndarray, cells: Cells, right: np.ndarray, to_template: Field
+    codes: np.ndarray,
+    affine: np.ndarray,
+    cells: Cells,
+    right: np.ndarray,
+    to_template: Callable[[np.ndarray], np.ndarray],
 ) -> np.ndarray:
     """(n, 9) for some cortical ``cells`` of a map of structures. The left is mirrored."""
     spacing, out = cells.spacing, np.empty((len(right), 9), np.float32)

@@ -5,12 +5,13 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import nibabel as nib
 from isal import igzip, igzip_lib
 
 from voxopf.core.errors import VoxopfError
-from voxopf.io import names
+from voxopf.io import contrasts, names
 from voxopf.io.dcm2niix import Series, convert_all
 from voxopf.io.nifti import inflated
 from voxopf.io.scratch import Scratch, whole_file
@@ -30,11 +31,16 @@ def is_dicom_folder(source: object) -> bool:
     return bool(path and path.is_dir() and not names.is_zarr(path))
 
 
-def convert(folder: Path, series: str | None, into: Path) -> tuple[Path, tuple[str, ...]]:
-    """Write one series as NIfTI, under a name made of its number and a digest of its content.
+class Converted(NamedTuple):
+    """A series as a NIfTI ``file``, the converter's complaints, and the header's ``contrast``."""
 
-    Also returns the converter's complaints.
-    """
+    file: Path
+    notes: tuple[str, ...]
+    contrast: str | None
+
+
+def convert(folder: Path, series: str | None, into: Path) -> Converted:
+    """Write one series as NIfTI, under a name made of its number and a digest of its content."""
     with Scratch(into) as stage:
         chosen = _choose(folder, series, *convert_all(folder, stage))
         assert chosen.file is not None
@@ -54,9 +60,8 @@ def convert(folder: Path, series: str | None, into: Path) -> tuple[Path, tuple[s
             ):
                 shutil.copyfileobj(file, zipped)
         keep(stage / name, into)
-    return into / name, tuple(
-        f"dcm2niix, on series {chosen.number}: {c}" for c in chosen.complaints
-    )
+        notes = tuple(f"dcm2niix, on series {chosen.number}: {c}" for c in chosen.complaints)
+        return Converted(into / name, notes, contrasts.from_dicom(chosen.facts))
 
 
 def keep(converted: Path, folder: Path) -> None:

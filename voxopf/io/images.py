@@ -98,10 +98,10 @@ def _from_path(path: Path, scratch: Path | None) -> Volume:
 def open_series(folder: Path, series: str | None, scratch: Path | None) -> Volume:
     """A DICOM series, through a converted file in a scratch folder. Its title names no folder."""
     keep = Scratch(scratch)
-    converted, notes = dicom.convert(folder, series, keep.path)
+    converted, notes, contrast = dicom.convert(folder, series, keep.path)
     volume = _from_image(headers.load(converted), converted.name, keep.path)
     volume = replace(volume, keep=(keep, volume.keep), converted=converted)
-    return replace(volume, dicom_folder=folder, notes=notes)
+    return replace(volume, dicom_folder=folder, notes=notes, contrast=contrast)
 
 
 def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:
@@ -130,7 +130,11 @@ def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:
     else:
         data = _three_axes(proxy, shape)
     files = tuple(Path(f.filename) for f in image.file_map.values() if f.filename)
-    return Volume(data, grid, title, tuple(f for f in files if f.exists()), keep)
+    is_labels = (
+        isinstance(image.header, nib.Nifti1Header) and image.header.get_intent()[0] == "label"
+    )
+    existing = tuple(file for file in files if file.exists())
+    return Volume(data, grid, title, existing, keep, is_labels=is_labels)
 
 
 def _has_mat_file(image: SpatialImage) -> bool:

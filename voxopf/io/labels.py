@@ -1,8 +1,8 @@
-"""The gate through which every label map and mask enters."""
+"""The gate through which every label map enters."""
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,8 +18,6 @@ from voxopf.io.schemes import BACKGROUND, TISSUES, Scheme
 from voxopf.io.volume import Grid, Volume
 
 _SLACK = 0.1
-_SMALL_VALUES, _CERTAIN = 4, 0.3
-"""Among masks of such small values, one of probabilities has this share of them at its top."""
 _MOST_SHIFT_MM = 3.0
 _MOST_READ = 2**24
 _GENERAL_TABLE = 100
@@ -47,17 +45,23 @@ class LabelMap:
             return np.ascontiguousarray(codes != 0).view(np.uint8)
         return self.lookup[np.ascontiguousarray(codes, np.uint16)]
 
-    def on(self, grid: Grid) -> "LabelMap":
-        """The same labels on another grid, through the affines."""
+    def on(self, grid: Grid, transform: np.ndarray | None = None) -> "LabelMap":
+        """Return the same labels on another grid, through the affines.
+
+        ``transform`` takes that grid's world to the labels' own, if the head moved in between.
+        """
         own, title = self.volume.grid, self.volume.title
+        if transform is not None:
+            return replace(self, mapping=np.linalg.solve(own.affine, transform @ grid.affine))
         mapping = np.linalg.solve(own.affine, grid.affine)
+        if self.mapping is not None and np.array_equal(mapping, self.mapping):
+            return self
         if (
             own.shape == grid.shape
             and np.abs((mapping - np.eye(4)) @ np.diag([*own.shape, 1])).max() < 0.01
         ):
             return replace(self, mapping=None)
-        back = np.linalg.inv(mapping)
-        if max(_share(grid.shape, mapping, own.shape), _share(own.shape, back, grid.shape)) < 0.5:
+        if overlap_of_grids(own, grid) < 0.5:
             raise VoxopfError(
                 f"{title}: barely overlaps the image in world space; check its affine"
             )
@@ -95,6 +99,13 @@ class LabelMap:
         bordered = np.pad(_rounded(self.volume.raw(source)), 1)
         inside = zip(places, boxes.corner(source), boxes.size(source), strict=True)
         return bordered[tuple((p - low + 1).clip(0, n + 1) for p, low, n in inside)]
+
+
+def overlap_of_grids(one: Grid, other: Grid) -> float:
+    """Return the share of either grid that lies within the other, whichever is greater."""
+    mapping = np.linalg.solve(one.affine, other.affine)
+    back = np.linalg.inv(mapping)
+    return max(_share(other.shape, mapping, one.shape), _share(one.shape, back, other.shape))
 
 
 def _share(shape: tuple[int, ...], mapping: np.ndarray, other: tuple[int, ...]) -> float:
@@ -167,32 +178,6 @@ def open_labels(
         name = scheme.meaning[code]
         lookup[code] = 0 if name == BACKGROUND else names.index(name) + 1
     return LabelMap(volume, scheme, names, lookup, assumed)
-
-
-def open_mask(
-    source: Source, *, scratch: Path | None = None, may_be_empty: bool = False
-) -> LabelMap:
-    """Every voxel that is not 0 is inside; of a mask of probabilities, those over a half."""
-    volume = open_volume(source, title="mask", scratch=scratch)
-
-    def sizes() -> Iterator[np.ndarray]:
-        for tile in boxes.tiles(boxes.whole(volume.grid.shape), 128):
-            yield np.abs(np.nan_to_num(volume.read(tile), posinf=0, neginf=0))
-
-    most = max(float(values.max()) for values in sizes())
-    if not most and not may_be_empty:
-        raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")
-    if 0 < most <= _SMALL_VALUES:
-        counts = [[np.count_nonzero(v > share * most) for share in (0.98, 0.5)] for v in sizes()]
-        at_the_top, upper_half = np.sum(counts, axis=0)
-        if at_the_top < _CERTAIN * upper_half or most <= 0.5:  # A scan, scaled to about 1.
-            log.info("%s: its voxels that are not 0 are the mask", volume.title)
-            volume = replace(volume, adjust=_not_zero)
-    return LabelMap(volume, schemes.custom("mask", [("1", "mask")]), ("mask",), None)
-
-
-def _not_zero(values: np.ndarray) -> np.ndarray:
-    return (np.isfinite(values) & (values != 0)).view(np.uint8)
 
 
 def renumbering(own: tuple[str, ...], common: tuple[str, ...]) -> np.ndarray:

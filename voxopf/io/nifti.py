@@ -15,7 +15,7 @@ from voxopf.core import boxes, limits
 from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError, warn
 from voxopf.io.scratch import Scratch
-from voxopf.io.volume import Grid, Voxels
+from voxopf.io.volume import Grid, Voxels, is_sheared, without_shear
 
 _TO_MM = {1: 1000.0, 3: 0.001}
 """By NIfTI's unit code: metres and microns."""
@@ -33,7 +33,7 @@ _PIECE, _SLAB = 2**20, 2**27
 def nifti_grid(
     header: nib.Nifti1Header, shape: tuple[int, ...], affine: np.ndarray, title: str
 ) -> Grid:
-    """Keep a header's two forms and units, and nothing else of it."""
+    """Keep a header's two forms and units, and nothing else of it. The sform decides."""
     fresh = nib.Nifti2Header() if header["sizeof_hdr"] == 540 else nib.Nifti1Header()
     fresh.set_data_shape(shape)
     for field in _GEOMETRY:
@@ -48,8 +48,18 @@ def nifti_grid(
     forms = bool(fresh["qform_code"]) + bool(fresh["sform_code"])
     if not forms:
         warn(f"{title}: has neither qform nor sform, so left and right are a guess")
+    elif is_sheared(affine):
+        if not fresh["qform_code"]:
+            fresh.set_qform(without_shear(affine, shape), "scanner")
     elif forms == 2 and not np.allclose(fresh.get_qform(), fresh.get_sform(), atol=0.01 / scale):
-        warn(f"{title}: qform and sform disagree; the sform is used, and outputs copy both")
+        # ITK takes the qform, unless the sform's code is 1. With equal forms, all programs agree.
+        fresh.set_qform(affine, int(fresh["qform_code"]))
+        in_itk = (
+            ". ITK and ANTs read this file by its qform, and so misplace it; mend it with "
+            "'fslorient -copysform2qform'"
+        )
+        cause = f"{title}: qform and sform disagree; the sform is used, and outputs have it in both"
+        warn(cause + ("" if fresh["sform_code"] == 1 else in_itk))
     sizes, listed = nib.affines.voxel_sizes(affine), np.abs(fresh["pixdim"][1:4])
     if listed.all() and not np.allclose(sizes, listed, rtol=0.02) and _has_sform(header, affine):
         one, other = (" x ".join(f"{size:.3g}" for size in v) for v in (sizes, listed))

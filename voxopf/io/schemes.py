@@ -20,9 +20,14 @@ _ALIASES = {
     **dict.fromkeys(("wm", "whitematter", "white"), "WM"),
     **dict.fromkeys(("background", "bg", "notbrain"), BACKGROUND),
 }
+_DISEASE = re.compile(
+    r"l[eäé]sion|wmh|intensit|plaque|tumou?r|glioma|metasta|o?edema|necro|enhanc|infarct|stroke"
+    r"|cavit|resect|cyst|ha?emorrh|abnormal",
+    re.IGNORECASE,
+)
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _TISSUE_COLOURS = {"CSF": "#0072b2", "GM": "#d55e00", "WM": "#f0e442", BACKGROUND: "#000000"}
-_TISSUE_COLOURS |= {"Lesion": "#ff30c8"}
+_TISSUE_COLOURS |= {"Lesion": "#ff30c8", "Mass or cavity": "#00e5ff"}
 _OTHER_COLOURS = ("#009e73", "#cc79a7", "#56b4e9", "#e69f00", "#999999")
 
 
@@ -77,6 +82,11 @@ KNOWN = {
 def class_name(text: str) -> str:
     """One spelling for the tissues; any other name as it is."""
     return _ALIASES.get(re.sub(r"[\s_-]", "", text).lower(), text.strip())
+
+
+def names_a_disease(name: str) -> bool:
+    """Return whether a user's class is one of diseased tissue, as far as its name tells."""
+    return bool(_DISEASE.search(name))
 
 
 def custom(title: str, pairs: Iterable[tuple[str, str]], may_name_none: bool = False) -> Scheme:

@@ -62,6 +62,31 @@ class Grid:
     def voxel_ml(self) -> float:
         return float(abs(np.linalg.det(self.stored_affine[:3, :3])) / 1000)
 
+    @property
+    def shear_factor(self) -> float:
+        """A voxel's volume over the product of its edges. It is under 1 if slices are tilted."""
+        return min(1000 * self.voxel_ml / nib.affines.voxel_sizes(self.affine).prod(), 1.0)
+
+    @property
+    def to_itk_world(self) -> np.ndarray:
+        """The affine from our world to where ITK puts a NIfTI file on this grid.
+
+        The two differ only for a sheared grid, which ITK reads by its qform.
+        """
+        if not is_sheared(self.stored_affine):
+            return np.eye(4)
+        return self.header.get_qform() @ np.linalg.inv(self.header.get_sform())
+
+    def shares_voxels_with(self, other: "Grid") -> bool:
+        """Return whether the two grids' voxels coincide, though one may be a crop of the other."""
+        mapping = np.linalg.solve(self.affine, other.affine)
+        offset = mapping[:3, 3]
+        has_same_axes = np.allclose(mapping[:3, :3], np.eye(3), atol=1e-4)
+        return has_same_axes and np.allclose(offset, np.rint(offset), atol=0.01)
+
+    def is_same_as(self, other: "Grid") -> bool:
+        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=0.01)
+
     def stored_box(self, box: Box) -> Box:
         return self._flipped(tuple(box[int(axis)] for axis in self._orientation[:, 0]))
 
@@ -88,9 +113,10 @@ class Volume:
     """Voxels that are read on demand.
 
     ``files`` are those it came from, and ``keep`` holds the scratch folders that it may lie in.
-    ``adjust`` is applied to whatever is read. ``class_names`` are those that the file declares.
-    ``converted`` is the NIfTI file that was made of a series in ``dicom_folder``, and ``notes``
-    what its converter remarked on.
+    ``adjust`` is applied to whatever is read. ``class_names`` are those that the file declares,
+    and ``is_labels`` is true if its header calls it a label map.
+    ``converted`` is the NIfTI file that was made of a series in ``dicom_folder``. ``notes`` say
+    how it was read, for the record. ``contrast`` is what a DICOM header says that it is.
     """
 
     data: Voxels
@@ -103,7 +129,9 @@ class Volume:
     dicom_folder: Path | None = None
     notes: tuple[str, ...] = ()
     class_names: dict[int, str] | None = None
+    is_labels: bool = False
     is_zarr: bool = False
+    contrast: str | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "keep": None}
@@ -167,11 +195,25 @@ def thinned(
     return small
 
 
+def is_sheared(affine: np.ndarray) -> bool:
+    """Return whether the axes are not at right angles, by the tolerance that ITK has for NIfTI."""
+    directions = affine[:3, :3] / nib.affines.voxel_sizes(affine)
+    return not np.allclose(directions @ directions.T, np.eye(3), rtol=0, atol=1e-4)
+
+
+def without_shear(affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return the nearest affine that a qform can hold. The volume's centre stays where it is."""
+    sizes, centre = nib.affines.voxel_sizes(affine), (np.array(shape) - 1) / 2
+    left, _, right = np.linalg.svd(affine[:3, :3] / sizes)
+    axes = left @ right * sizes
+    return nib.affines.from_matvec(axes, nib.affines.apply_affine(affine, centre) - axes @ centre)
+
+
 def plain_grid(shape: tuple[int, ...], affine: np.ndarray) -> Grid:
     """The grid of a format without NIfTI's two forms."""
     header = nib.Nifti1Header()
     header.set_data_shape(shape)
-    header.set_qform(affine, "scanner")
+    header.set_qform(without_shear(affine, shape) if is_sheared(affine) else affine, "scanner")
     header.set_sform(affine, "scanner")
     header.set_xyzt_units("mm")
     return Grid(tuple(shape), np.asarray(affine, float), header)

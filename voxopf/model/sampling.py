@@ -17,7 +17,7 @@ from voxopf.survey.findings import Survey
 
 _TILE = 96
 """Fixed, so that the samples do not depend on the size of the chunks."""
-_MENINGES = 0.04
+_MENINGES = 0.06
 """The survey measures CSF in the ventricles. In sulci, vessels and meninges brighten it."""
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 _EDGE = 60
-_FOLDS, _HALF_SULCUS, _RIBBON = 30.0, 1.0, 3.2
+_FOLDS, _HALF_SULCUS, _RIBBON = 30.0, 1.0, 2.8
 """In mm: the folds' wavelength, and the typical widths of what lines them."""
 _BLUR = 1.1
 """The width, in voxels, of the ramp from one tissue to the next."""

@@ -93,7 +93,7 @@ class Session:
 
 
 def options_with_overlays() -> list[str]:
-    return [p.option for p in catalogue.PRODUCTS if any(key.table for key in p.maps)]
+    return [p.option for p in catalogue.PRODUCTS if p.option and any(k.table for k in p.maps)]
 
 
 def describe(result: Result) -> str:

@@ -11,9 +11,7 @@ from voxopf.io.tables import format_json
 from voxopf.model.fitted import FittedModel
 from voxopf.options import output_codes
 from voxopf.outputs.layout import OutputPaths, not_bids
-from voxopf.products import catalogue
 from voxopf.segment.maps import LABELS, Map
-from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
 
 _SOURCE = "source"
@@ -32,27 +30,22 @@ def sidecar(key: Map, result: Segmentation, paths: OutputPaths) -> dict[str, obj
     return fields
 
 
-def own_sidecar(
-    key: Map, result: Segmentation, paths: OutputPaths, record: Record
-) -> dict[str, object]:
-    """By BIDS's rule of inheritance, the record is a sidecar of every other ``dseg`` too. So
-    theirs take back with a null all that it says, apart from the figures of their own product."""
-    fields = sidecar(key, result, paths)
-    if not (key.bids_name or key.name).endswith("_dseg"):
-        return fields
-    figures = (f for product in catalogue.PRODUCTS if key in product.maps for f in product.figures)
-    inherited = dict.fromkeys([*Record.__annotations__, *record])
-    return (
-        fields | inherited | fields | {f.key: record.get(f.key) for f in figures if f.key in record}
-    )
-
-
 def _is_ours(description: Path) -> bool:
     try:
         makers = json.loads(description.read_text("utf-8-sig"))["GeneratedBy"]
         return any(maker["Name"] == "voxopf" for maker in makers)
     except (ValueError, LookupError, TypeError):
         return False
+
+
+def _link(out: Path, source: Path) -> str:
+    """Return a link to the input data set that names no folder.
+
+    If the derivative does not lie within it, that is the place where BIDS keeps a source's copy.
+    """
+    if out.resolve().is_relative_to(source.resolve()):
+        return "/".join([".."] * len(out.resolve().relative_to(source.resolve()).parts))
+    return "sourcedata/raw"
 
 
 def describe(out: Path, source: Path, model: FittedModel | None) -> None:
@@ -67,8 +60,8 @@ def describe(out: Path, source: Path, model: FittedModel | None) -> None:
         "GeneratedBy": [
             {"Name": "voxopf", "Version": __version__, "Description": "Brain tissue segmentation"}
         ],
-        "SourceDatasets": [{"URL": source.resolve().as_uri()}],
-        "DatasetLinks": {_SOURCE: source.resolve().as_uri()},
+        "SourceDatasets": [{"URL": _link(out, source)}],
+        "DatasetLinks": {_SOURCE: _link(out, source)},
     }
     codes = output_codes(model.codes, bids_order=True) if model else schemes.BIDS
     texts = {

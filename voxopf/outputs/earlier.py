@@ -29,14 +29,15 @@ class EarlierResult:
     """Its ``record`` is empty if there is none."""
 
     def __init__(self, paths: OutputPaths) -> None:
-        self._paths, self.record = paths, read_record(paths.record)
+        self.paths = paths.as_found()
+        self.record = read_record(self.paths.record)
         self.is_finished = self.record.get("status") == "ok"
 
     @property
     def files(self) -> list[Path]:
         """Those that it says it wrote."""
-        start, listed = self._paths.prefix, self.record.get("outputs", [])
-        return [self._paths.folder / n for n in listed if Path(n).name == n and n.startswith(start)]
+        start, listed = self.paths.prefix, self.record.get("outputs", [])
+        return [self.paths.folder / n for n in listed if Path(n).name == n and n.startswith(start)]
 
     @property
     def is_whole(self) -> bool:
@@ -52,7 +53,7 @@ class EarlierResult:
             else:  # Its maps are compared anyway, and its tables are kept.
                 changed = path.suffix in (".html", ".json") and [listed[path.name]] != sizes([path])
             if changed:
-                are_labels = path == self._paths.map(LABELS, str(self.record["settings"]["format"]))
+                are_labels = path == self.paths.map(LABELS, str(self.record["settings"]["format"]))
                 raise self._changed(path, _KEEP_EDITS if are_labels else "move it to keep it")
 
     @property
@@ -61,7 +62,7 @@ class EarlierResult:
 
     def check_record(self) -> None:
         if not self.record_is_untouched:
-            raise self._changed(self._paths.record, "copy it elsewhere to keep it")
+            raise self._changed(self.paths.record, "copy it elsewhere to keep it")
 
     def _changed(self, path: Path, keep: str) -> Occupied:
         return Occupied(
@@ -73,16 +74,23 @@ class EarlierResult:
         return {name: on for name in settings.extras if (on := self.record["settings"].get(name))}
 
     def with_its_extras(self, settings: Settings) -> Settings:
+        if not settings.space and self.record.get("template_convention") == "appearance":
+            settings = replace(settings, convention="appearance")
         return replace(settings, **self.extras(settings))  # type: ignore[arg-type]
 
     def check_job(self, identity: Identity) -> None:
         """Refuse to replace a user's changes or another job's result. Edits need no repeating."""
         self.check_untouched()
+        if self.paths.has_old_names:
+            version = self.record["versions"]["voxopf"]
+            cause = f"was made by voxopf {version}, whose names for BIDS files were others"
+            raise Occupied(f"{self.paths.record}: {cause}; {_MEND}")
         settings, inputs = self.record["settings"], self.record.get("inputs", {})
         for name, value in identity.settings.items():
             if (made := settings.get(name, value)) != value:
-                how = f"without {flag(name)}" if made is None else f"with {flag(name)} {made}"
-                raise self._other(f"made {how}")
+                given = f"with {flag(name)} {made}".removesuffix(" True")
+                is_off = made is None or made is False
+                raise self._other(f"made without {flag(name)}" if is_off else f"made {given}")
         # Before 0.4 a record did not list its inputs. Its maps and scores then decide.
         for role in sorted({*inputs, *identity.inputs}) if inputs else ():
             name = "scan" if role == "image" else flag(role.rstrip("0123456789"))
@@ -95,10 +103,12 @@ class EarlierResult:
 
     def is_all_that_is_asked(self, identity: Identity, settings: Settings) -> bool:
         """Whether it is known to be all that this job would make."""
+        made_there = self.record.get("template_convention")
         return (
             self.record.get("algorithm") == identity.algorithm
             and identity.inputs.items() <= self.record.get("inputs", {}).items()
             and all(self.record["settings"].get(name) for name, on in settings.extras.items() if on)
+            and (not settings.space or made_there == settings.template_convention)
             and self.is_whole
         )
 
@@ -119,7 +129,7 @@ class EarlierResult:
         version = self.record["versions"]["voxopf"]
         cause = f"was made by voxopf {version}, and its {what} would now differ"
         edited = f" (if you edited them: {_KEEP_EDITS})" if what == "labels" else ""
-        return Occupied(f"{self._paths.record}: {cause}{edited}; {_MEND}")
+        return Occupied(f"{self.paths.record}: {cause}{edited}; {_MEND}")
 
     def _holds(self, key: Map, path: Path, new: Volume) -> bool:
         old = key.open(path, path.parent)
@@ -132,4 +142,4 @@ class EarlierResult:
 
     def _other(self, how: str) -> Occupied:
         cause = f"holds a result for other input or settings ({how})"
-        return Occupied(f"{self._paths.record}: {cause}; {_MEND}")
+        return Occupied(f"{self.paths.record}: {cause}; {_MEND}")

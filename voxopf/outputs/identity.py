@@ -10,12 +10,13 @@ from voxopf.model import files, format3, shipped
 from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS
 from voxopf.options import Settings
+from voxopf.outputs.privacy import location_of
 from voxopf.products import warp
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.record import Record
 from voxopf.segment.segmentation import Segmentation
 
-REVISION = 4
+REVISION = 5
 """Raise this when a change to the code moves a map, unless a recipe or a shipped file does."""
 
 
@@ -24,11 +25,18 @@ def _shipped() -> list[str | None]:
     return [content_digest(path) for path in (*sorted(shipped.FOLDER.iterdir()), warp.TEMPLATE)]
 
 
-def described(settings: Settings, model: FittedModel | None, mask_kind: str) -> dict[str, object]:
+def described(
+    settings: Settings, model: FittedModel | None, mask_kind: str, contrasts: tuple[str, ...]
+) -> dict[str, object]:
     """The settings as a record has them. A model brings its own training."""
     values = asdict(settings)
     values |= values.pop("training") | (asdict(model.training) if model else {})
-    return values | {"tissues": settings.tissues and [*settings.tissues], "mask": mask_kind}
+    return values | {
+        "tissues": settings.tissues and [*settings.tissues],
+        "convention": settings.tissue_convention,
+        "mask": mask_kind,
+        "contrasts": ",".join(contrasts) or None,
+    }
 
 
 @dataclass(frozen=True)
@@ -39,14 +47,14 @@ class Identity:
     settings: dict[str, object]
     inputs: dict[str, str | None]
     algorithm: str
-    source: str | None
+    location: str | None
 
     @property
     def record(self) -> Record:
         return Record(
             fingerprint=digest([self.settings, self.inputs]),
             algorithm=self.algorithm,
-            source=self.source,
+            location=self.location,
             scan_digest=self.inputs["image"],
             inputs=self.inputs,
         )
@@ -61,21 +69,27 @@ class Job:
 
     def identify(self, inputs: Inputs) -> Identity:
         digests = inputs.digests | ({"model": files.digest(self.model)} if self.model else {})
-        return self._identity(digests, inputs.mask_kind, inputs.path)
+        return self._identity(digests, inputs.mask_kind, inputs.contrasts, inputs.path)
 
-    def _identity(self, digests: dict[str, str | None], mask: str, scan: Path | None) -> Identity:
-        settings = described(self.settings, self.model, mask)
+    def _identity(
+        self,
+        digests: dict[str, str | None],
+        mask: str,
+        contrasts: tuple[str, ...],
+        scan: Path | None,
+    ) -> Identity:
+        settings = described(self.settings, self.model, mask, contrasts)
         recipe = (self.model or METHODS[self.settings.training.method]).recipe
         network_id = network.current().id if self.settings.priors != "off" else None
         return Identity(
             {key: value for key, value in settings.items() if key not in self.settings.extras},
             digests,
             digest([REVISION, format3.describe_recipe(recipe), network_id, _shipped()]),
-            str(scan.resolve()) if scan else None,
+            location_of(scan) if scan else None,
         )
 
 
 def identify(result: Segmentation, scan: Path | None) -> Identity:
     """The identity of the job that made it."""
     job = Job(result.uncorrected.plan.settings, result.model if "model" in result.digests else None)
-    return job._identity(result.digests, result.mask_kind, scan)
+    return job._identity(result.digests, result.mask_kind, result.given_contrasts, scan)

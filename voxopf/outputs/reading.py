@@ -1,11 +1,12 @@
 """A result read back from its files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from voxopf.core.errors import VoxopfError
 from voxopf.io import schemes
-from voxopf.io.tables import read_table
+from voxopf.io.images import files_of
+from voxopf.io.tables import content_digest, digest, read_table
 from voxopf.outputs.layout import RECORD, OutputPaths
 from voxopf.outputs.record import read_record
 from voxopf.products import catalogue
@@ -19,6 +20,23 @@ class SavedResult:
     maps: Maps
     classes: dict[str, int]
     folder: Path
+    scan: Path | None = None
+
+    def find_scan(self) -> Path | None:
+        """Return the scan, if it was given, or lies in or beside this folder or in the working one.
+
+        A record holds no path, so the file is known by its name and its content.
+        """
+        if self.scan:
+            return self.scan
+        name = Path(self.record["input"]).name
+        places = [folder / name for folder in (self.folder, self.folder.absolute().parent, Path())]
+        if source := self.record.get("source"):
+            places.append(Path(source))
+        for place in filter(Path.exists, places):
+            if digest([*map(content_digest, files_of(place))]) == self.record.get("scan_digest"):
+                return place
+        return None
 
 
 def read_result(path: Path) -> SavedResult:
@@ -26,9 +44,8 @@ def read_result(path: Path) -> SavedResult:
     if record.get("status") != "ok" or not path.name.endswith(f"_{RECORD}"):
         raise VoxopfError(f"{path}: is not a finished result of voxopf; give its NAME_{RECORD}")
     settings = record["settings"]
-    paths = OutputPaths(
-        path.parent, path.name.removesuffix(f"_{RECORD}"), bool(settings["bids_order"])
-    )
+    paths = OutputPaths.of_record(path, bool(settings["bids_order"]))
+    paths = replace(paths, contrast=record.get("contrast_in_names", "T1w"))
     rows = read_table(paths.map(LABELS, "tsv"), ("index", "name"))
     named = {row["name"]: int(row["index"]) for row in rows}
     classes = {name: named[name] for name in record["volumes_ml"]}

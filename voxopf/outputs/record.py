@@ -1,7 +1,6 @@
 """Making a result's record, and reading one back."""
 
 import json
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +13,9 @@ from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.errors import log, recorded_warnings
 from voxopf.core.parallel import Runner
+from voxopf.io.schemes import BACKGROUND
 from voxopf.io.tables import digest, format_json
+from voxopf.outputs import privacy
 from voxopf.outputs.identity import described
 from voxopf.quality import control, scores
 from voxopf.segment.figures import BRAIN
@@ -39,19 +40,25 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
     record: Record = {
         "input": survey.scan.title,
         "contrasts": [contrast.name for contrast in survey.contrasts],
+        "tissue_contrasts": [survey.first.name, *model.recipe.channels[1:]],
         "volumes_ml": result.volumes_ml,
         "excluded_ml": earlier["excluded_ml"] if earlier else _excluded_ml(survey, runner),
         "mask": "truth" if result.mask_kind == "truth" else survey.brain.kind,
         "trained_on_this_scan": result.trained_on_this_scan,
         "survey": _survey(survey),
         "learning_curve": list(model.curve),
-        "settings": described(result.uncorrected.plan.settings, model, result.mask_kind),
+        "settings": described(
+            result.uncorrected.plan.settings, model, result.mask_kind, result.given_contrasts
+        ),
         "versions": {"voxopf": __version__}
         | {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
     }
+    is_taught = bool(model.training_voxels) and settings.tissue_convention != "anatomy"
+    record["convention"] = "trained" if is_taught else settings.tissue_convention
+    record["classified"] = [name for name in model.codes if name != BACKGROUND]
     record["brain_ml"] = BRAIN.value(record)
     if result.dicom_folder:
-        record["dicom_folder"] = str(result.dicom_folder)
+        record["from_dicom"] = True
     if len(survey.contrasts) > 1:
         record["channels"] = [volume.title for volume in survey.scan.channels]
     if correction := result.correction:
@@ -73,10 +80,10 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
     record["notes"] = [_TRAINED_ON] if "dice_unseen" in record else []
     record["notes"] += ["The mask was taken from the truth."] if record["mask"] == "truth" else []
     record["notes"] += result.notes
-    if survey.excluded:
-        record["notes"] += [f"The voxels of {survey.excluded.volume.title} were excluded."]
+    if "exclude" in result.digests:
+        record["notes"] += ["The voxels of a given mask were excluded."]
     if survey.lesion_mask:
-        record["notes"] += [f"The lesions are those of {survey.lesion_mask.volume.title}."]
+        record["notes"] += ["The lesions are those of a given mask."]
     if edits := record.get("edits"):
         record["notes"] += [f"Painted corrections changed {edits['changed_ml']:.2f} mL."]
     if survey.network and model.network not in (None, survey.network):
@@ -89,7 +96,7 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
     record["qc"] = control.with_flags_of_figures(record, tell=True)
     record |= _anatomy(result, record, runner)
     record["warnings"], record["timings_s"] = [*dict.fromkeys(warnings)], result.timings
-    return record
+    return privacy.without_paths(record, privacy.titles_of(result.files_by_role))
 
 
 def _excluded_ml(survey: Survey, runner: Runner) -> float:
@@ -131,7 +138,9 @@ def _anatomy(result: Segmentation, so_far: Record, runner: Runner) -> Record:
         # Our mask is drawn a little wide, and all of it counts as inside the skull.
         is_ours = survey.brain.kind == "extract"
         drawn_ml = _mask_ml(result, runner) + so_far["excluded_ml"] if is_ours else 0
-        record["icv_ml"] = max(survey.anatomy.intracranial_ml, drawn_ml)
+        record["icv_ml"] = max(
+            survey.anatomy.intracranial_ml * survey.scan.grid.shear_factor, drawn_ml
+        )
     return record
 
 
@@ -155,21 +164,6 @@ def _scores(result: Segmentation) -> Record:
         dice = scores.from_counts(unseen, totals.names, voxel_ml).dice
         record["dice_unseen"] = dice if unseen[1:, 1:].any() else dict.fromkeys(dice)
     return record
-
-
-def located(source: str | None, folder: Path) -> Record:
-    """Where the scan is: also as seen from the result's folder, since the two may move together."""
-    try:
-        relative = source and Path(os.path.relpath(source, folder.resolve())).as_posix()
-    except ValueError:  # On another drive.
-        relative = None
-    return Record(source=source, source_from_here=relative)
-
-
-def sources(record: Record, folder: Path) -> list[Path]:
-    """Where a record's scan may be now."""
-    places = (record.get("source_from_here"), record.get("source"))
-    return [(folder / place).resolve() for place in places if place]
 
 
 def sealed(record: Record) -> Record:

@@ -6,6 +6,7 @@ to say "ok": a result counts as complete only then.
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -15,11 +16,11 @@ from voxopf.io import schemes
 from voxopf.io.scratch import Scratch, publish, refuse_to_replace, stage_has_rival, write_text
 from voxopf.io.stores import write_store
 from voxopf.io.tables import content_digest, format_json
-from voxopf.outputs import derivative
+from voxopf.outputs import derivative, privacy
 from voxopf.outputs.earlier import EarlierResult, sizes
 from voxopf.outputs.identity import Identity
 from voxopf.outputs.layout import OutputPaths
-from voxopf.outputs.record import located, read_record, sealed
+from voxopf.outputs.record import read_record, sealed
 from voxopf.quality import control
 from voxopf.segment.maps import LABELS
 from voxopf.segment.record import Record
@@ -38,9 +39,7 @@ def _small_files(result: Segmentation, record: Record, paths: OutputPaths) -> di
         if key.table and not key.name.endswith("_mask"):
             texts[paths.map(key, "tsv")] = schemes.format_scheme(key.table)
         if paths.bids and key.sidecar and key != LABELS:
-            texts[paths.map(key, "json")] = format_json(
-                derivative.own_sidecar(key, result, paths, record)
-            )
+            texts[paths.map(key, "json")] = format_json(derivative.sidecar(key, result, paths))
     if record["settings"]["report"]:
         from voxopf.quality import report, thumbnail, view
 
@@ -50,9 +49,13 @@ def _small_files(result: Segmentation, record: Record, paths: OutputPaths) -> di
     return {p: text.encode("utf-8", "backslashreplace") for p, text in texts.items()} | pictures
 
 
-def _joined(earlier: Record, new: Record, extras: dict[str, object]) -> Record:
+def _joined(earlier: Record, new: Record, extras: dict[str, object], paths: OutputPaths) -> Record:
     """The record of both, whose labels are the same. It keeps how those came to be."""
-    joined = earlier | new | Record(settings=new["settings"] | extras)
+    joined = (
+        privacy.of_an_earlier_release(earlier, paths.folder, paths.bids)
+        | new
+        | Record(settings=new["settings"] | extras)
+    )
     known = {role: digest for role, digest in earlier.get("inputs", {}).items() if digest}
     joined["inputs"] = new["inputs"] | known
     joined["qc"] = control.with_flags_of_figures(joined)
@@ -75,21 +78,23 @@ def write(
     Without ``overwrite``, an earlier result must be the same. It then gains what it lacks.
     """
     settings, earlier = result.plan.settings, EarlierResult(paths)
+    paths = replace(paths, contrast=record["contrasts"][0])
     record = Record(name=paths.name, status="ok") | record | identity.record
-    record |= located(identity.source, paths.folder)
+    record = privacy.under_its_name(record, paths.bids) | Record(contrast_in_names=paths.contrast)
     maps = {paths.map(k, settings.format): (k, v) for k, v in result.maps.items() if k.name}
     owned, kept = earlier.files, []
     if earlier.is_finished and not overwrite:
         earlier.check_job(identity)
         earlier.check_record()
         earlier.check_result(record, maps)
-        record = _joined(earlier.record, record, earlier.extras(settings))
+        record = _joined(earlier.record, record, earlier.extras(settings), paths)
         kept = [path for path in owned if path.exists()]
     small = _small_files(result, record, paths)
     outputs = [*dict.fromkeys([*maps, *small, *kept])]
     # Pages and sidecars tell of what is added. Maps and their tables stay as they are.
     targets = [p for p in (*maps, *small) if p not in kept or (p in small and p.suffix != ".tsv")]
     stale = [path for path in owned if path not in outputs]
+    stale += [earlier.paths.record] if earlier.paths.has_old_names else []
     refuse_to_replace([*targets, *stale, paths.record], inputs)
     for target in () if overwrite else (*targets, *([] if owned else [paths.record])):
         if target.exists() and target not in owned:
@@ -111,13 +116,14 @@ def write(
         # Whichever job looks second sees the other's record, staged or published.
         if (
             stage_has_rival(stage / paths.record.name)
-            or read_record(paths.record) != earlier.record
+            or read_record(paths.as_found().record) != earlier.record
         ):
             raise Occupied(f"{paths.record}: another job is writing a result of this name; rerun")
         # Until the last rename, the record owns every file. One that only gains files still holds.
         every = Record(outputs=[*dict.fromkeys(path.name for path in (*owned, *outputs))])
         every["output_digests"] = record["output_digests"] | dict.fromkeys(p.name for p in targets)
-        unfinished = Record(name=paths.name, status="incomplete") | identity.record
+        unfinished = Record(name=paths.name, status="incomplete", input=record["input"])
+        unfinished |= identity.record
         write_text(
             paths.record, format_json(sealed((earlier.record if kept else unfinished) | every))
         )

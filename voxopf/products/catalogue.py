@@ -1,6 +1,7 @@
 """The products. All that writes, loads or shows a result loops over these."""
 
 from voxopf.products import (
+    abnormal,
     corrected,
     fmri_masks,
     fractions,
@@ -20,19 +21,21 @@ PRODUCTS = (
     fractions.PRODUCT,
     corrected.PRODUCT,
     lesions.PRODUCT,
+    abnormal.PRODUCT,
     warp.PRODUCT,
+    template_fractions.SOURCE_PRODUCT,
     template_fractions.PRODUCT,
     parcels.PRODUCT,
 )
 SUMMARY_ORDER = (
     *(core.BRAIN, lesions.LOAD, core.EXCLUDED, parcels.MEAN_THICKNESS),
-    *(core.CONVENTION, core.CHANNELS, core.VERSION, core.DICOM_FOLDER),
+    *(core.CONVENTION, core.CHANNELS, core.VERSION, core.VOXEL_SIZE, core.RESOLUTION),
 )
 """The summary's columns after the flags. The products' others follow."""
 
 
 def maps() -> list[Map]:
-    return [key for product in PRODUCTS for key in product.maps]
+    return [key for product in PRODUCTS for key in product.maps if key.name]
 
 
 def tables() -> list[str]:

@@ -6,6 +6,7 @@ its label's, whichever model gave that.
 """
 
 import itertools
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -17,12 +18,12 @@ from voxopf.core.jit import kernel
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.intensity import LEVELS, from_levels
 from voxopf.features.recipe import Recipe
-from voxopf.io.schemes import TISSUES
+from voxopf.io.schemes import FAST, TISSUES
 from voxopf.products.product import Product, Values
 from voxopf.segment import checks
 from voxopf.segment.chunks import Blocks, MapMaker
 from voxopf.segment.figures import TISSUE, Figure
-from voxopf.segment.maps import CORRECTED_VOXELS, Map
+from voxopf.segment.maps import ANATOMICAL_TISSUES, CORRECTED_VOXELS, Map
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.findings import Survey
 
@@ -63,17 +64,19 @@ def _check(survey: Survey) -> None:
 class _Reader:
     """A result's tissues, and its scan without bias and noise."""
 
-    def __init__(self, result: Segmentation) -> None:
-        self.features, self._labels = FeatureSet(result.survey, Recipe()), result.plan.all_labels
+    def __init__(self, result: Segmentation, by_anatomy: bool) -> None:
+        self.features, self.lesions = FeatureSet(result.survey, Recipe()), result.lesions
+        self._labels = ANATOMICAL_TISSUES if by_anatomy else result.plan.all_labels
         self.maps = result.maps.only(self._labels, CORRECTED_VOXELS)
-        self.lesions = result.lesions
-        self._tissue_of = np.full(max(result.plan.codes.values()) + 1, NO_TISSUE, np.int8)
-        for name, code in result.plan.codes.items():
+        codes = FAST if by_anatomy else result.plan.codes
+        self._tissue_of = np.full(max(codes.values()) + 1, NO_TISSUE, np.int8)
+        for name, code in codes.items():
             if code:
                 self._tissue_of[code] = TISSUES.index(name) if name in TISSUES else -1
 
     def __call__(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
-        """A model's other classes go by their intensity. Painted ones are no tissue."""
+        """A model's other classes go by their intensity, but lesions are WM. Painted classes are
+        no tissue."""
         survey, tissues = self.features.survey, self._tissue_of[self.maps.read(self._labels, box)]
         image = np.zeros(tissues.shape, np.float32)
         if block := self.features.block(boxes.clip(box, survey.scan.grid.shape)):
@@ -81,6 +84,8 @@ class _Reader:
             image = block.placed(values, box)
         if (others := tissues < 0).any():
             nearest = np.abs(image[others, None] - survey.first.relative_means).argmin(axis=1)
+            if self.lesions:
+                nearest[self.lesions.within(box)[others]] = TISSUES.index("WM")
             tissues[others] = np.where(
                 self.maps.read(CORRECTED_VOXELS, box)[others], NO_TISSUE, nearest
             )
@@ -88,18 +93,29 @@ class _Reader:
 
 
 def _make(result: Segmentation, maker: MapMaker) -> Values:
+    return {VOLUMES: fill_fractions(result, maker, FRACTIONS, by_anatomy=False)}
+
+
+def fill_fractions(
+    result: Segmentation, maker: MapMaker, keys: Sequence[Map], by_anatomy: bool
+) -> dict[str, float]:
+    """Fill a map for each tissue, and return their volumes in mL.
+
+    ``by_anatomy``, the fractions follow the tissues as experts label them, and not the labels.
+    """
     # Only labels can move the borders: a phantom's lie at the midpoints.
     survey, count = result.survey, _BORDER_PATCHES if result.model.training_voxels else 0
     patches = survey.brain.patches(survey.brain.coverage > 0, count, _PATCH_EDGE)
-    borders = border_levels(
-        [*map(_Reader(result.uncorrected), patches)], survey.first.relative_means
-    )
-    sums = np.sum(maker.by_chunk("Mixing tissues", partial(_chunk, _Reader(result), borders)), 0)
-    millilitres = sums / _UNIT * survey.scan.grid.voxel_ml
-    return {VOLUMES: dict(zip(TISSUES, millilitres.tolist(), strict=True))}
+    uncorrected = _Reader(result.uncorrected, by_anatomy)
+    borders = border_levels([*map(uncorrected, patches)], survey.first.relative_means)
+    work = partial(_chunk, _Reader(result, by_anatomy), keys, borders)
+    millilitres = np.sum(maker.by_chunk("Mixing tissues", work), 0) / _UNIT
+    return dict(zip(TISSUES, (millilitres * survey.scan.grid.voxel_ml).tolist(), strict=True))
 
 
-def _chunk(read: _Reader, borders: np.ndarray, box: Box) -> tuple[Blocks, np.ndarray]:
+def _chunk(
+    read: _Reader, keys: Sequence[Map], borders: np.ndarray, box: Box
+) -> tuple[Blocks, np.ndarray]:
     """A corrected voxel is wholly of its tissue, and so is a lesion."""
     tissues, image = read(boxes.grow(box, 1))
     if (tissues == NO_TISSUE).all():
@@ -110,7 +126,7 @@ def _chunk(read: _Reader, borders: np.ndarray, box: Box) -> tuple[Blocks, np.nda
         pure |= read.lesions.within(box) & (tissues[1:-1, 1:-1, 1:-1] == TISSUES.index("WM"))
     mixed[:, pure] = tissues[1:-1, 1:-1, 1:-1][pure] == np.c_[:3]
     sums = np.rint(mixed * _UNIT).sum(axis=(1, 2, 3), dtype=np.int64)
-    return dict(zip(FRACTIONS, mixed, strict=True)), sums
+    return dict(zip(keys, mixed, strict=True)), sums
 
 
 def border_levels(patches: list[tuple[np.ndarray, np.ndarray]], means: np.ndarray) -> np.ndarray:

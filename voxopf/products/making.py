@@ -18,7 +18,14 @@ from voxopf.segment.segmentation import Segmentation
 
 
 def _asked_for(settings: Settings) -> list[Product]:
-    return [product for product in catalogue.PRODUCTS if getattr(settings, product.option)]
+    return [p for p in catalogue.PRODUCTS if not p.option or getattr(settings, p.option)]
+
+
+def _applies(product: Product, result: Segmentation) -> bool:
+    if product.applies:
+        return product.applies(result)
+    needs_anatomy = result.plan.settings.declarations()[product.option].needs_anatomy
+    return bool(result.survey.anatomy or not needs_anatomy)
 
 
 def with_their_needs(products: list[Product]) -> list[Product]:
@@ -61,15 +68,14 @@ def with_products(result: Segmentation, resources: Resources) -> Segmentation:
     needed, kept = with_their_needs(asked), Maps(result.maps)
     with recorded_warnings(result.warnings) as warnings:
         for product in catalogue.PRODUCTS:
-            needs_anatomy = settings.declarations()[product.option].needs_anatomy
             is_due = product in needed or product.always_measured
-            if is_due and (survey.anatomy or not needs_anatomy):
+            if is_due and _applies(product, result):
                 maps = product.maps if product in needed else ()
                 within = None if product.beyond_the_mask or not maps else result.maps[MASK].extent
                 maker = MapMaker(maps, survey.scan.grid, settings.format, resources, within)
                 values = product.make(result, maker)
                 figures = result.figures | {figure.key: value for figure, value in values.items()}
-                kept |= maker.maps if product in asked else {}
+                kept |= {k: v for k, v in maker.maps.items() if k.name and product in asked}
                 later = catalogue.PRODUCTS[catalogue.PRODUCTS.index(product) + 1 :]
                 wanted = (k for p in later if p in needed for need in p.needs for k in need.maps)
                 still_needed = Maps(result.maps | maker.maps).only(*wanted)

@@ -31,6 +31,7 @@ PARCELS = Map(
     "parcels",
     "u2",
     "desc-parcels_dseg",
+    "seg-parcels_dseg",
     sidecar={"Description": "Structures and DKT parcels, in FreeSurfer's codes", "Manual": False},
     table=freesurfer.WITH_PARCELS,
 )
@@ -109,7 +110,7 @@ class Cortex:
         return cls(brain, codes, cells, right.ravel()[cells.flat])
 
     def features(self, result: Segmentation) -> np.ndarray:
-        to_template = warp.field(result.maps[warp.FROM_TEMPLATE])
+        to_template = warp.scan_to_template(result.maps)
         return parcel_features(self.codes, self.brain.affine, self.cells, self.right, to_template)
 
     def smoothed(self, classes: np.ndarray, features: np.ndarray) -> np.ndarray:

@@ -21,6 +21,9 @@ class Product:
     ----------
     option
         The field of the settings that asks for it. If that needs anatomy, so does the product.
+        A product that has no option is always made.
+    applies
+        Says whether it can be made of a result, in place of that rule about anatomy.
     make
         Fills its maps, by chunk or at once, and returns its figures' values.
     needs
@@ -42,5 +45,6 @@ class Product:
     needs: tuple["Product", ...] = ()
     always_measured: bool = False
     check: Callable[[Survey], None] | None = None
+    applies: Callable[[Segmentation], bool] | None = None
     beyond_the_mask: bool = False
     method: Callable[[Mapping[str, Any]], str] | str = ""

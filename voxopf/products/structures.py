@@ -18,6 +18,7 @@ STRUCTURES = Map(
     "structures",
     "u1",
     "desc-structures_dseg",
+    "seg-structures_dseg",
     sidecar={"Description": "Structures, in FreeSurfer's codes", "Manual": False},
     table=freesurfer.STRUCTURES,
 )

@@ -1,7 +1,9 @@
 """The tissues' fractions in the template's space, plain and modulated, for morphometry."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +16,9 @@ from voxopf.products.product import Product, Values
 from voxopf.register.fields import transformed
 from voxopf.register.jacobians import determinants
 from voxopf.register.maps import Lattice
+from voxopf.segment import figures
 from voxopf.segment.chunks import MapMaker
+from voxopf.segment.figures import Figure
 from voxopf.segment.maps import Map
 from voxopf.segment.segmentation import Segmentation
 
@@ -36,24 +40,40 @@ MODULATED = replace(
     WARPED,
     key="modulated fraction",
     name=f"space-{SPACE}_label-{{}}_desc-modulated_pve",
-    bids_name=f"space-{SPACE}_label-{{}}_desc-modulated_probseg",
-    sidecar={"Description": "A tissue's fraction, times the warp's whole Jacobian", **_THERE},
+    bids_name="",
+    sidecar={},
 )
+"""BIDS has no name for these maps. Their values pass 1, so they are no ``probseg``."""
 _MODULATED_TISSUES = ("GM", "WM")
+_BY_ANATOMY = tuple(map(Map("anatomical fraction", "f4").of_class, TISSUES))
+"""These are the fractions on the scan's grid that are warped, unless a convention is given."""
+CONVENTION = Figure(
+    "template_convention",
+    "Convention of the template's maps",
+    "",
+    None,
+    "template_convention",
+    meaning="The convention that the fractions in the template's space follow.",
+    is_shown=False,
+)
+
+
+def _make_source(result: Segmentation, maker: MapMaker) -> Values:
+    fractions.fill_fractions(result, maker, _BY_ANATOMY, by_anatomy=True)
+    return {}
 
 
 def _make(result: Segmentation, maker: MapMaker) -> Values:
-    brain, points = (
-        ReducedBrain(result),
-        warp.field(result.maps[warp.TO_TEMPLATE]).of_cells(_CELLS),
-    )
+    brain, settings = ReducedBrain(result), result.plan.settings
+    sources = fractions.FRACTIONS if settings.convention else _BY_ANATOMY
+    points = warp.template_to_scan(result.maps).of_cells(_CELLS)
     jacobians = determinants(points) / np.float32(_CELLS.size**3)
     places = transformed(np.linalg.inv(brain.affine), points).reshape(-1, 3)
     own = np.empty((*brain.grid.shape, len(TISSUES)), np.float32)
     runner = maker.runner.local()
 
     def gather(number: int) -> None:
-        own[..., number] = brain.averaged(result.maps[fractions.FRACTIONS[number]].raw)
+        own[..., number] = brain.averaged(result.maps[sources[number]].raw)
 
     runner.map("Warping", gather, range(len(TISSUES)))
     parts = runner.map("Warping", partial(sample, own), np.array_split(places, runner.threads))
@@ -63,14 +83,25 @@ def _make(result: Segmentation, maker: MapMaker) -> Values:
         maker.put(WARPED.of_class(tissue), there)
         if tissue in _MODULATED_TISSUES:
             maker.put(MODULATED.of_class(tissue), there * jacobians)
-    return {}
+    return {CONVENTION: settings.template_convention}
 
 
+def _method(record: Mapping[str, Any]) -> str:
+    convention = CONVENTION.value(record) or figures.CONVENTION.value(record)
+    return (
+        f'The fractions, by the convention "{convention}", were resampled there at 1.5 mm, and '
+        "those of grey and white matter were modulated by the whole Jacobian (Good et al., 2001)."
+    )
+
+
+SOURCE_PRODUCT = Product(
+    "space", _make_source, _BY_ANATOMY, applies=lambda result: not result.plan.settings.convention
+)
 PRODUCT = Product(
     "space",
     _make,
     (*map(WARPED.of_class, TISSUES), *map(MODULATED.of_class, _MODULATED_TISSUES)),
-    needs=(warp.PRODUCT, fractions.PRODUCT),
-    method="The fractions were resampled there at 1.5 mm, and those of grey and white matter were "
-    "modulated by the whole Jacobian (Good et al., 2001).",
+    (CONVENTION,),
+    needs=(warp.PRODUCT, fractions.PRODUCT, SOURCE_PRODUCT),
+    method=_method,
 )

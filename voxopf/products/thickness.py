@@ -7,16 +7,26 @@ import numpy as np
 from voxopf.anatomy.classes import NUCLEI
 from voxopf.anatomy.structures import codes_of
 from voxopf.core.boxes import Box
+from voxopf.core.smoothing import blurred
 from voxopf.cortex import thickness
 from voxopf.cortex.cells import Cells
 from voxopf.cortex.ribbon import CORTEX, FLUID, NUCLEUS, OTHER, VENTRICLE, WHITE, restored
+from voxopf.io.contrasts import T1W, T2W
 from voxopf.products.brain import ReducedBrain
 from voxopf.segment.maps import CORRECTED_VOXELS
 from voxopf.segment.segmentation import Segmentation
-from voxopf.survey.findings import Contrast, Survey
+from voxopf.survey.findings import Contrast, Resolution, Survey
 
 _LARGEST_VOXEL_MM = 1.5
+_LARGEST_ACQUIRED_MM = 1.65
+"""The spacing before any resampling is measured to within about a tenth."""
+_WIDEST_BORDER_MM, _WIDEST_MEAN_BORDER_MM = 2.75, 2.45
+"""Scans of 1.5 mm have borders of up to 2.5 mm along an axis, and 2.35 on average."""
+_MOST_SHEAR = 0.99
 _LEAST_CNR = 2.0
+_USUAL_BLUR_MM, _UNSHARP_MM = 1.7, 1.0
+_SHARE_RESTORED, _UNSHARP_RANGE = 0.5, (-0.5, 0.7)
+"""Only so much of a blurred scan's sharpness is restored, since more would thin its cortex."""
 
 _KINDS = np.full(256, OTHER, np.uint8)
 """By a structure's code."""
@@ -32,10 +42,35 @@ def why_not(survey: Survey) -> str | None:
     contrast, largest = survey.first, survey.scan.grid.zooms.max()
     if largest > _LARGEST_VOXEL_MM:
         return f"voxels of {largest:.3g} mm are too large; it takes {_LARGEST_VOXEL_MM} mm or less"
-    if contrast.name not in ("T1w", "T2w") or contrast.cnr < _LEAST_CNR:
+    if survey.resolution and (reason := _too_coarse(survey.resolution)):
+        return reason
+    if survey.scan.grid.shear_factor < _MOST_SHEAR:
+        return "the grid is sheared; resample the scan onto a grid of right angles"
+    if contrast.name not in (T1W, T2W) or contrast.is_infantile or contrast.cnr < _LEAST_CNR:
         how = f"{contrast.name}, CNR {contrast.cnr:.1f}"
         return f"the contrast hardly parts grey from white matter ({how})"
     return "the contrast hardly parts grey matter from CSF" if contrast.csf_is_faint else None
+
+
+def _too_coarse(resolution: Resolution) -> str | None:
+    takes = f"it takes a scan that was acquired at {_LARGEST_VOXEL_MM} mm or less"
+    if (acquired := resolution.spacings.max()) > _LARGEST_ACQUIRED_MM:
+        return f"the scan was resampled from a resolution of about {acquired:.1f} mm; {takes}"
+    borders = resolution.borders
+    if borders is None:
+        return None
+    if borders.max() > _WIDEST_BORDER_MM or borders.mean() > _WIDEST_MEAN_BORDER_MM:
+        return f"the resolution is too coarse, with borders {borders.max():.1f} mm wide; {takes}"
+    return None
+
+
+def _with_usual_sharpness(image: np.ndarray, spacing: np.ndarray, blur: float) -> np.ndarray:
+    """Undo a scanner's sharpening, or some of a blur. Either would move the thickness."""
+    # An unsharp mask adds to a border's slope what a Gaussian would take from it.
+    blurred_width = np.sqrt(blur**2 + 2 * np.pi * _UNSHARP_MM**2)
+    amount = (1 / _USUAL_BLUR_MM - 1 / blur) / (1 / blur - 1 / blurred_width)
+    amount = np.clip(min(amount, _SHARE_RESTORED * amount), *_UNSHARP_RANGE)
+    return image + np.float32(amount) * (image - blurred(image, _UNSHARP_MM / spacing))
 
 
 def measure(
@@ -46,6 +81,8 @@ def measure(
     image = brain.averaged(partial(_intensities, contrast))
     # The scalp, or the zeros about a stripped brain, must not darken or lighten the cortex.
     image[codes == 0] = contrast.relative_means[0]
+    if (resolution := result.survey.resolution) and resolution.blur:
+        image = _with_usual_sharpness(image, cortex.spacing, resolution.blur)
     corrected = brain.picked(partial(result.maps.read, CORRECTED_VOXELS)) > 0
     ribbon = restored(_KINDS.take(codes), image, contrast.relative_means, corrected, cortex.spacing)
     return thickness.measure(ribbon, cortex)

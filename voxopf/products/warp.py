@@ -1,6 +1,8 @@
 """The transforms between a scan and the template, found from their structures. See docs/vbm.md."""
 
 import functools
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,11 +19,11 @@ from voxopf.products import structures
 from voxopf.products.brain import ReducedBrain
 from voxopf.products.product import Product, Values
 from voxopf.register import labels
-from voxopf.register.fields import Field
+from voxopf.register.fields import Field, centres, transformed
 from voxopf.register.maps import Labels, Lattice
 from voxopf.segment.chunks import MapMaker
 from voxopf.segment.figures import Figure
-from voxopf.segment.maps import Map
+from voxopf.segment.maps import LABELS, Map, Maps
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.findings import Survey
 
@@ -61,7 +63,7 @@ def grid_of(lattice: Lattice) -> Grid:
 def _over(scan: Grid) -> Lattice:
     """All of its field of view, since past a field's edge ANTs would move nothing."""
     corners = np.indices((2, 2, 2)).reshape(3, 8).T * scan.shape - 0.5
-    points = nib.affines.apply_affine(scan.affine, corners)
+    points = nib.affines.apply_affine(scan.to_itk_world @ scan.affine, corners)
     low, extent = np.floor(points.min(axis=0)), np.ptp(points, axis=0) + 1
     size = max(2.0, float(np.ceil(extent.max() / _MOST_CELLS * 2) / 2))
     return Lattice(tuple(low), size, tuple((np.ceil(extent / size) + 1).astype(int).tolist()))
@@ -90,9 +92,32 @@ FIT = Figure(
 )
 
 
+FOR_ITK_WORLD = Figure(
+    "transforms_follow_itk", "Transforms follow ITK", "", None, table="", is_shown=False
+)
+"""The transforms lead to where ITK puts the scan's maps. Before 0.5 they led to the sform."""
+
+
 def field(transform: Volume) -> Field:
     affine, shifts = transform.grid.affine, displacements.unpacked(transform)
     return Field(shifts, Lattice(tuple(affine[:3, 3]), float(affine[0, 0]), shifts.shape[:3]))
+
+
+def template_to_scan(maps: Maps, follows_itk: bool = True) -> Field:
+    """Return the field that takes the template's points to the scan's."""
+    stored, to_itk = field(maps[TO_TEMPLATE]), maps[LABELS].grid.to_itk_world
+    if not follows_itk or np.array_equal(to_itk, np.eye(4)):
+        return stored
+    cells = centres(stored.lattice.affine, stored.lattice.shape)
+    return Field(transformed(np.linalg.inv(to_itk), cells + stored.shifts) - cells, stored.lattice)
+
+
+def scan_to_template(maps: Maps, follows_itk: bool = True) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that takes the scan's points to the template's."""
+    stored, to_itk = field(maps[FROM_TEMPLATE]), maps[LABELS].grid.to_itk_world
+    if not follows_itk or np.array_equal(to_itk, np.eye(4)):
+        return stored
+    return lambda points: stored(transformed(to_itk, points))
 
 
 @functools.cache
@@ -112,12 +137,10 @@ def _check(survey: Survey) -> None:
 def _labels(result: Segmentation) -> Labels:
     """Its structures. What is out of view, excluded or abnormal is unknown."""
     survey, brain = result.survey, ReducedBrain(result)
-    assert survey.anatomy is not None
     codes = brain.picked(result.maps[structures.STRUCTURES].raw, labels.UNKNOWN)
-    if survey.excluded:
-        codes[brain.picked(survey.excluded.classes) > 0] = labels.UNKNOWN
-    if (abnormal := survey.anatomy.probability("abnormal")).max() > 0.5:
-        codes[survey.anatomy.on(brain.grid, abnormal) > 0.5] = labels.UNKNOWN
+    abnormal = survey.abnormality.mask if survey.abnormality else None
+    for mask in filter(None, (survey.excluded, abnormal)):
+        codes[brain.picked(mask.classes) > 0] = labels.UNKNOWN
     return Labels(codes, brain.picked_affine)
 
 
@@ -132,20 +155,22 @@ def _make(result: Segmentation, maker: MapMaker) -> Values:
     for names, signature in _SIGNATURES.items():
         signatures[codes_of(*names)] = signature
     warp = labels.register(template(), moving, signatures, _AROUND_THE_BRAIN, start)
+    warp = replace(warp, move=scan.grid.to_itk_world @ warp.move)
     ways = [partial(warp.forward, _FIELD), partial(warp.backward, _over(scan.grid))]
     fields = maker.runner.local().map("Registering", lambda make: make(), ways)
     for key, made in zip((TO_TEMPLATE, FROM_TEMPLATE), fields, strict=True):
         maker.put(key, displacements.packed(made.shifts))
-    return {FIT: warp.fit}
+    return {FIT: warp.fit, FOR_ITK_WORLD: True}
 
 
 PRODUCT = Product(
     "space",
     _make,
     (TO_TEMPLATE, FROM_TEMPLATE),
-    (FIT,),
+    (FIT, FOR_ITK_WORLD),
     (structures.PRODUCT,),
     check=_check,
     method=f"The map of structures was registered to that of the {SPACE} template (Fonov et al., "
-    "2011), affinely and then by diffeomorphic demons (Vercauteren et al., 2009).",
+    "2009; Fonov et al., 2011), affinely and then by compositive demons (Vercauteren et al., "
+    "2009), with any folds smoothed away.",
 )

@@ -10,6 +10,7 @@ from voxopf.core.errors import log, warn
 from voxopf.core.parallel import Runner
 from voxopf.products import warp
 from voxopf.quality import linearity, measures
+from voxopf.quality.input_flags import flags_of_input
 from voxopf.segment.record import QualityRecord, Record
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.findings import Survey
@@ -18,19 +19,20 @@ CUT_OFF = "cut_off"
 
 _BY_ANATOMY: tuple[Callable[[Survey, Anatomy], Any], ...] = (
     *(linearity.distortion, measures.fading_ml, measures.ripple),
-    *(measures.ghosting, measures.exposed_cm2, measures.abnormalities),
+    *(measures.ghosting, measures.exposed_cm2, measures.masked_out, measures.dimmest),
 )
 _MOST_CUT_CM2, _MOST_CUT_CM2_IF_STRIPPED = 5.0, 23.0
 """A tight mask lays bare up to 18 cm² of a whole brain."""
 _LEAST_SIDE = 0.35
 _MOST_FADING_ML = 1.0
-_LEAST_ABNORMAL_ML = 3.0
-_ON_ONE_SIDE = 0.85
-_MOST_GHOSTING, _MOST_RIPPLE = 0.04, 0.15
+_DIMMEST = 0.79
+"""In sound scans, no region has under .84 of the intensity that its tissues predict."""
+_MOST_MASKED_OUT = 0.006
+"""A mask that cuts this share off the core of the cortex has taken about 4 % of GM."""
+_MOST_GHOSTING, _MOST_RIPPLE = 0.02, 0.15
 _MOST_RIPPLE_IF_STRIPPED = 0.08
 """With no air to show ghosts, ripple alone must tell."""
 _LEAST_CNR = 2.25
-_THICK_MM = 2.5
 _LEAST_FIT = 0.95
 _POOR_FIT = (
     "The brain fits the template poorly, so what was made there, and any parcels, may be out of "
@@ -52,9 +54,8 @@ def assess(result: Segmentation, runner: Runner) -> QualityRecord:
     if anatomy:
         values = runner.local().map("Checking", lambda how: how(survey, anatomy), _BY_ANATOMY)
         found = dict(zip(_BY_ANATOMY, values, strict=True))
-    abnormal = [
-        piece for piece in found.get(measures.abnormalities, ()) if piece[0] > _LEAST_ABNORMAL_ML
-    ]
+    abnormality, resolution = survey.abnormality, survey.resolution
+    pieces = abnormality.pieces if abnormality else []
     record = QualityRecord(
         cnr=survey.first.cnr,
         cjv=float(sigmas[1:].sum() / gap),
@@ -63,11 +64,15 @@ def assess(result: Segmentation, runner: Runner) -> QualityRecord:
         ripple=found.get(measures.ripple),
         cut_cm2=found.get(measures.exposed_cm2),
         fading_ml=found.get(measures.fading_ml),
-        abnormal_ml=float(sum(ml for ml, _ in abnormal)) if anatomy else None,
+        abnormal_ml=float(sum(ml for ml, _ in pieces)) if anatomy else None,
+        dimmest=found.get(measures.dimmest),
+        masked_out=None if result.mask_kind == "truth" else found.get(measures.masked_out),
+        voxel_mm=survey.scan.grid.zooms.tolist(),
+        resolution_mm=resolution.coarsest if resolution else None,
+        blur_mm=resolution.blur if resolution else None,
         anatomy_confidence=anatomy.confidence if anatomy else None,
     )
-    raised = {"abnormal": _abnormal(abnormal)} if abnormal else {}
-    raised |= _flags(result, record, found.get(linearity.distortion))
+    raised = _flags(result, record, found.get(linearity.distortion)) | flags_of_input(survey)
     for flag, sentence in raised.items():
         if flag in _WARNED_OF:
             warn(f"{survey.scan.title}: {sentence}")
@@ -88,19 +93,6 @@ def with_flags_of_figures(record: Record, tell: bool = False) -> QualityRecord:
     return quality | QualityRecord(flags=[*raised], sentences=[*raised.values()])
 
 
-def _abnormal(pieces: list[tuple[float, float]]) -> str:
-    def side(right: float) -> str:
-        if max(right, 1 - right) < _ON_ONE_SIDE:
-            return "across the midline"
-        return "on the right" if right > 0.5 else "on the left"
-
-    places = " and ".join(f"{ml:.0f} mL {side(right)}" for ml, right in pieces)
-    return (
-        f"About {places} looks like a cavity, infarct or tumour. That is labelled by its intensity "
-        "alone, so the volumes are off; give --exclude with a mask of it."
-    )
-
-
 def _flags(result: Segmentation, measured: QualityRecord, distortion: str | None) -> dict[str, str]:
     survey, anatomy, flags = result.survey, result.survey.anatomy, {}
     zooms = survey.scan.grid.zooms
@@ -111,10 +103,10 @@ def _flags(result: Segmentation, measured: QualityRecord, distortion: str | None
             "Part of the brain is cut off, by the field of view or a blank region, so "
             "its volumes are too small."
         )
-    if (measured["fading_ml"] or 0) > _MOST_FADING_ML:
+    if (measured["fading_ml"] or 0) > _MOST_FADING_ML or (measured["dimmest"] or 1) < _DIMMEST:
         flags["signal_loss"] = (
-            "The signal fades away in part of the brain, as near metal, so tissue there is lost "
-            "or mislabelled; give --exclude for it."
+            "The signal fades away in part of the brain, as near metal or at 7 T, so tissue there "
+            "is lost or mislabelled; give --exclude for it."
         )
     if survey.soft_edge:
         flags["soft_edge"] = (
@@ -146,9 +138,10 @@ def _flags(result: Segmentation, measured: QualityRecord, distortion: str | None
             "CSF looks much like grey matter, as in a proton-density scan, so all three volumes "
             "are less sure; give a T1 if there is one."
         )
-    if zooms.max() > _THICK_MM:
-        flags["thick_slices"] = (
-            f"The slices are {zooms.max():.3g} mm thick, which blurs the cortex."
+    if (measured["masked_out"] or 0) > _MOST_MASKED_OUT:
+        flags["tight_mask"] = (
+            "The given mask cuts into the cortex, so the volumes and maps are too small; widen it, "
+            "or leave out --mask."
         )
     if size := _odd_size(result, CUT_OFF in flags):
         voxel = " x ".join(f"{zoom:.3g}" for zoom in zooms)

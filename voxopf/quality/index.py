@@ -31,12 +31,17 @@ class Entry:
     def remarks(self) -> list[str]:
         record, flags = self.record, str(self.cells["qc_flags"]).split(",")
         failure = [f"{record['status'].capitalize()}: {record.get('error', 'run it again')}"]
-        unlike = [flag.removeprefix("mixed_") for flag in flags if flag.startswith("mixed_")]
+        unlike = [
+            flag.removeprefix("mixed_").replace("_", " ")
+            for flag in flags
+            if flag.startswith("mixed_")
+        ]
         return [
             *(failure if record["status"] != "ok" else []),
             *record.get("qc", {}).get("sentences", []),
             *other_warnings(record),
             *([f"Outlying: {', '.join(self.outlying)}."] if self.outlying else []),
+            *(["Another result was made from the same scan."] if "duplicate" in flags else []),
             *([f"Unlike most in its {' and '.join(unlike)}."] if unlike else []),
         ]
 

@@ -27,6 +27,8 @@ _MOST_AT_THE_TOP = 0.15
 """The share of a tissue's voxels that may have its very highest value."""
 _LEAST_IN_CSF, _IN_WM = 0.48, (0.4, 1.35)
 """Noise, against GM's. Sound T1 scans have over .53, and .46 to 1.03, even after filtering."""
+_FEWEST_SHADES = 32
+"""A scan needs so many grey levels up to its brightest tissue."""
 _EVEN = 0.3
 """Equalised, the brighter voxels' quantiles lie at steps that differ by less than this share."""
 _POWERS = (-0.85, 1.2)
@@ -37,6 +39,9 @@ _BENT = "bent, as by a gamma curve or in a map of T1"
 def distortion(survey: Survey, anatomy: Anatomy) -> str | None:
     """What seems to have been done to the intensities, if anything, in words for the user."""
     values = survey.census.sample
+    shades = np.unique(values[::7])
+    if len(shades) > 3 and survey.first.brightest < _FEWEST_SHADES * np.median(np.diff(shades)):
+        return "rounded to few grey levels"
     brighter = values[values >= np.quantile(values, 0.998) / 2]
     steps = np.diff(np.quantile(brighter, np.linspace(0, 0.995, 9)))
     if np.ptp(steps) < _EVEN * steps.mean():

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from voxopf.anatomy.classes import WHITE
+from voxopf.anatomy.classes import CORTICES, WHITE
 from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import boxes, morphology
 from voxopf.core.coarse import trilinear
 from voxopf.core.parallel import Runner
 from voxopf.survey.findings import Survey
-from voxopf.survey.masks import Labelled
+from voxopf.survey.masks import Without
 from voxopf.survey.reduction import reduce
 
 _CLEAR_OF_HEAD_MM = 8.0
@@ -18,9 +18,7 @@ _FEWEST_CELLS = 2000
 _RIPPLE_MM = 3.0
 _USUAL_GAP = 0.3
 """Between GM and WM. Where it is less, ripple is judged against this."""
-_BESIDE_A_MASK_MM = 4.0
-_FRINGE = 0.1
-"""The share of a mass that may lie beyond its mask's margin, since the network draws it larger."""
+_REGION_MM = 6.0
 _DETAIL_MM = 2.0
 _BESIDE_CORTEX_MM = 4.0
 _UNFOLDED = 0.4
@@ -92,6 +90,25 @@ def fading_ml(survey: Survey, anatomy: Anatomy) -> float:
     return int(pieces.max()) * brain.grid.cell_ml
 
 
+def dimmest(survey: Survey, anatomy: Anatomy) -> float | None:
+    """Return how bright the cerebrum's dimmest region is, as a share of what its tissues predict.
+
+    The bias field is smooth, so it cannot follow a local loss of signal, such as at 7 T.
+    """
+    brain, (fluid, grey, white) = survey.brain, survey.first.means
+    in_grey, in_white = (
+        anatomy.on(brain.grid, anatomy.probability(*names))[::2, ::2, ::2]
+        for names in (("cortex", "hippocampus", "amygdala"), ("white_matter",))
+    )
+    is_tissue = (in_grey + in_white > 0.7) & (brain.coverage[::2, ::2, ::2] > 0.9)
+    if np.count_nonzero(is_tissue) < _FEWEST_CELLS:
+        return None
+    expected = fluid + in_grey * (grey - fluid) + in_white * (white - fluid)
+    ratios = survey.first.corrected[::2, ::2, ::2] / np.maximum(expected, 1e-3 * white)
+    regional = morphology.smooth(ratios, is_tissue, 2 * brain.grid.spacing, _REGION_MM)[is_tissue]
+    return float(np.quantile(regional, 0.003) / np.median(regional))
+
+
 def ghosting(survey: Survey, _: Anatomy) -> float | None:
     """How unevenly the air beside the brain is lit, beyond noise, against the brightest tissue."""
     if survey.stripped:
@@ -126,24 +143,15 @@ def ripple(survey: Survey, anatomy: Anatomy) -> float | None:
     return float(np.sqrt(max(variance, 0)) / max(gap, _USUAL_GAP))
 
 
-def abnormalities(survey: Survey, anatomy: Anatomy) -> list[tuple[float, float]]:
-    """What looks like a cavity, infarct or tumour, and is in no mask of the user's.
-
-    Gives each piece's mL and the share of it that is on the right, the largest first.
-    """
-    abnormal = anatomy.probability("abnormal") > 0.5
-    if not abnormal.any():
-        return []
-    unmasked = abnormal.copy()
-    for mask in filter(None, (survey.excluded, survey.lesion_mask)):
-        grid = survey.head.grid
-        covered = reduce(survey.first.volume, Labelled(mask), grid, Runner())[1]
-        covered = trilinear(covered, grid.places(anatomy.grid.centres())) > 0
-        unmasked &= ~morphology.dilate(covered, anatomy.grid.spacing, _BESIDE_A_MASK_MM)
-    pieces = morphology.components(abnormal)[abnormal] - 1
-    cells, right = (
-        np.bincount(pieces, of[abnormal]) for of in (unmasked, unmasked & (anatomy.right > 0))
-    )
-    kept = cells > _FRINGE * np.bincount(pieces)
-    cells, right = cells[kept], right[kept]
-    return sorted(zip(cells * anatomy.grid.cell_ml, right / cells, strict=True), reverse=True)
+def masked_out(survey: Survey, anatomy: Anatomy) -> float | None:
+    """Return the share of the cortex's core that lies outside a mask of the user's."""
+    if survey.brain.kind != "file":
+        return None
+    head, (fluid, *tissues) = survey.head, survey.first.means
+    region = survey.mask.region if isinstance(survey.mask, Without) else survey.mask
+    inside = reduce(survey.first.volume, region, head.grid, Runner())[1]
+    bias = trilinear(survey.first.bias, survey.first.grid.places(head.grid.centres()))
+    from_tissue = np.minimum(*(np.abs(head.image / bias - mean) for mean in tissues))
+    is_tissue = anatomy.on(head.grid, anatomy.probability(*CORTICES)) > 0.8
+    is_tissue &= from_tissue < np.abs(head.image / bias - fluid)
+    return float((head.coverage - inside)[is_tissue].clip(0).sum() / max(is_tissue.sum(), 1))

@@ -13,7 +13,7 @@ from voxopf.core import boxes
 from voxopf.core.coarse import sample
 from voxopf.core.smoothing import blurred
 from voxopf.io import schemes
-from voxopf.products import lesions, parcels, warp
+from voxopf.products import abnormal, lesions, parcels, warp
 from voxopf.quality import slices
 from voxopf.quality.canvas import Canvas
 from voxopf.quality.view import View
@@ -33,6 +33,7 @@ def drawings(result: Segmentation) -> dict[str, Callable[[View], Canvas]]:
     maps = result.maps
     every = {
         lesions.LESIONS: ("Lesions", partial(_lesions, result.survey.flair)),
+        abnormal.ABNORMAL: ("Mass or cavity", partial(slices.with_and_without, title="Abnormal")),
         warp.TO_TEMPLATE: ("The scan, warped to the template", partial(_in_the_template, maps)),
         parcels.PARCELS: ("Parcels", partial(_hemispheres, None)),
         parcels.THICKNESS: ("Cortical thickness", partial(_hemispheres, maps)),
@@ -48,7 +49,7 @@ def _lesions(flair: Contrast | None, view: View) -> Canvas:
 
 
 def _in_the_template(maps: Maps, view: View) -> Canvas:
-    (codes, affine), field = warp.template(), warp.field(maps[warp.TO_TEMPLATE])
+    (codes, affine), field = warp.template(), warp.template_to_scan(maps)
     canvas, image = Canvas(10, 2.9), view.image[..., None]
     aspects = [np.divide(*np.delete(codes.shape, axis)) for axis, _ in _TEMPLATE_PLANES]
     panels, world = (

@@ -2,6 +2,7 @@
 
 import math
 
+import nibabel as nib
 import numpy as np
 
 from voxopf.core import boxes, limits
@@ -26,6 +27,19 @@ def size(scan: Scan, chunk: int, threads: int) -> None:
     if (voxels := math.prod(scan.grid.shape)) > limits.ANNOUNCED_VOXELS:
         minutes = math.ceil(voxels / _VOXELS_A_MINUTE / threads)
         log.warning("%s: has %.1e voxels; expect about %d minutes", scan.title, voxels, minutes)
+
+
+def shear(scan: Scan) -> None:
+    """Warn if ITK would put a sheared scan's maps half a millimetre or more from their place."""
+    corners = np.indices((2, 2, 2)).reshape(3, 8).T * scan.grid.shape
+    points = nib.affines.apply_affine(scan.grid.affine, corners)
+    errors = nib.affines.apply_affine(scan.grid.to_itk_world, points) - points
+    if (worst := np.linalg.norm(errors, axis=1).max()) >= 0.5:
+        warn(
+            f"{scan.title}: its grid is sheared, which ITK and ANTs cannot read from NIfTI. They "
+            f"put its maps up to {worst:.0f} mm off, and the transforms follow them; to use such "
+            "programs with the scan, first resample it onto a grid of right angles"
+        )
 
 
 def contrast(survey: Survey, model: FittedModel | None) -> None:
@@ -58,13 +72,12 @@ def csf(survey: Survey) -> None:
         )
 
 
-def channels(scan: Scan, recipe: Recipe) -> None:
-    if len(scan.channels) != len(recipe.channels):
-        further = ", ".join(recipe.channels[1:])
-        mend = f"give a --channel for {further}" if further else "leave out --channel"
-        raise VoxopfError(
-            f"{scan.title}: the model's channels are {', '.join(recipe.channels)}; {mend}"
-        )
+def wrong_channels(scan: Scan, recipe: Recipe) -> VoxopfError:
+    further = ", ".join(recipe.channels[1:])
+    mend = f"give a --channel for {further}" if further else "give no --channel but a FLAIR"
+    return VoxopfError(
+        f"{scan.title}: the model's channels are {', '.join(recipe.channels)}; {mend}"
+    )
 
 
 def anatomy(survey: Survey, settings: Settings) -> None:

@@ -55,6 +55,7 @@ def correct(
         totals=counter.total(maker.by_chunk("Correcting", repaint)),
         lesions=result.lesions and result.lesions.repainted(voxels, strokes.lesion[rows]),
         files=(*result.files, *strokes.files),
+        files_by_role=result.files_by_role | {"edits": [*strokes.files]},
         digests=result.digests | {"edits": None},
         correction=Correction(result, strokes, len(codes)),
         warnings=warnings,

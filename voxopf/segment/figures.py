@@ -102,8 +102,14 @@ def _channels(record: Mapping[str, Any]) -> str | None:
 
 
 def _convention(record: Mapping[str, Any]) -> str | None:
-    """Version 0.1 had only one."""
-    return record["settings"].get("convention", "appearance") if "settings" in record else None
+    """Before 0.5 only the settings named it, and version 0.1 had only one."""
+    if "settings" not in record:
+        return None
+    return record.get("convention") or record["settings"].get("convention", "appearance")
+
+
+def _voxel_size(record: Mapping[str, Any]) -> str | None:
+    return " x ".join(f"{edge:.3g}" for edge in record.get("qc", {}).get("voxel_mm", ())) or None
 
 
 def _quality(key: str, digits: int, meaning: str) -> Figure:
@@ -158,19 +164,30 @@ EXCLUDED = _in_ml(
     "excluded_ml",
     "Excluded",
     column="excluded_ml",
-    meaning="What --exclude took out of the mask. It is in no tissue's volume.",
+    meaning="What --exclude, or a mass or cavity, took out of the mask. It is in no tissue.",
 )
 CONVENTION = _word(
     "convention",
     "Convention",
-    "appearance: a voxel is the tissue that it looks like. anatomy: as experts label.",
+    "appearance: a voxel is the tissue that it looks like. anatomy: as experts label. "
+    "trained: as in the labels that the model was trained on.",
     _convention,
 )
-CHANNELS = _word("channels", "Channels", "The contrasts that were used, as measured.", _channels)
+CHANNELS = _word("channels", "Channels", "The contrasts of the scan and its channels.", _channels)
 VERSION = _word(
     "version", "Version", "Of voxopf.", lambda record: record.get("versions", {}).get("voxopf")
 )
-DICOM_FOLDER = _word("dicom_folder", "DICOM folder", "The folder that the scan was converted from.")
+VOXEL_SIZE = _word("voxel_mm", "Voxel size", "The voxels' edges in mm, by the header.", _voxel_size)
+RESOLUTION = Figure(
+    "resolution_mm",
+    "Resolution",
+    "mm",
+    1,
+    "resolution_mm",
+    derive=lambda record: record.get("qc", {}).get("resolution_mm"),
+    meaning="The width of the sharpest borders along the coarsest axis, measured in the image. "
+    "A sharp scan of 1 mm has about 1.7.",
+)
 
 
 class Shown(NamedTuple):

@@ -7,11 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from nibabel.spatialimages import SpatialImage
+
 from voxopf.core import limits
 from voxopf.core.errors import UsageError
+from voxopf.io.contrasts import from_bids_name
 from voxopf.io.images import Source, files_of
 from voxopf.io.sidecars import table_for
 from voxopf.io.tables import content_digest, digest
+from voxopf.io.volume import Volume
 from voxopf.options import MASK, MASKS, Settings, Training
 from voxopf.survey.findings import Hints
 
@@ -25,8 +29,10 @@ COMPANIONS = ("mask", "train", "truth", "exclude", "edits", "lesion_mask")
 class Inputs:
     """A scan and what goes with it. ``mask`` is a kind of mask, or a source.
 
-    ``channels`` are further contrasts of the same head. ``notes`` and ``warnings`` arose while
-    they were found, and are for the record, as is the ``dicom_folder`` that the scan was made of.
+    ``channels`` are further contrasts of the same head. ``contrasts`` are what the user says that
+    the scan and they are, and ``header_contrasts`` what their DICOM headers say. ``notes`` and
+    ``warnings`` arose while they were found, and are for the record. ``dicom_folder`` is the
+    folder that the scan was converted from.
     """
 
     image: Source
@@ -37,6 +43,8 @@ class Inputs:
     channels: tuple[Source, ...] = ()
     edits: Source | None = None
     lesion_mask: Source | None = None
+    contrasts: tuple[str, ...] = ()
+    header_contrasts: tuple[str | None, ...] = ()
     hints: Hints = field(default_factory=Hints)
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -45,6 +53,17 @@ class Inputs:
     def __post_init__(self) -> None:
         if 1 + len(self.channels) > limits.CHANNELS:
             raise UsageError(f"a scan may have {limits.CHANNELS} channels at most; leave some out")
+
+    def stated_contrasts(self, volumes: Sequence[Volume]) -> tuple[str | None, ...]:
+        """Return each channel's contrast, if the user, a BIDS name or a DICOM header gives it."""
+        if self.contrasts and len(self.contrasts) != len(volumes):
+            raise UsageError(
+                f"{volumes[0].title}: --contrasts names {len(self.contrasts)}, but the scan and "
+                f"its channels are {len(volumes)}; name each of them, in order"
+            )
+        by_name = (from_bids_name(volume.files[0]) if volume.files else None for volume in volumes)
+        by_header = self.header_contrasts or [volume.contrast for volume in volumes]
+        return self.contrasts or tuple(a or b for a, b in zip(by_name, by_header, strict=True))
 
     @property
     def mask_kind(self) -> str:
@@ -82,6 +101,16 @@ class Inputs:
                 files[role] = files_of(path)
                 if role in ("train", "truth", "edits") and (table := table_for(path)):
                     files[role].append(table)
+        return files
+
+    def named_files(self) -> dict[str, list[Path]]:
+        """Return the files by role as :meth:`files` does, with those of images in memory."""
+        files = self.files()
+        for role, source in self._sources.items():
+            if isinstance(source, Volume):
+                files[role] = [Path(source.title), *source.files] if source.files else []
+            elif isinstance(source, SpatialImage) and (name := source.get_filename()):
+                files[role] = [Path(name)]
         return files
 
     def every_file(self) -> list[Path]:

@@ -10,7 +10,7 @@ from voxopf.core import boxes, morphology
 from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError, warn
 from voxopf.core.parallel import Runner
-from voxopf.features.lesions import LesionFeatures
+from voxopf.features.lesions import LesionFeatures, shows_lesions
 from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Grid
 from voxopf.model import shipped
@@ -30,7 +30,10 @@ _NONE = np.zeros((0, 3), int)
 
 @dataclass(frozen=True, eq=False)
 class Lesions:
-    """Their ``voxels`` (n, 3) on a ``grid``. ``source`` names the contrasts, or is FROM_MASK."""
+    """Their ``voxels`` (n, 3) on a ``grid``. ``source`` names the contrasts, or is FROM_MASK.
+
+    It is empty if none of the scan's contrasts can show lesions.
+    """
 
     voxels: np.ndarray
     grid: Grid
@@ -41,9 +44,11 @@ class Lesions:
         return len(self.voxels) * self.grid.voxel_ml
 
     def become_white(self, model: FittedModel, convention: str) -> bool:
-        """Ours leave a model's labels alone where the rest of anatomy does too."""
-        has_a_say = model.priors != "none" or convention == "anatomy" or self.source == FROM_MASK
-        return has_a_say and "WM" in model.codes
+        """Return whether lesions are relabelled as WM.
+
+        They are if the model uses priors, if the convention is anatomy, or if the user gave them.
+        """
+        return model.priors != "none" or convention == "anatomy" or self.source == FROM_MASK
 
     def within(self, box: Box) -> np.ndarray:
         mask = np.zeros(boxes.size(box), bool)
@@ -80,6 +85,8 @@ class Lesions:
 
 
 def find_lesions(survey: Survey, runner: Runner) -> Lesions:
+    if not any(map(shows_lesions, survey.contrasts)):
+        return Lesions(_NONE, survey.scan.grid, "")
     features = LesionFeatures(survey)
     forests = {kind: shipped.load(f"lesions_{kind}") for kind in features.kinds}
     tiles = boxes.tiles(features.box, _TILE)
@@ -95,8 +102,9 @@ def _classify(features: LesionFeatures, forests: Mapping[str, Forest], box: Box)
     return np.vstack([_NONE, *found])
 
 
-def check_mask(mask: LabelMap, grid: Grid) -> None:
+def check_mask(mask: LabelMap) -> None:
     """A brain mask, given by mistake, would make all of the brain white matter."""
+    grid = mask.volume.grid
     tiles = boxes.tiles(boxes.whole(grid.shape), _TILE)
     millilitres = sum(np.count_nonzero(mask.classes(tile)) for tile in tiles) * grid.voxel_ml
     if millilitres > _MOST_ML:

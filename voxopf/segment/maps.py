@@ -26,6 +26,7 @@ class Map:
     ----------
     name, bids_name
         How its file's name ends, the second if that differs in BIDS. Without one it is not written.
+        The scan's own contrast takes the place of "T1w" in either.
     sidecar
         Its metadata in BIDS. Without any, BIDS has no name for it.
     table
@@ -68,7 +69,9 @@ class Maps(dict[Map, Volume]):
         return Maps({key: volume for key, volume in self.items() if key in keys})
 
 
-LABELS = Map("labels", "u2", "dseg", sidecar={"Description": "Tissue labels", "Manual": False})
+LABELS = Map(
+    "labels", "u2", "dseg", "seg-tissues_dseg", {"Description": "Tissue labels", "Manual": False}
+)
 MASK = Map(
     "mask",
     "u1",

@@ -5,7 +5,7 @@ import numpy as np
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.features.assembly import Block, FeatureSet
-from voxopf.io.schemes import TISSUES
+from voxopf.io.schemes import BACKGROUND, TISSUES, names_a_disease
 from voxopf.model.fitted import FittedModel
 from voxopf.segment.chunks import Blocks
 from voxopf.segment.lesions import Lesions
@@ -44,7 +44,7 @@ class ChunkPredictor:
 
     def _classify(self, block: Block) -> Blocks:
         """Each map's value at each voxel of the block's mask."""
-        model, n, convention = self.model, len(block.local), self.plan.settings.convention
+        model, n, convention = self.model, len(block.local), self.plan.settings.tissue_convention
         classes = np.empty(n, np.int32)
         columns: Blocks = {key: np.empty(n, np.float32) for key in self.plan.probabilities}
         if self._priors:
@@ -72,12 +72,26 @@ class ChunkPredictor:
         return columns | self.plan.labels(self._codes.take(classes)) | {MASK: np.ones(n, np.uint8)}
 
     def _whiten(self, lesions: Lesions, block: Block, classes: np.ndarray, columns: Blocks) -> None:
-        """Lesions are WM, though never in place of a class that is no tissue."""
+        """Relabel lesions as WM, unless the model has put them in a class for diseased tissue."""
         rows, names = np.flatnonzero(lesions.within(block.box)[block.inside]), [*self.plan.codes]
         if self._priors:
             columns[ANATOMICAL_TISSUES][rows] = WM + 1
-        if lesions.become_white(self.model, self.plan.settings.convention):
-            rows = rows[np.isin(names, TISSUES)[classes[rows]]]
+        if not lesions.become_white(self.model, self.plan.settings.tissue_convention):
+            return
+        is_kept = np.array([name == BACKGROUND or names_a_disease(name) for name in names])
+        rows = rows[~is_kept[classes[rows]]]
+        if "WM" in names:
             classes[rows] = names.index("WM")
-            for key in self.plan.probabilities:
-                columns[key][rows] = key.label == "WM"
+        elif len(rows) and not {*names} <= {*TISSUES, BACKGROUND}:
+            classes[rows] = self._classes_if_white(block, rows)
+        for number, key in enumerate(self.plan.probabilities):
+            columns[key][rows] = classes[rows] == number
+
+    def _classes_if_white(self, block: Block, rows: np.ndarray) -> np.ndarray:
+        """Return the classes that these voxels would get if they had the intensity of sound WM."""
+        shape = (2 * self.features.halo + 1,) * 3
+        levels = (contrast.relative_means[WM] for contrast in self.features.survey.contrasts)
+        white = self.features.simulated([np.full(shape, level, np.float32) for level in levels])
+        vectors = self.features.vectors(block, rows)
+        vectors[:, : white.shape[1]] = white
+        return self.model.classifier.predict(self.model.embed(vectors))

@@ -11,8 +11,11 @@ from voxopf.core import limits
 from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError, recorded_warnings
 from voxopf.features.assembly import FeatureSet
+from voxopf.features.recipe import Recipe
 from voxopf.io.images import Source, open_volume
-from voxopf.io.labels import LabelMap, check_comparable, open_labels, open_mask
+from voxopf.io.labels import LabelMap, check_comparable, open_labels
+from voxopf.io.masks import open_mask
+from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.io.unpacking import unpacked
 from voxopf.io.volume import Scan
 from voxopf.model import files, training
@@ -20,6 +23,7 @@ from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS
 from voxopf.options import Settings, select
 from voxopf.segment import checks
+from voxopf.segment.channels import for_tissues
 from voxopf.segment.chunks import Blocks, MapMaker
 from voxopf.segment.correction import correct
 from voxopf.segment.counting import Counter, Tally
@@ -30,6 +34,7 @@ from voxopf.segment.predictor import ChunkPredictor
 from voxopf.segment.resources import Resources
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.masks import Labelled
+from voxopf.survey.placement import place, possible_channels
 from voxopf.survey.steps import SurveyRequest, survey_scan
 
 _STAGES = {
@@ -64,26 +69,15 @@ class PreparedScan:
             with self._stage("read"):
                 sources = (inputs.image, *inputs.channels)
                 volumes = [open_volume(source, scratch=resources.scratch) for source in sources]
-                self.scan, self._files = Scan((*volumes,)), [f for v in volumes for f in v.files]
+                self.scan, self._opened = Scan((*volumes,)), [*volumes]
                 checks.size(self.scan, resources.chunk, resources.runner.threads)
+                checks.shear(self.scan)
                 resources.check_reach(volumes, settings.format)
-                if model:
-                    checks.channels(self.scan, recipe)
+                if model and len(volumes) < len(recipe.channels):
+                    raise checks.wrong_channels(self.scan, recipe)
                 self.truth = self.open_labels(inputs.truth, settings.truth_scheme, "truth")
                 self.labels = self.open_labels(inputs.train, settings.training.label_scheme)
-                excluded = self._open_mask(inputs.exclude, may_be_empty=True)
-                if lesion_mask := self._open_mask(inputs.lesion_mask, may_be_empty=True):
-                    check_mask(lesion_mask, self.scan.grid)
-                needed = bool(settings.anatomy_needed_for)
-                request = SurveyRequest(
-                    self._mask(),
-                    excluded,
-                    lesion_mask,
-                    settings.priors,
-                    recipe.survey,
-                    needed,
-                    inputs.hints,
-                )
+                request = self._request(recipe)
                 # Elsewhere, all of the copy would pass through this one process.
                 if not (resources.runner.scheduler or resources.lazy):
                     self.scan = Scan(
@@ -91,19 +85,39 @@ class PreparedScan:
                     )
             with self._stage("survey"):
                 self.survey = survey_scan(self.scan, request, resources.runner)
+                self.truth, self.labels = (self._aligned(m) for m in (self.truth, self.labels))
                 if self.truth:
                     checks.truth(self.survey, self.truth)
-        if recipe.needs_anatomy and not self.survey.anatomy:
-            if model:
-                raise VoxopfError(
-                    f"{self.scan.title}: the model needs anatomy, and has none of this scan; give "
-                    "--priors on, or train it with --priors off"
-                )
-            recipe = method.plain_recipe or recipe
-        with recorded_warnings(self.warnings) as self.warnings:
-            recipe = recipe if model else recipe.with_channels_of(self.survey)
+            if recipe.needs_anatomy and not self.survey.anatomy:
+                if model:
+                    raise VoxopfError(
+                        f"{self.scan.title}: the model needs anatomy, and has none of this scan; "
+                        "give --priors on, or train it with --priors off"
+                    )
+                recipe = method.plain_recipe or recipe
+            tissue_survey = for_tissues(self.survey, model, is_trained_here=bool(self.labels))
+            recipe = recipe if model else recipe.with_channels_of(tissue_survey)
         keep = keep_features and math.prod(self.scan.grid.shape) <= limits.IN_MEMORY_VOXELS
-        self.features = FeatureSet(self.survey, recipe, keep)
+        self.features = FeatureSet(tissue_survey, recipe, keep)
+
+    def _request(self, recipe: Recipe) -> SurveyRequest:
+        inputs, settings = self.inputs, self.settings
+        if lesion_mask := self._open_mask(inputs.lesion_mask, "lesion mask", may_be_empty=True):
+            check_mask(lesion_mask)
+        # A class of the user's own may be the very mass that would be left out.
+        taught = self._model.codes if self._model else self.labels.names if self.labels else ()
+        has_own_classes = not {*taught} <= {*TISSUES, BACKGROUND}
+        return SurveyRequest(
+            mask=self._mask(),
+            exclude=self._open_mask(inputs.exclude, "mask to exclude", may_be_empty=True),
+            lesion_mask=lesion_mask,
+            priors=settings.priors,
+            rules=recipe.survey,
+            needs_anatomy=bool(settings.anatomy_needed_for),
+            hints=inputs.hints,
+            stated=inputs.stated_contrasts(self.scan.channels),
+            keep_abnormal=settings.keep_abnormal or has_own_classes,
+        )
 
     @cached_property
     def lesions(self) -> Lesions | None:
@@ -115,18 +129,24 @@ class PreparedScan:
     def open_labels(
         self, source: Source | None, scheme: str | None, title: str = "labels"
     ) -> LabelMap | None:
-        """A label map, on this scan's grid."""
+        """Return a label map on this scan's grid, unless it lies on a further channel's."""
         if source is None:
             return None
         labels = open_labels(source, scheme, title=title, scratch=self.resources.scratch)
-        self._files += labels.volume.files
-        return labels.on(self.scan.grid)
+        self._opened.append(labels.volume)
+        return labels.on(self.scan.grid) if 0 in possible_channels(labels, self.scan) else labels
+
+    def _aligned(self, labels: LabelMap | None) -> LabelMap | None:
+        """Return labels from :meth:`open_labels` on this scan's grid, once channels are aligned."""
+        if labels is None or 0 in possible_channels(labels, self.scan):
+            return labels
+        return place(labels, self.survey, self.resources.runner)
 
     def predictor(self, labels: LabelMap | None = None) -> ChunkPredictor:
         """With no model, train one: on ``labels``, on those of the inputs, or on a phantom."""
         model, labels, how = self._model, labels or self.labels, self.settings.training
         if model or not labels:
-            checks.contrast(self.survey, model)
+            checks.contrast(self.features.survey, model)
         with self._stage("train"):
             if labels and not model:
                 model = training.from_labels(
@@ -150,11 +170,22 @@ class PreparedScan:
                 totals = counter.total(
                     maker.by_chunk("Classifying", partial(_label, predictor, counter))
                 )
-            job = (self.inputs.mask_kind, (*self._files,), digests, warnings, dict(self._timings))
-            notes = (*self.inputs.notes, *(n for v in self.scan.channels for n in v.notes))
             result = Segmentation(
-                *(self.survey, model, plan, maker.maps, totals, self.lesions, self.truth, *job),
-                notes=notes,
+                survey=self.survey,
+                model=model,
+                plan=plan,
+                maps=maker.maps,
+                totals=totals,
+                lesions=self.lesions,
+                truth=self.truth,
+                mask_kind=self.inputs.mask_kind,
+                given_contrasts=self.inputs.contrasts,
+                files=tuple(file for volume in self._opened for file in volume.files),
+                files_by_role=self.inputs.named_files(),
+                digests=digests,
+                warnings=warnings,
+                timings=dict(self._timings),
+                notes=(*self.inputs.notes, *(n for volume in self._opened for n in volume.notes)),
                 dicom_folder=self.inputs.dicom_folder or self.scan.channels[0].dicom_folder,
             )
             checks.volumes(self.survey, result.volumes_ml)
@@ -171,12 +202,15 @@ class PreparedScan:
         yield
         self._timings[name] = round(time.perf_counter() - start, 3)
 
-    def _open_mask(self, source: Source | None, may_be_empty: bool = False) -> LabelMap | None:
+    def _open_mask(
+        self, source: Source | None, title: str = "mask", may_be_empty: bool = False
+    ) -> LabelMap | None:
         if source is None:
             return None
-        mask = open_mask(source, scratch=self.resources.scratch, may_be_empty=may_be_empty)
-        self._files += mask.volume.files
-        return mask.on(self.scan.grid)
+        scratch = self.resources.scratch
+        mask = open_mask(source, title=title, scratch=scratch, may_be_empty=may_be_empty)
+        self._opened.append(mask.volume)
+        return mask
 
     def _mask(self) -> str | Labelled:
         """In training, the labels stand in for the truth."""

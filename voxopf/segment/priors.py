@@ -10,14 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from voxopf.anatomy.classes import CORTICES, NUCLEI, STEM, WHITE
+from voxopf.core import morphology
 from voxopf.core.jit import kernel
 from voxopf.features.assembly import Block
 from voxopf.features.intensity import LEVELS, to_levels
+from voxopf.features.lesions import shows_lesions
 from voxopf.io.schemes import TISSUES
 from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS
 from voxopf.opf.cells import OVERRULE
 from voxopf.opf.forest import Forest
+from voxopf.segment.dura import DuraFinder
 from voxopf.survey.findings import Contrast, Survey
 
 CSF, GM, WM, OTHER = range(4)
@@ -59,6 +62,9 @@ _RULED_OUT, _MOSTLY_FLUID = 0.02, 0.4
 By structure the same holds for GM, as in the choroid plexus."""
 _LEAST_LESION = 0.2
 """In the white matter, a voxel that is likelier a lesion than this and than its tissue is WM."""
+_LESION_BLUR_MM, _THIN, _THICK = 2.0, 0.15, 0.3
+"""Blurred over so many mm, a lining keeps less than the first probability, and a lesion more than
+the second."""
 _HARDLY_APART = 8.0
 """In squared spreads. Between tissues nearer than this, intensity is trusted less still."""
 _LEFT_TO_INTENSITY = 0.05
@@ -72,6 +78,18 @@ def log_odds_per_cost(contrast: Contrast) -> np.ndarray:
     separation = np.square(means - means[:, None]) / (np.add.outer(variances, variances) / 2)
     separation *= separation / (separation + _HARDLY_APART)
     return separation / (np.abs(levels - levels[:, None]) + np.eye(3)) + np.eye(3)
+
+
+def _lesion_fields(survey: Survey) -> list[np.ndarray]:
+    """Return the probability of a lesion, and the same only where it is high throughout.
+
+    The network also takes the thin lining of sound ventricles for a lesion. Experts label that
+    lining as WM, but by appearance it keeps the tissue that it looks like.
+    """
+    assert survey.anatomy is not None
+    probability = survey.lesion_probability * np.float32(shows_lesions(survey.first))
+    solidity = morphology.blur(probability, survey.anatomy.grid.spacing, _LESION_BLUR_MM)
+    return [probability, probability * ((solidity - _THIN) / (_THICK - _THIN)).clip(0, 1)]
 
 
 class Weighed(NamedTuple):
@@ -93,12 +111,13 @@ class Priors:
         for field in self._fields[::2]:
             field += survey.anatomy.probability("abnormal") / 3
         self._fields[3] += survey.anatomy.probability("lesion")
-        self._fields.append(survey.lesion_probability)
+        self._fields += _lesion_fields(survey)
         self._tissue_of = np.array(
             [TISSUES.index(n) if n in TISSUES else OTHER for n in model.codes], np.uint8
         )
         self._not_brain = _NOT_BRAIN if survey.brain.kind == "extract" else _NOT_BRAIN_IN_GIVEN_MASK
         self._not_brain = _NOT_BRAIN_IF_ENHANCED if survey.first.enhanced else self._not_brain
+        self._dura = DuraFinder(survey, self._not_brain)
         self._slopes = np.ones((4, 4), np.float32)
         in_levels = METHODS[model.training.method].costs_are_levels
         if in_levels and isinstance(model.classifier, Forest) and survey.first.route == "anatomy":
@@ -107,9 +126,13 @@ class Priors:
             self._slopes /= model.calibration[0]
 
     def of(self, block: Block) -> np.ndarray:
-        """(5, n) for the voxels of a block: cortices, nuclei, plain and mixed white matter, and
-        lesions. Those are part of the mixed."""
-        return self._grid.interpolate_inside(self._fields, block.box, block.inside)
+        """Return (6, n) priors for a block's voxels: cortices, nuclei, plain and mixed WM, lesions
+        and thick lesions. Lesions are part of the mixed WM. In the dura all six are 0."""
+        priors = self._grid.interpolate_inside(self._fields, block.box, block.inside)
+        if self._dura.least_outside < 1:
+            rows = np.flatnonzero(1 - priors[:4].sum(axis=0) > self._dura.least_outside)
+            priors[:, rows[self._dura.is_dura(block.box, block.voxels(rows))]] = 0
+        return priors
 
     def weigh(
         self, priors: np.ndarray, vectors: np.ndarray, winners: np.ndarray, convention: str
@@ -183,7 +206,8 @@ def _find_head_starts(
             count += winner != CSF
             continue
         # The rim of a lesion, or a faint one, looks like GM.
-        if priors[4, n] > max(own, _LEAST_LESION) and white > 0.5 and not_brain < _NEVER:
+        lesion = priors[4 if by_structure else 5, n]
+        if lesion > max(own, _LEAST_LESION) and white > 0.5 and not_brain < _NEVER:
             out[count, WM] = OVERRULE
             count += winner != WM
             continue

@@ -25,6 +25,11 @@ class QualityRecord(TypedDict, total=False):
     cut_cm2: float | None
     fading_ml: float | None
     abnormal_ml: float | None
+    dimmest: float | None
+    masked_out: float | None
+    voxel_mm: list[float]
+    resolution_mm: float | None
+    blur_mm: float | None
     anatomy_confidence: float | None
     flags: list[str]
     sentences: list[str]
@@ -40,13 +45,16 @@ class Record(TypedDict, total=False):
     status: str
     error: str
     input: str
-    dicom_folder: str
+    from_dicom: bool
     channels: list[str]
     contrasts: list[str]
+    tissue_contrasts: list[str]
     volumes_ml: ByClass
     brain_ml: float | None
     excluded_ml: float
     mask: str
+    convention: str
+    classified: list[str]
     priors: str
     route: str
     network: str | None
@@ -72,9 +80,10 @@ class Record(TypedDict, total=False):
     # Added when the result is written. See voxopf.outputs.identity.
     fingerprint: str | None
     algorithm: str
-    source: str | None
-    source_from_here: str | None
-    was_found: bool
+    location: str | None
+    folder_location: str
+    source: str | None  # Before 0.5 a record held the scan's path.
+    contrast_in_names: str
     scan_digest: str | None
     inputs: dict[str, str | None]
     outputs: list[str]

@@ -49,8 +49,8 @@ class Correction:
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """``mask_kind`` is the mask as it was asked for. ``files`` are the job's inputs, and
-    ``digests`` their content by role. ``figures`` are the products', by key."""
+    """``mask_kind`` and ``given_contrasts`` are as the user asked for them. ``files`` are the
+    job's inputs, and ``digests`` their content by role. ``figures`` are the products', by key."""
 
     survey: Survey
     model: FittedModel
@@ -60,7 +60,9 @@ class Segmentation:
     lesions: Lesions | None
     truth: LabelMap | None
     mask_kind: str
+    given_contrasts: tuple[str, ...]
     files: tuple[Path, ...]
+    files_by_role: dict[str, list[Path]]
     digests: dict[str, str | None]
     warnings: list[str]
     timings: dict[str, float]

@@ -7,12 +7,14 @@ import numpy as np
 
 from voxopf.core import boxes, limits
 from voxopf.core.errors import VoxopfError, log
+from voxopf.core.parallel import SERIAL
 from voxopf.io import schemes
 from voxopf.io.images import Source, open_volume
 from voxopf.io.labels import LabelMap, codes_in, scheme_of
 from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.segment.maps import LABELS
 from voxopf.segment.segmentation import Segmentation, Strokes
+from voxopf.survey.placement import place, possible_channels
 
 NOT_BRAIN = 255
 """The code that erases, unless a scheme says otherwise."""
@@ -49,7 +51,9 @@ def read_strokes(
         if name != BACKGROUND and name not in classes:
             classes[name] = max(classes.values()) + 1 if code in classes.values() else code
         lookup[code], codes[number] = number, classes.get(name, 0)
-    edits = LabelMap(volume, declared, (), lookup).on(result.survey.scan.grid)
+    edits, scan = LabelMap(volume, declared, (), lookup), result.survey.scan
+    is_on_the_scan = 0 in possible_channels(edits, scan)
+    edits = edits.on(scan.grid) if is_on_the_scan else place(edits, result.survey, SERIAL)
     voxels, numbers, is_copy = _painted(edits, codes, lesion, result, is_declared)
     spreading = np.full(len(numbers), not is_copy)
     return Strokes(voxels, codes[numbers], lesion[numbers], spreading, classes, volume.files)

@@ -111,6 +111,24 @@ def carried_over(field: np.ndarray, moving: Survey, fixed: Survey, move: np.ndar
     return sample(np.pad(field, 1)[..., None], places + 1).reshape(grid.shape)
 
 
+def anatomical_likeness(fixed: Survey, moving: Survey, move: np.ndarray) -> float:
+    """Return how well the two anatomies correlate where both scans see the brain, or else 0.
+
+    Unlike intensities, they agree whatever the contrasts, the lesions and the slices' thickness.
+    """
+    if not (fixed.anatomy and moving.anatomy):
+        return 0.0
+    seen = carried_over(moving.anatomy.intracranial, moving, fixed, move) > 0.9
+    seen &= fixed.anatomy.intracranial > 0.9
+    if np.count_nonzero(seen) < _POINTS:
+        return 0.0
+    correlations = []
+    for names in (("white_matter", "lesion"), ("cortex",), ("csf", "lateral_ventricle")):
+        there = carried_over(moving.anatomy.probability(*names), moving, fixed, move)
+        correlations.append(np.corrcoef(fixed.anatomy.probability(*names)[seen], there[seen])[0, 1])
+    return float(np.mean(correlations))
+
+
 def align(fixed: Survey, moving: Survey) -> tuple[np.ndarray, float]:
     """The rigid map from the fixed scan's world to the other's, and how well they then agree."""
     mismatches = [_Mismatch(fixed, moving, blur) for blur in _BLURS_MM]

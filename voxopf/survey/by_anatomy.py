@@ -1,7 +1,5 @@
 """The survey with anatomy, which gives the mask and the cells that are measured."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from voxopf.anatomy.classes import BRAIN_TISSUE, VENTRICLES
@@ -9,13 +7,15 @@ from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import morphology
 from voxopf.core.coarse import CoarseGrid
 from voxopf.core.parallel import Runner
+from voxopf.io.contrasts import T1W
 from voxopf.io.volume import Volume
 from voxopf.survey import by_intensity
 from voxopf.survey.bias import flat_cells
 from voxopf.survey.findings import Brain, Contrast, Head, Hints, SurveyRules
-from voxopf.survey.masks import Outline, Region
+from voxopf.survey.masks import NonZero, Outline, Region
 from voxopf.survey.noise import measure_noise
 from voxopf.survey.polynomial import DEGREES, Polynomial
+from voxopf.survey.weighting import guess_contrast
 
 _SCALP_MM = (4.0, 14.0)
 """Outside the skull's inner surface. A whole head has signal in much of this shell."""
@@ -23,6 +23,8 @@ _MOST_SCALP = 0.12
 """The share of that shell in which a stripped scan may have signal."""
 _HALO = 0.16
 """Of the level that counts as faint. A blur of 1 mm leaves .22 beside the brain, a spline .12."""
+_MOST_BACKGROUND = 0.03
+"""This share of a stripped scan's non-zero voxels may be faint, before they count as background."""
 _INSIDE, _SURELY_INSIDE = 0.4, 0.97
 """The probabilities of being intracranial between which the rim of the mask lies."""
 _BONE = 0.6
@@ -86,7 +88,10 @@ def find_brain(
         by_intensity.announce(title, stripped)
     if stripped:
         floor = _faint(head, _inside(head, anatomy))
-        return by_intensity.stripped_brain(head, floor, title), "nonzero"
+        # A spline's ripples, once clipped at 0, fill only half of each cell of the background.
+        if head.coverage[head.averaged <= floor].sum() < _MOST_BACKGROUND * head.coverage.sum():
+            return NonZero(), "nonzero"
+        return by_intensity.without_background(head, floor, title), "nonzero"
     return intracranial_region(anatomy), "extract"
 
 
@@ -160,14 +165,30 @@ def measure_contrast(
     noise = measure_noise(volume, brain, bias, by_class["white_matter"] > 0.5, rules)
     looks_t1 = bool(means[0] < means[1] < means[2])
     noise, spreads = noise / means.max(), spreads / means.max()
-    found = Contrast(
-        volume, brain.grid, bias, image, means, noise, looks_t1, "anatomy", spreads, saw_csf
-    )
+    limbic = _median_in(image, by_class["hippocampus"] + by_class["amygdala"], brain.grid)
+    guess = guess_contrast(means, limbic, _median_in(image, by_class["lesion"], brain.grid))
     bright = image[in_the_brain("csf") > 0.5] > means[2]
-    enhanced = found.name == "T1w" and bright.sum() > _MOST_BRIGHT_CSF * max(
-        len(bright), _FEW_CELLS
+    has_bright_csf = bright.sum() > _MOST_BRIGHT_CSF * max(len(bright), _FEW_CELLS)
+    return Contrast(
+        volume=volume,
+        grid=brain.grid,
+        bias=bias,
+        corrected=image,
+        means=means,
+        noise=noise,
+        looks_t1=looks_t1,
+        route="anatomy",
+        spreads=spreads,
+        guess=guess,
+        saw_csf=saw_csf,
+        enhanced=bool(guess == T1W and looks_t1 and has_bright_csf),
     )
-    return replace(found, enhanced=bool(enhanced))
+
+
+def _median_in(image: np.ndarray, probability: np.ndarray, grid: CoarseGrid) -> float | None:
+    """Return a structure's median intensity, or None if less than 1 mL of it is seen."""
+    values = image[probability > 0.6]
+    return float(np.median(values)) if len(values) * grid.cell_ml >= 1 else None
 
 
 def regress_bias(image: np.ndarray, probabilities: list[np.ndarray]) -> np.ndarray:

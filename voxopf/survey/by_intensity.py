@@ -14,6 +14,7 @@ from voxopf.survey.bias import fit_any_bias, fit_bias
 from voxopf.survey.findings import Brain, Contrast, Head, Hints, SurveyRules
 from voxopf.survey.masks import NonZero, Outline, Region
 from voxopf.survey.noise import measure_noise
+from voxopf.survey.weighting import guess_contrast
 
 FAINT = 0.05
 """Of the brain's intensity. Resampling leaves less than this where there were zeros."""
@@ -34,7 +35,9 @@ def find_brain(head: Head, kind: str, title: str) -> tuple[Region, str]:
         announce(title, stripped)
     if not stripped:
         return _extracted(image, core, grid, title), "extract"
-    return stripped_brain(head, floor, title) if core.any() else NonZero(), "nonzero"
+    if not core.any() or np.count_nonzero(filled) < 1.1 * np.count_nonzero(signal):
+        return NonZero(), "nonzero"
+    return without_background(head, floor, title), "nonzero"
 
 
 def announce(title: str, stripped: bool) -> None:
@@ -42,12 +45,10 @@ def announce(title: str, stripped: bool) -> None:
     log.info("%s: looks like %s, so the mask is '%s'", title, *what)
 
 
-def stripped_brain(head: Head, floor: float, title: str) -> Region:
-    """The non-zero voxels, less a background of values under ``floor`` if there is one."""
-    grid, spacing, filled = head.grid, head.grid.spacing, head.coverage > 0.5
-    signal = filled & (head.averaged > floor)
-    if np.count_nonzero(filled) < 1.1 * np.count_nonzero(signal):
-        return NonZero()
+def without_background(head: Head, floor: float, title: str) -> Region:
+    """Return a stripped brain's non-zero voxels, less a background of values under ``floor``."""
+    grid, spacing = head.grid, head.grid.spacing
+    signal = (head.coverage > 0.5) & (head.averaged > floor)
     log.info("%s: the background is not quite 0; values under %.3g count as 0 there", title, floor)
     solid = morphology.fill_holes(morphology.main_parts(signal, spacing))
     inner, outer = (
@@ -104,5 +105,15 @@ def measure_contrast(
     saw_csf = not looks_t1 or means[0] <= _BRIGHTEST_CSF * means.max()
     noise /= means.max()
     return Contrast(
-        volume, brain.grid, bias, image, means, noise, looks_t1, "intensity", spreads, saw_csf
+        volume=volume,
+        grid=brain.grid,
+        bias=bias,
+        corrected=image,
+        means=means,
+        noise=noise,
+        looks_t1=looks_t1,
+        route="intensity",
+        spreads=spreads,
+        guess=guess_contrast(means),
+        saw_csf=saw_csf,
     )

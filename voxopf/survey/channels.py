@@ -12,9 +12,11 @@ from voxopf.survey import alignment, by_anatomy
 from voxopf.survey.findings import Contrast, Hints, Survey
 from voxopf.survey.masks import NonZero
 from voxopf.survey.reduction import reduce
+from voxopf.survey.weighting import guess_contrast
 
-_WELL_ALIGNED = 0.55
-"""The least correlation ratio. Two contrasts of one head give .7 or more, and two heads .4."""
+_LEAST_CORRELATION_RATIO, _LEAST_LIKENESS = 0.55, 0.65
+"""Two images are aligned if they pass either bound. The likeness of their anatomies is .72 or more
+for one head, and .57 or less for two. The correlation ratio of two heads is under .4."""
 _PURE = 0.2
 """A cell is of one tissue if it lies within this share of the way to the nearest other."""
 _NOISE_KEPT = 0.85
@@ -22,24 +24,31 @@ _NOISE_KEPT = 0.85
 _FEWEST_CELLS, _ENOUGH_CELLS = 30, 60
 
 
-def measure_channel(first: Survey, own: Survey, hints: Hints, runner: Runner) -> Contrast:
-    """``own`` is the survey of the channel alone, on its own grid."""
+def align_channel(first: Survey, own: Survey, runner: Runner) -> np.ndarray:
+    """Return the transform from the first channel's world to that of the channel ``own``."""
     runner.report("Aligning")
     title, (move, agreement) = own.scan.title, alignment.align(first, own)
-    if agreement < _WELL_ALIGNED:
-        warn(
-            f"{title}: aligns poorly with {first.scan.title} (correlation ratio {agreement:.2f}); "
-            "check that it shows the same head"
-        )
+    likeness = alignment.anatomical_likeness(first, own, move)
+    if agreement < _LEAST_CORRELATION_RATIO and likeness < _LEAST_LIKENESS:
+        warn(f"{title}: aligns poorly with {first.scan.title}; check that it shows the same head")
     centre = first.scan.grid.affine @ [*np.divide(first.scan.grid.shape, 2), 1]
     log.info(
         "%s: aligned, %.1f mm from where its header puts it",
         title,
         np.linalg.norm(move @ centre - centre),
     )
+    return move
+
+
+def measure_channel(
+    first: Survey, own: Survey, move: np.ndarray, hints: Hints, runner: Runner
+) -> Contrast:
+    """``own`` is the survey of the channel alone, on its own grid."""
+    title = own.scan.title
     volume, grid = resampled(own.first.volume, move, first.first.volume), first.brain.grid
     image, coverage = reduce(volume, NonZero(), grid, runner)
-    tissues = [cells & (coverage > 0.9) & (image > 0) for cells in _pure_cells(first)]
+    pure = _pure_cells(first)
+    tissues = [cells & (coverage > 0.9) & (image > 0) for cells in pure]
     if min(map(np.count_nonzero, tissues)) < _FEWEST_CELLS:
         raise VoxopfError(
             f"{title}: shows too little of the brain in {first.scan.title}; leave it out"
@@ -52,7 +61,21 @@ def measure_channel(first: Survey, own: Survey, hints: Hints, runner: Runner) ->
     noise = _NOISE_KEPT * own.first.noise * own.first.brightest / means.max()
     noise *= float(np.median(own.first.bias[own.brain.coverage > 0.5]))
     looks_t1 = bool(np.all(np.diff(means) > 0))
-    found = Contrast(volume, grid, bias, image, means, noise, looks_t1, first.first.route, spreads)
+    found = Contrast(
+        volume=volume,
+        grid=grid,
+        bias=bias,
+        corrected=image,
+        means=means,
+        noise=noise,
+        looks_t1=looks_t1,
+        route=first.first.route,
+        spreads=spreads,
+        guess=own.first.guess if own.first.route == "anatomy" else guess_contrast(means),
+        stated=own.first.stated,
+        transform=move,
+        share_seen=float(coverage[pure[1] | pure[2]].mean()),
+    )
     if not (first.anatomy and own.anatomy):
         return found
     lesions = alignment.carried_over(own.anatomy.probability("lesion"), own, first, move)

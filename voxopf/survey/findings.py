@@ -1,6 +1,6 @@
 """What the survey finds. After it, a voxel's features depend on a small neighbourhood alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,17 +9,14 @@ from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import boxes
 from voxopf.core.boxes import Box
 from voxopf.core.coarse import CoarseGrid
+from voxopf.io.contrasts import FLAIR, T1W, T2W
 from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Scan, Volume
 from voxopf.survey.census import Census
 from voxopf.survey.masks import Region
 
-_BY_ORDER = {(0, 1, 2): "T1w", (2, 1, 0): "T2w", (0, 2, 1): "FLAIR"}
 _LEAST_CSF_GAP = 0.25
 """To GM, as a share of the brightest tissue. T1s, T2s and FLAIRs have .35 or more."""
-_LEAST_T1_STEP = 0.14
-"""From WM down to GM, as a share of the way to CSF. T1s have .25 to .5. In an old person's FLAIR
-the two are all but equal, and GM may be the darker by up to .1."""
 
 
 @dataclass(frozen=True)
@@ -106,8 +103,12 @@ class Contrast:
     the brightest tissue's. ``saw_csf`` is false if there was too little of it to measure.
     ``enhanced`` is true of a T1 with gadolinium.
 
-    ``lesion_probability`` is what the network saw in a further channel alone, on the grid of the
-    first one's anatomy.
+    ``guess`` is the contrast that the intensities suggest. ``stated`` is the one that the user, a
+    BIDS name or a DICOM header gave, if any.
+
+    The last three fields belong to a further channel. ``lesion_probability`` is what the network
+    saw in it alone, on the grid of the first channel's anatomy. ``transform`` takes the first
+    channel's world to its own. ``share_seen`` is the share of the GM and WM that it covers.
     """
 
     volume: Volume
@@ -119,9 +120,13 @@ class Contrast:
     looks_t1: bool
     route: Literal["anatomy", "intensity"]
     spreads: np.ndarray
+    guess: str
+    stated: str | None = None
     saw_csf: bool = True
     enhanced: bool = False
     lesion_probability: np.ndarray | None = None
+    transform: np.ndarray | None = None
+    share_seen: float = 1.0
 
     @property
     def brightest(self) -> float:
@@ -149,16 +154,18 @@ class Contrast:
 
     @property
     def name(self) -> str:
-        """By the order of its tissues' intensities."""
-        fluid, grey, white = self.means
-        name = _BY_ORDER.get(tuple(np.argsort(self.means).tolist()), "PDw")
-        is_level = self.route == "anatomy" and white - grey < _LEAST_T1_STEP * (white - fluid)
-        return "FLAIR" if name == "T1w" and is_level else name
+        return self.stated or self.guess
+
+    @property
+    def is_infantile(self) -> bool:
+        """Whether GM and WM have changed places, as they have in the first months of life."""
+        _, grey, white = self.means
+        return (self.name == T1W and grey > white) or (self.name == T2W and white > grey)
 
     @property
     def is_identified(self) -> bool:
         """Whether anatomy or the caller has said which tissue is which. Else a T1 is assumed."""
-        return self.route == "anatomy" or self.name != "T1w"
+        return self.route == "anatomy" or bool(self.means[0] > self.means[2])
 
     def relative(self, box: Box, values: np.ndarray) -> np.ndarray:
         """The ``values`` of a box without their bias, as shares of the brightest tissue."""
@@ -168,11 +175,43 @@ class Contrast:
 
 
 @dataclass(frozen=True, eq=False)
+class Resolution:
+    """How finely a scan shows the brain, in mm. The arrays have a value for each axis.
+
+    ``spacings`` are those of the slices as they were acquired, before any resampling. ``borders``
+    are the widths of the sharpest borders: about 1.6 in a sharp scan of 1 mm, and the thickness of
+    thick slices. ``blur`` is their mean if an overshoot is not allowed for, so sharpening lowers
+    it more. The last two are None if the scan has no clear border.
+    """
+
+    spacings: np.ndarray
+    borders: np.ndarray | None
+    blur: float | None
+
+    @property
+    def coarsest(self) -> float:
+        return float(max(self.spacings.max(), 0 if self.borders is None else self.borders.max()))
+
+
+@dataclass(frozen=True, eq=False)
+class Abnormality:
+    """What looks like a cavity, infarct or tumour, as a ``mask`` on the scan's grid.
+
+    ``pieces`` has each one's mL and the share of it that is on the right, the largest first.
+    """
+
+    mask: LabelMap
+    pieces: list[tuple[float, float]]
+    is_left_out: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Survey:
     """``mask`` holds the voxels that get a label. There is one contrast for each channel.
 
     Whether the scan is ``stripped``, and with a ``soft_edge``, is only looked at with anatomy.
-    ``offset`` is what was taken off the first channel to put its zero right.
+    ``offset`` is what was taken off the first channel to put its zero right. ``excluded`` is the
+    user's mask together with an ``abnormality`` that is left out.
     """
 
     scan: Scan
@@ -188,6 +227,8 @@ class Survey:
     excluded: LabelMap | None
     lesion_mask: LabelMap | None
     offset: float
+    abnormality: Abnormality | None = None
+    resolution: Resolution | None = None
 
     @property
     def first(self) -> Contrast:
@@ -195,7 +236,12 @@ class Survey:
 
     @property
     def flair(self) -> Contrast | None:
-        return next((contrast for contrast in self.contrasts if contrast.name == "FLAIR"), None)
+        return next((contrast for contrast in self.contrasts if contrast.name == FLAIR), None)
+
+    def with_channels(self, numbers: list[int]) -> "Survey":
+        """Return the survey as if only these channels had been given. The first must be one."""
+        scan = Scan(tuple(self.scan.channels[number] for number in numbers))
+        return replace(self, scan=scan, contrasts=tuple(self.contrasts[n] for n in numbers))
 
     @property
     def lesion_probability(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The survey, step by step. It runs once for a scan, in bounded memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,22 +10,29 @@ from voxopf.anatomy.prediction import Anatomy
 from voxopf.core import boxes
 from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.core.parallel import Runner
+from voxopf.io.contrasts import PDW, T2W
 from voxopf.io.labels import LabelMap
+from voxopf.io.masks import union
 from voxopf.io.volume import Scan, Volume
-from voxopf.survey import by_anatomy, by_intensity
+from voxopf.survey import by_anatomy, by_intensity, placement
+from voxopf.survey.abnormal import find_abnormality
 from voxopf.survey.census import Census, take_census
+from voxopf.survey.channels import align_channel, measure_channel
 from voxopf.survey.findings import Brain, Head, Hints, Survey, SurveyRules
 from voxopf.survey.masks import Everything, Labelled, NonZero, Outline, Region, Without
 from voxopf.survey.reduction import reduce, reduce_clipped
+from voxopf.survey.resolution import measure_resolution
 from voxopf.survey.zero import find_zero
 
 
 @dataclass(frozen=True, eq=False)
 class SurveyRequest:
     """``mask`` is auto, nonzero, extract or none, or the voxels of a label map. One of only some
-    tissues is surveyed with all of them, since the fits expect three.
+    tissues is surveyed with all of them, since the fits expect three. All masks are on their own
+    grids.
 
     Rules of version 1 never use anatomy. It is then looked for only if an option ``needs_anatomy``.
+    ``stated`` has each channel's contrast, where that is known.
     """
 
     mask: str | Labelled
@@ -34,40 +42,105 @@ class SurveyRequest:
     rules: SurveyRules
     needs_anatomy: bool
     hints: Hints
+    stated: tuple[str | None, ...]
+    keep_abnormal: bool
 
     @property
     def unmeasured(self) -> list[LabelMap]:
         return [mask for mask in (self.exclude, self.lesion_mask) if mask]
 
+    @property
+    def masks(self) -> list[LabelMap]:
+        return (
+            [self.mask.labels, *self.unmeasured]
+            if isinstance(self.mask, Labelled)
+            else self.unmeasured
+        )
+
+    def with_masks(self, change: Callable[[LabelMap], LabelMap]) -> "SurveyRequest":
+        mask = self.mask
+        return replace(
+            self,
+            mask=replace(mask, labels=change(mask.labels)) if isinstance(mask, Labelled) else mask,
+            exclude=self.exclude and change(self.exclude),
+            lesion_mask=self.lesion_mask and change(self.lesion_mask),
+        )
+
+    def without_masks(self) -> "SurveyRequest":
+        return replace(self, mask="auto", exclude=None, lesion_mask=None)
+
+
+@dataclass(frozen=True, eq=False)
+class _Overview:
+    """What is known of one channel before any mask is applied. ``volume`` has its zero right."""
+
+    scan: Scan
+    volume: Volume
+    census: Census
+    offset: float
+    head: Head
+    anatomy: Anatomy | None
+    looked_for_anatomy: bool
+
 
 def survey_scan(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
-    survey = _survey_first(scan, request, runner)
-    if len(scan.channels) == 1:
-        return survey
-    from voxopf.survey.channels import measure_channel
+    # A mask that may have been drawn on a further channel has to wait until that is aligned.
+    must_wait = any(placement.possible_channels(mask, scan) != [0] for mask in request.masks)
+    placed = request.without_masks() if must_wait else request.with_masks(lambda m: m.on(scan.grid))
+    overview = _take_overview(scan, request, runner)
+    survey = _measure(overview, placed, runner)
+    add_channels = _align_channels(survey, request, runner)
+    if must_wait:
+        unmasked = add_channels(survey)
+        placed = request.with_masks(lambda mask: placement.place(mask, unmasked, runner))
+        survey = _measure(overview, placed, runner)
+    if survey.anatomy and survey.first.route == "anatomy":
+        anatomy = survey.anatomy
+        abnormality = find_abnormality(survey, not request.keep_abnormal, runner)
+        if abnormality and abnormality.is_left_out:
+            excluded = union(abnormality.mask, placed.exclude)
+            survey = _measure(overview, replace(placed, exclude=excluded), runner)
+        resolution = measure_resolution(survey.first, anatomy)
+        survey = replace(survey, abnormality=abnormality, resolution=resolution)
+    return add_channels(survey)
 
-    alone = replace(request, mask="auto", exclude=None, lesion_mask=None)
-    alone = replace(
-        alone, priors="auto" if survey.anatomy else "off", hints=Hints(request.hints.has_bias)
-    )
-    if not survey.anatomy:  # Extraction by intensity only knows a T1.
-        alone = replace(alone, mask="nonzero")
-    further = (
-        measure_channel(
-            survey, _survey_first(Scan((volume,)), alone, runner), request.hints, runner
-        )
-        for volume in scan.channels[1:]
-    )
-    return replace(survey, contrasts=(survey.first, *further))
+
+def _align_channels(
+    first: Survey, request: SurveyRequest, runner: Runner
+) -> Callable[[Survey], Survey]:
+    """Align each further channel. Return a function that adds them to a survey of the first."""
+    alone = replace(request.without_masks(), hints=Hints(request.hints.has_bias), priors="auto")
+    if not first.anatomy:  # Extraction by intensity only knows a T1.
+        alone = replace(alone, priors="off", mask="nonzero")
+    aligned, seen = [], {first.census.checksum: first.scan.title}
+    for volume, stated in zip(first.scan.channels[1:], request.stated[1:], strict=True):
+        overview = _take_overview(Scan((volume,)), alone, runner)
+        if twin := seen.get(overview.census.checksum):
+            raise VoxopfError(f"{volume.title}: is the same image as {twin}; give it only once")
+        seen[overview.census.checksum] = volume.title
+        own = _measure(overview, replace(alone, stated=(stated,)), runner)
+        aligned.append((own, align_channel(first, own, runner)))
+
+    def add_channels(survey: Survey) -> Survey:
+        further = (measure_channel(survey, *pair, request.hints, runner) for pair in aligned)
+        return replace(survey, contrasts=(survey.first, *further))
+
+    return add_channels
 
 
-def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
-    rules, mask = request.rules, request.mask
-    volume, census, offset = _zeroed(scan.channels[0], rules, runner)
-    head, anatomy = Head(census.grid, *reduce_clipped(volume, NonZero(), census.grid, runner)), None
-    has_a_use = rules.version > 1 or request.needs_anatomy
-    if looks_for_anatomy := request.priors == "on" or (request.priors == "auto" and has_a_use):
-        anatomy = _anatomy(head, request.priors, volume.title, runner)
+def _take_overview(scan: Scan, request: SurveyRequest, runner: Runner) -> _Overview:
+    volume, census, offset = _zeroed(scan.channels[0], request.rules, runner)
+    head = Head(census.grid, *reduce_clipped(volume, NonZero(), census.grid, runner))
+    has_a_use = request.rules.version > 1 or request.needs_anatomy
+    looks = request.priors == "on" or (request.priors == "auto" and has_a_use)
+    anatomy = _anatomy(head, request.priors, volume.title, runner) if looks else None
+    return _Overview(scan, volume, census, offset, head, anatomy, looks)
+
+
+def _measure(overview: _Overview, request: SurveyRequest, runner: Runner) -> Survey:
+    """Find the first channel's mask and measure its tissues. The masks are on the scan's grid."""
+    volume, head, anatomy = overview.volume, overview.head, overview.anatomy
+    rules, mask, stated = request.rules, request.mask, request.stated[0]
     guide = anatomy if rules.version > 1 else None
     stripped = bool(anatomy and by_anatomy.is_stripped(head, anatomy))
     soft_edge = bool(guide and stripped and by_anatomy.has_halo(head, guide))
@@ -89,17 +162,28 @@ def _survey_first(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
             volume, image, brain, around, guide, rules, request.hints, runner
         )
     else:
-        contrast = by_intensity.measure_contrast(volume, image, brain, rules, request.hints, runner)
+        hints = replace(request.hints, bright_csf=request.hints.bright_csf or stated in (T2W, PDW))
+        contrast = by_intensity.measure_contrast(volume, image, brain, rules, hints, runner)
     region = brain.region
     if isinstance(mask, Labelled) or mask == "none":
         region = mask if isinstance(mask, Labelled) else Everything()
     elif guide and brain.kind in ("extract", "feathered"):
         region = by_anatomy.intracranial_region(guide, contrast, with_black_csf=not stripped)
-    if request.exclude:
-        region = Without(region, request.exclude)
-    found = (head, anatomy, looks_for_anatomy, stripped, soft_edge)
-    marked = (request.exclude, request.lesion_mask)
-    return Survey(scan, census, brain, region, (contrast,), *found, *marked, offset)
+    return Survey(
+        scan=overview.scan,
+        census=overview.census,
+        brain=brain,
+        mask=Without(region, request.exclude) if request.exclude else region,
+        contrasts=(replace(contrast, stated=stated),),
+        head=head,
+        anatomy=anatomy,
+        looked_for_anatomy=overview.looked_for_anatomy,
+        stripped=stripped,
+        soft_edge=soft_edge,
+        excluded=request.exclude,
+        lesion_mask=request.lesion_mask,
+        offset=overview.offset,
+    )
 
 
 def _zeroed(volume: Volume, rules: SurveyRules, runner: Runner) -> tuple[Volume, Census, float]:

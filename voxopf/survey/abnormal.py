@@ -1,0 +1,180 @@
+"""Finding cavities, infarcts and tumours: the network's sure cores, grown to their borders."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxopf.anatomy.classes import VENTRICLES
+from voxopf.anatomy.prediction import Anatomy
+from voxopf.core import boxes, morphology
+from voxopf.core.boxes import Box
+from voxopf.core.coarse import CoarseGrid
+from voxopf.core.parallel import Runner
+from voxopf.io.contrasts import T1W
+from voxopf.io.labels import LabelMap
+from voxopf.io.masks import as_mask
+from voxopf.io.volume import Volume, plain_grid
+from voxopf.survey.findings import Abnormality, Survey
+from voxopf.survey.masks import Labelled, Region
+from voxopf.survey.reduction import reduce
+
+_LEAST_CORE_ML = 3.0
+_SOUND_MARGIN = 0.15
+"""A cell stands out if it is this much brighter than GM and WM, or twice this much darker."""
+_LEAST_STANDING_OUT, _SURE, _LEAST_SURE_ML = 0.35, 0.8, 1.5
+"""Outside a T1 a true mass stands out. So that share of a core must, and so many mL of it where
+the network is this sure. In an old person's FLAIR the network also marks sound, featureless gyri.
+"""
+_LEAST_UNLIKE_WHITE = 0.5
+"""In a T1 a tumour may look like GM, but at least this share of its core is unlike WM."""
+_IF_ODD, _IF_WHITE, _IF_SOUND = 0.08, 0.3, 0.7
+"""The probability that a cell needs to join a core: if it looks odd; if it looks like WM beside a
+faint tumour; and if it looks like sound tissue beside a core that stands out."""
+_AROUND_A_CAVITY = 0.25
+"""This takes the place of the first around a cavity, which would else spread into the sulci."""
+_OEDEMA_WEIGHT, _OEDEMA_MM = 0.25, 20.0
+"""The network takes oedema for lesions. Their probability counts so much, so near a core."""
+_DRAWN_BY_THE_USER = 0.1
+"""A core is the user's to draw if their masks cover this share of it."""
+_BESIDE_A_MASK_MM = 4.0
+_FRINGE = 0.1
+"""This share of a core may lie beyond the user's mask, since the network draws it larger."""
+
+
+def find_abnormality(survey: Survey, may_leave_out: bool, runner: Runner) -> Abnormality | None:
+    """Return what looks abnormal and is in no mask of the user's.
+
+    It is not left out if the user has drawn any of it, or has given an empty mask to exclude:
+    their mask may be ours, corrected. Nor is it left out if the network is nowhere sure of it.
+    """
+    anatomy, grid = survey.anatomy, survey.brain.grid
+    assert anatomy is not None
+    probability = anatomy.probability("abnormal")
+    if np.count_nonzero(probability > 0.5) * anatomy.grid.cell_ml < _LEAST_CORE_ML:
+        return None
+    probability = anatomy.on(grid, probability)
+    drawn, is_corrected = _users_masks(survey, runner)
+    undrawn = ~morphology.dilate(drawn, grid.spacing, _BESIDE_A_MASK_MM)
+    level = np.full(grid.shape, -1, np.float32)
+    cores = _cores(survey, probability)
+    sure = [c for c in cores if np.sum(probability[c] > _SURE) * grid.cell_ml > _LEAST_SURE_ML]
+    for core in sure or cores:
+        is_corrected |= bool(drawn[core].mean() > _DRAWN_BY_THE_USER)
+        rest = core & undrawn
+        if rest.sum() > max(_LEAST_CORE_ML / grid.cell_ml, _FRINGE * core.sum()):
+            level = np.maximum(level, _grow(survey, anatomy, probability, core))
+    if level.max() <= 0:
+        return None
+    voxels = _Voxels(survey.first.volume, survey.mask, survey.lesion_mask, grid, level)
+    mask = as_mask(Volume(voxels, plain_grid(voxels.shape, survey.scan.grid.affine), "abnormal"))
+    if pieces := _pieces(survey, anatomy, mask, runner):
+        return Abnormality(
+            mask, pieces, is_left_out=may_leave_out and bool(sure) and not is_corrected
+        )
+    return None
+
+
+def _users_masks(survey: Survey, runner: Runner) -> tuple[np.ndarray, bool]:
+    """Return the cells that the user has marked, and whether the mask to exclude is empty."""
+    drawn, excludes_nothing = np.zeros(survey.brain.grid.shape, bool), False
+    for mask in filter(None, (survey.excluded, survey.lesion_mask)):
+        covered = _coverage(survey, mask, runner) > 0
+        excludes_nothing |= mask is survey.excluded and not covered.any()
+        drawn |= covered
+    return drawn, excludes_nothing
+
+
+def _coverage(survey: Survey, mask: LabelMap, runner: Runner) -> np.ndarray:
+    return reduce(survey.first.volume, Labelled(mask), survey.brain.grid, runner)[1]
+
+
+def _oddness(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
+    """Return how far each cell lies outside the range of GM and WM, and how far from WM.
+
+    Both run from 0 to 1.
+    """
+    contrast = survey.first
+    image = morphology.blur(contrast.corrected / contrast.brightest, contrast.grid.spacing, 1.2)
+    _, grey, white = contrast.relative_means
+    brighter = (image / max(grey, white) - 1) / (2 * _SOUND_MARGIN)
+    darker = (1 - image / min(grey, white)) / (4 * _SOUND_MARGIN)
+    unlike_white = 2 * np.abs((image - white) / (grey - white)) - 0.5
+    return np.maximum(brighter, darker).clip(0, 1), unlike_white.clip(0, 1)
+
+
+def _cores(survey: Survey, probability: np.ndarray) -> list[np.ndarray]:
+    """Return each piece that the network finds abnormal, if its intensity bears that out."""
+    cell_ml, numbers = survey.brain.grid.cell_ml, morphology.components(probability > 0.5)
+    standing_out, unlike_white = (oddness > 0.5 for oddness in _oddness(survey))
+    is_large = np.bincount(numbers.ravel())[1:] * cell_ml > _LEAST_CORE_ML
+    cores = []
+    for number in np.flatnonzero(is_large) + 1:
+        core = numbers == number
+        if survey.first.name == T1W:
+            is_true = unlike_white[core].mean() > _LEAST_UNLIKE_WHITE
+        else:
+            sure_ml = np.count_nonzero(standing_out[core] & (probability[core] > _SURE)) * cell_ml
+            is_true = standing_out[core].mean() > _LEAST_STANDING_OUT and sure_ml > _LEAST_SURE_ML
+        if is_true:
+            cores.append(core)
+    return cores
+
+
+def _grow(
+    survey: Survey, anatomy: Anatomy, probability: np.ndarray, core: np.ndarray
+) -> np.ndarray:
+    """Return a field that is positive in all that belongs to a core."""
+    contrast, grid = survey.first, survey.brain.grid
+    standing_out, unlike_white = _oddness(survey)
+    if contrast.name == T1W and np.median(standing_out[core]) < 0.9:
+        needed = _IF_WHITE + (_IF_ODD - _IF_WHITE) * unlike_white
+    else:
+        nearest = np.abs(np.median(contrast.corrected[core]) - contrast.means).argmin()
+        least = _AROUND_A_CAVITY if nearest == 0 else _IF_ODD
+        needed = _IF_SOUND + (least - _IF_SOUND) * standing_out
+    near = morphology.dilate(core, grid.spacing, _OEDEMA_MM)
+    oedema = anatomy.on(grid, anatomy.probability("lesion")) * near
+    level = probability + _OEDEMA_WEIGHT * oedema - needed
+    level = np.minimum(level, 0.5 - anatomy.on(grid, anatomy.probability(*VENTRICLES)))
+    numbers = morphology.components(level > 0)
+    grown = morphology.fill_holes(np.isin(numbers, numbers[core]) & (level > 0))
+    return np.where(grown, np.abs(level), -np.abs(level)).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class _Voxels:
+    """The voxels of a ``region`` where ``level`` is positive, less the user's own lesions."""
+
+    scan: Volume
+    region: Region
+    lesions: LabelMap | None
+    grid: CoarseGrid
+    level: np.ndarray
+    dtype = np.dtype(np.uint8)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.scan.grid.shape
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        if not min(boxes.size(box)):
+            return np.zeros(boxes.size(box), np.uint8)
+        inside = self.grid.interpolate(self.level, box) > 0
+        if inside.any():
+            inside &= self.region.inside(box, self.scan.read(box))
+        if self.lesions:
+            inside &= self.lesions.classes(box) == 0
+        return inside.view(np.uint8)
+
+
+def _pieces(
+    survey: Survey, anatomy: Anatomy, mask: LabelMap, runner: Runner
+) -> list[tuple[float, float]]:
+    """Return each piece's mL and the share of it on the right, the largest first."""
+    grid, coverage = survey.brain.grid, _coverage(survey, mask, runner)
+    numbers = morphology.components(morphology.dilate(coverage > 0, grid.spacing, 4.0)).ravel()
+    cells = np.bincount(numbers, coverage.ravel())[1:]
+    on_the_right = np.bincount(numbers, (coverage * (anatomy.on(grid, anatomy.right) > 0)).ravel())
+    millilitres = cells * grid.step.prod() * survey.scan.grid.voxel_ml
+    pieces = zip(millilitres.tolist(), (on_the_right[1:] / cells).tolist(), strict=True)
+    return sorted(pieces, reverse=True)

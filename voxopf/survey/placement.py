@@ -1,0 +1,69 @@
+"""Putting a user's mask or labels on the scan's grid. They follow the image they were drawn on."""
+
+import nibabel as nib
+import numpy as np
+
+from voxopf.core import morphology
+from voxopf.core.errors import log
+from voxopf.core.parallel import Runner
+from voxopf.io.labels import LabelMap
+from voxopf.io.volume import Scan
+from voxopf.survey.findings import Survey
+from voxopf.survey.masks import Labelled, NonZero
+from voxopf.survey.reduction import reduce
+
+_UNMOVED_MM = 1.0
+"""A head that moved less than this between two images on one grid is taken to have kept still."""
+_RING_MM = 3.0
+
+
+def possible_channels(labels: LabelMap, scan: Scan) -> list[int]:
+    """Return the channels that the labels may have been drawn on, as their grids tell."""
+    own, grids = labels.volume.grid, [channel.grid for channel in scan.channels]
+    same = [number for number, grid in enumerate(grids) if grid.is_same_as(own)]
+    cropped = [number for number, grid in enumerate(grids) if grid.shares_voxels_with(own)]
+    return same or cropped or [0]
+
+
+def place(labels: LabelMap, survey: Survey, runner: Runner) -> LabelMap:
+    """Return the labels on the scan's grid.
+
+    Where several images share their grid, and the head moved between those, the labels follow the
+    image in which they stand out most from their surroundings.
+    """
+    scan, channels = survey.scan, possible_channels(labels, survey.scan)
+    if channels[0] == 0:
+        channels = [n for n in channels if not n or _movement_mm(survey, n) > _UNMOVED_MM]
+    placed = {n: labels.on(scan.grid, survey.contrasts[n].transform) for n in channels}
+    chosen = channels[0]
+    if len(channels) > 1:
+        images = [
+            reduce(c.volume, NonZero(), survey.head.grid, runner)[0] for c in survey.contrasts
+        ]
+        chosen = max(channels, key=lambda n: _salience(placed[n], survey, images, runner))
+    if chosen:
+        drawn_on = scan.channels[chosen].title
+        log.info("%s: was drawn on %s, and is aligned with it", labels.volume.title, drawn_on)
+    return placed[chosen]
+
+
+def _movement_mm(survey: Survey, channel: int) -> float:
+    """Return how far the brain's cells lie, on average, from where the headers put them."""
+    cells = np.argwhere(survey.brain.coverage > 0)[::50]
+    points = nib.affines.apply_affine(survey.scan.grid.affine @ survey.brain.grid.to_voxels, cells)
+    moved = nib.affines.apply_affine(survey.contrasts[channel].transform, points)
+    return float(np.linalg.norm(moved - points, axis=1).mean())
+
+
+def _salience(labels: LabelMap, survey: Survey, images: list[np.ndarray], runner: Runner) -> float:
+    """Return how much the labelled cells' rim differs from the ring around it, over all images."""
+    grid = survey.head.grid
+    coverage = reduce(survey.first.volume, Labelled(labels), grid, runner)[1]
+    rim = coverage * ~morphology.erode(coverage > 0.5, grid.spacing, _RING_MM)
+    ring = (1 - coverage) * morphology.dilate(coverage > 0, grid.spacing, _RING_MM)
+    if not rim.any() or not ring.any():
+        return 0.0
+    return sum(
+        abs(np.average(image, weights=rim) - np.average(image, weights=ring)) / contrast.brightest
+        for image, contrast in zip(images, survey.contrasts, strict=True)
+    )
