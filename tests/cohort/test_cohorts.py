@@ -113,7 +113,7 @@ def test_a_study_from_python(human, tmp_path):
     assert summary.GM_of_ICV["s0"] == pytest.approx(
         summary.GM_ml["s0"] / summary.ICV_ml["s0"], abs=1e-4
     )
-    assert summary.qc_flags.dropna().index.tolist() == ["small"]
+    assert summary.qc_flags[["s0", "s1", "s2", "s3"]].tolist() == ["duplicate"] * 4
     assert "outlier_ICV" in summary.qc_flags["small"]
     assert {*structures.dtypes} == {np.dtype(float)}
     thalamus = human.result.structures_ml["Left-Thalamus"]

@@ -147,7 +147,17 @@ def test_the_methods_tell_a_trained_model_from_strokes_and_keep_names_as_text(
     strokes = (scan.labels == 3) & (np.arange(60) == 30)
     save("edits_dseg.nii", 4 * strokes.astype("u1"), scan.affine)
     Path("edits_dseg.tsv").write_text("index\tname\n4\t<b>[a](b)*c*\n")
-    cli("segment", scan.path, "--model", model_path, "--edits", "edits_dseg.nii", "-o", "out")
+    cli(
+        "segment",
+        scan.path,
+        "--model",
+        model_path,
+        "--edits",
+        "edits_dseg.nii",
+        "-o",
+        "out",
+        "--report",
+    )
     methods = Path("out/methods.md").read_text("utf-8")
     assert "classified into CSF, GM and WM by" in methods and '"appearance"' not in methods
     assert r"The strokes alone drew &lt;b&gt;\[a\]\(b\)\*c\*." in methods

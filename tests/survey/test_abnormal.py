@@ -53,7 +53,7 @@ def test_it_can_be_kept(patient):
 
 def test_its_mask_can_be_corrected_and_given_back(patient, cli):
     save("T1.nii", *patient.scan)
-    cli("segment", "T1.nii", "-o", "out", "--report")
+    assert cli("segment", "T1.nii", "-o", "out", "--report").err.count("so the mask is") == 1
     assert "was left out" in Path("out/methods.md").read_text("utf-8")
     cli("segment", "T1.nii", "--exclude", "out/T1_desc-abnormal_mask.nii.gz", "-o", "again")
     assert np.array_equal(voxels("again/T1_dseg.nii.gz"), voxels("out/T1_dseg.nii.gz"))

@@ -25,8 +25,16 @@ def lines(*texts: object) -> None:
 
 
 class _Notices(logging.Handler):
+    """Shows each notice once, though a scan that is surveyed twice repeats it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        notice(record.getMessage())
+        if (message := record.getMessage()) not in self._shown:
+            self._shown.add(message)
+            notice(message)
 
 
 @contextmanager
