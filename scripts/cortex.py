@@ -2,14 +2,16 @@
 
 import functools
 import logging
+import re
 import warnings
 
 import common
 import nibabel as nib
 import numpy as np
 import train_parcels
+from artefacts import ARTEFACTS
 from common import DATA, heading, row
-from real import HEADS, RESCANS, difference, head, miccai
+from real import HEADS, RESCANS, difference, head, miccai, with_its_labels
 from scipy import ndimage
 from scipy.spatial import KDTree
 from sklearn.ensemble import RandomForestClassifier
@@ -197,6 +199,20 @@ SIGNALS = [
 ]
 
 
+def resolution():
+    heading("Two heads, changed", "Thickness gained (mm)")
+    heads = [with_its_labels(head(name))[0] for name in ("aomic1", "mprage02")]
+    clean = [thickness_of((own.values, own.affine)) for own in heads]
+    for title, change in ARTEFACTS.items():
+        if re.match("Sharpened|Smoothed|Realigned|Dura, 1.6|.*resampled to", title):
+            found = zip((thickness_of(change(own)) for own in heads), clean, strict=True)
+            row(title, "; ".join(f"{new - old:+.2f}" if new else "withheld" for new, old in found))
+
+
+def thickness_of(scan):
+    return voxopf.segment_volume(scan, parcels=True).info["thickness_mm"]
+
+
 def phantoms():
     heading("A head with an even ribbon: mm measured", "Open sulci", "Closed sulci")
     for millimetres in (1.5, 2.5, 4):
@@ -208,4 +224,4 @@ def phantoms():
 if __name__ == "__main__":
     logging.disable()
     warnings.simplefilter("ignore", voxopf.VoxopfWarning)
-    common.run([left_out, rivals, against_freesurfer, rescans, phantoms])
+    common.run([left_out, rivals, against_freesurfer, rescans, resolution, phantoms])

@@ -25,6 +25,7 @@ from voxopf.phantom import human
 from voxopf.segment import lesions as finding
 
 PATIENTS = ("ms07", "ms19")
+GLIOMAS = (2, 6, 10, 18)
 CONTRASTS = {"T1 and FLAIR": ("T1", "FLAIR"), "FLAIR": ("FLAIR",), "T1": ("T1",)}
 
 
@@ -95,20 +96,35 @@ def elderly():
         row(title, *(f"{f:.2f}" for f in figures), f"{ratios.min():.1f} to {ratios.max():.1f}")
 
 
+def as_t2(scan):
+    """Return the brain with its CSF, GM and WM mapped to the intensities that they have in a T2."""
+    t1 = voxopf.segment_volume(scan, save_corrected=True)
+    t2 = np.interp(voxels(t1.corrected), t1.info["survey"]["tissue_means"], (250, 110, 70))
+    return t2 * (voxels(t1.mask) > 0), scan[1]
+
+
 def healthy():
     sets = {
         "MICCAI 2012, under 35 years": [miccai(n) for n in MICCAI if n < 1100],
         "Whole heads": [head(name) for name in HEADS],
         "BrainWeb": [load(HEAD.absolute())],
+        "The whole heads, mapped to a T2": [as_t2(head(name)) for name in HEADS],
     }
-    heading("Load in healthy heads, from a T1", "Scans", "Median (mL)", "Most (mL)")
+    heading("Load in healthy heads", "Scans", "Median (mL)", "Most (mL)")
     for title, scans in sets.items():
         loads = [voxopf.segment_volume(scan).lesions_ml for scan in scans]
         row(title, len(loads), f"{np.median(loads):.1f}", f"{max(loads):.1f}")
 
 
 def tissues():
-    heading("%", "Lesions called GM", "With the FLAIR", "Called ventricle", "GM with gadolinium")
+    heading(
+        "%",
+        "Lesions called GM",
+        "With the FLAIR",
+        "Called ventricle",
+        "GM with gadolinium",
+        "Sound GM with the FLAIR",
+    )
     for name in PATIENTS:
         t1, post, flair, truth = (
             load(f"ms/{name}_{kind}.nii.gz") for kind in ("T1", "T1POST", "FLAIR", "lesions")
@@ -118,7 +134,10 @@ def tissues():
         wrong = [voxels(r.labels) == 2 for r in (alone, both)]
         wrong.append(np.isin(voxels(alone.structures), (4, 43)))
         gain = enhanced.volumes_ml["GM"] / alone.volumes_ml["GM"] - 1
-        row(name, *(f"{100 * w[truth[0] > 0].mean():.0f}" for w in wrong), f"{100 * gain:+.1f}")
+        far = ~ndimage.binary_dilation(truth[0] > 0, iterations=3)
+        moved = wrong[1][far].sum() / wrong[0][far].sum() - 1
+        shares = (f"{100 * w[truth[0] > 0].mean():.0f}" for w in wrong)
+        row(name, *shares, f"{100 * gain:+.1f}", f"{100 * moved:+.2f}")
 
 
 def masses():
@@ -139,6 +158,28 @@ def masses():
         flagged, painted, reported, gains, loads = np.transpose(cases)
         figures = (painted.mean(), reported.mean(), gains.max(), loads.max())
         row(title, int(flagged.sum()), *(f"{f:.1f}" for f in figures))
+
+
+def gliomas():
+    heading(
+        "Glioma",
+        "Experts' (mL)",
+        "From a T1: Dice",
+        "Counted as GM (%)",
+        "If kept (%)",
+        "From a FLAIR: Dice",
+    )
+    for number in GLIOMAS:
+        t1, flair, (tumour, _) = (
+            load(f"gliomas/glioma{number}_{kind}.nii.gz") for kind in ("T1", "FLAIR", "tumour")
+        )
+        tumour, results = tumour > 0, [voxopf.segment_volume(scan) for scan in (t1, flair)]
+        by_t1, by_flair = (
+            overlap(voxels(r.abnormal) > 0, tumour) if r.abnormal else 0 for r in results
+        )
+        kept = voxopf.segment_volume(t1, keep_abnormal=True)
+        grey = (f"{100 * (voxels(r.labels)[tumour] == 2).mean():.0f}" for r in (results[0], kept))
+        row(number, f"{tumour.sum() / 1000:.0f}", f"{by_t1:.2f}", *grey, f"{by_flair:.2f}")
 
 
 def proton_density():
@@ -185,4 +226,4 @@ def atrophy():
 if __name__ == "__main__":
     logging.disable()
     warnings.simplefilter("ignore", voxopf.VoxopfWarning)
-    common.run([lesions, elderly, healthy, tissues, masses, proton_density, atrophy])
+    common.run([lesions, elderly, healthy, tissues, gliomas, masses, proton_density, atrophy])

@@ -8,6 +8,7 @@ import logging
 import statistics
 import warnings
 
+import artefacts as art
 import common
 import damage
 import nibabel as nib
@@ -210,9 +211,12 @@ def odd():
         for changes, clean in ((damage.ODD, whole), (damage.ODD_STRIPPED, stripped)):
             for title, change in changes.items():
                 found.setdefault(title, []).append(outcome(change(*scan, labels), clean))
-    heading(
-        "Of seven heads", "Steady", "Flagged", "Neither", "Its worst GM or WM (%)", "Usual flag"
-    )
+    print_outcomes("Of seven heads", found)
+
+
+def print_outcomes(heads, found):
+    """Print a row for each change, from each head's steadiness, flags and change of volume."""
+    heading(heads, "Steady", "Flagged", "Neither", "Its worst GM or WM (%)", "Usual flag")
     for title, outcomes in found.items():
         raised = [flag for _, flags, _ in outcomes for flag in flags]
         missed = [change for steady, flags, change in outcomes if not (steady or flags)]
@@ -226,6 +230,27 @@ def odd():
         )
 
 
+def with_its_labels(scan):
+    """Return a head that artefacts can be put on, and its clean result."""
+    clean = voxopf.segment_volume(scan, structures=True)
+    return art.Head(*scan, voxels(clean.labels), voxels(clean.structures)), clean
+
+
+def artefacts():
+    def outcome(image, clean):
+        result = voxopf.segment_volume(image)
+        change = max(abs(result.volumes_ml[t] / clean.volumes_ml[t] - 1) for t in ("GM", "WM"))
+        is_steady = change < 0.03 and (result.lesions_ml or 0) < clean.lesions_ml + 2
+        return is_steady, result.qc["flags"], change
+
+    found = {}
+    for name in HEADS:
+        scan, clean = with_its_labels(head(name))
+        for title, change in art.ARTEFACTS.items():
+            found.setdefault(title, []).append(outcome(change(scan), clean))
+    print_outcomes("Of four heads", found)
+
+
 def sound():
     sets = {
         "BrainWeb": "brainweb/t1*.nii.gz",
@@ -234,12 +259,14 @@ def sound():
         "Mindboggle": "mindboggle/*T1w*",
         "IBSR": "ibsr/IBSR_??.nii.gz",
         "Old people's T1s": "elderly/*T1w*",
+        "Old people's FLAIRs": "elderly/old*FLAIR*",
     }
     heading("As they came", "Scans", "Flags")
     for title, patterns in sets.items():
         scans = [scan for pattern in patterns.split() for scan in DATA.glob(pattern)]
         raised = [flag for scan in scans for flag in voxopf.segment_volume(scan).qc["flags"]]
-        row(title, len(scans), ", ".join(raised) or "none")
+        counts = (f"`{flag}` {raised.count(flag)}" for flag in dict.fromkeys(raised))
+        row(title, len(scans), ", ".join(counts) or "none")
 
 
 def clinical():
@@ -300,4 +327,4 @@ if __name__ == "__main__":
     logging.disable()
     warnings.simplefilter("ignore", voxopf.VoxopfWarning)
     sections = [tissues, structures, against_fast, masks, clinical, steadiness, flags, odd, sound]
-    common.run([*sections, strokes])
+    common.run([*sections, artefacts, strokes])
