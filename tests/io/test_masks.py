@@ -47,9 +47,16 @@ def test_missing_values_are_outside():
     assert np.array_equal(read(np.where(BALL, 1, np.nan)), BALL)
 
 
-def test_a_stripped_scan_is_a_mask_of_all_its_voxels(scan):
-    mask = open_mask(scan.path).classes(boxes.whole(scan.values.shape))
-    assert np.array_equal(mask > 0, scan.values > 0)
+@pytest.mark.parametrize("millimetres", [3, 0.3])
+@pytest.mark.parametrize("clipped_at", [100, 90])
+def test_a_stripped_scan_is_a_mask_of_all_its_voxels(scan, clipped_at, millimetres):
+    values = scan.values.clip(max=np.percentile(scan.values[scan.values > 0], clipped_at))
+    mask = open_mask((values, np.diag([millimetres] * 3 + [1])))
+    assert np.array_equal(mask.classes(boxes.whole(values.shape)) > 0, values > 0)
+
+
+def test_a_negative_background_is_outside():
+    assert np.array_equal(read(np.where(BALL, 1, -1).astype("i2")), BALL)
 
 
 @pytest.mark.parametrize("option", ["mask", "exclude", "lesion_mask"])

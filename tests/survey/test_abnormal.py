@@ -64,3 +64,11 @@ def test_a_users_smaller_mask_decides_and_the_rest_is_flagged(patient):
     half = voxopf.segment_volume(patient.scan, exclude=patient.mass & patient.front)
     assert (voxels(half.labels)[patient.mass & ~patient.front] > 0).mean() > 0.9
     assert "abnormal" in half.qc["flags"]
+
+
+def test_what_is_painted_back_counts_once(patient):
+    result = patient.result
+    painted = result.refine(voxels(result.abnormal))
+    assert painted.info["excluded_ml"] < 0.5 and painted.icv_ml == pytest.approx(
+        result.icv_ml, abs=1
+    )

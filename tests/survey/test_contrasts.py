@@ -61,6 +61,7 @@ def test_what_the_user_says_overrules_a_name_which_overrules_the_guess(cli, refu
     [
         ({"InversionTime": 2.5, "EchoTime": 0.1, "SeriesDescription": "t2_tirm"}, "FLAIR"),
         ({"InversionTime": 0.9, "EchoTime": 0.003}, "T1w"),
+        ({"ScanningSequence": "SE_IR", "RepetitionTime": 2, "EchoTime": 0.02}, None),
         ({"SeriesDescription": "Ax T1 FLAIR"}, "T1w"),
         ({"ScanningSequence": "SE", "RepetitionTime": 3, "EchoTime": 0.012}, "PDw"),
         ({"SeriesDescription": "t2_tse_tra"}, "T2w"),
@@ -98,3 +99,13 @@ def test_one_image_given_twice_is_refused(scan, tmp_path):
     for channels in ([scan.path], [copy], [t2, (voxels(t2), t2.affine)]):
         with pytest.raises(voxopf.VoxopfError, match="same image"):
             voxopf.segment_volume(scan.path, channel=channels)
+
+
+def test_a_t1_decides_the_tissues_even_if_the_flair_stands_first(scan):
+    grid = {"shape": scan.head.shape, "voxel_size": 3}
+    flair = voxopf.make_phantom(anatomy="human", contrast=(0.15, 1, 0.8), **grid)[0]
+    result = voxopf.segment_volume(flair, channel=scan.head_path, pve=True)
+    assert result.info["tissue_contrasts"] == ["T1w"]
+    expected = voxopf.segment_volume(scan.head_path).volumes_ml["GM"]
+    for volumes in (result.volumes_ml, result.info["pve_volumes_ml"]):
+        assert volumes["GM"] == pytest.approx(expected, rel=0.05)

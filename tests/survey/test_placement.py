@@ -51,3 +51,12 @@ def test_on_a_shared_grid_a_mask_follows_the_image_that_shows_it(human, patient)
             lesions=True,
         )
         assert overlap(result.lesions, patient.lesions) > 0.95
+
+
+def test_on_a_shared_grid_the_truth_follows_its_image_too(human, patient):
+    flair, moved = (np.roll(values, 3, 1) for values in (patient.flair, human.truth))
+    scores = [
+        voxopf.segment_volume(human.path, channel=flair, truth=truth).dice["GM"]
+        for truth in (human.truth, moved)
+    ]
+    assert scores[0] > 0.85 and scores[1] == pytest.approx(scores[0], abs=0.01)

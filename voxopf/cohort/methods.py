@@ -111,7 +111,7 @@ def _sentences(record: Record) -> Iterator[str]:
     if len(record.get("channels", ())) > 1:
         yield "Further contrasts were aligned rigidly with the first."
     if FLAIR in {*record.get("contrasts", ())} - {*record.get("tissue_contrasts", [FLAIR])}:
-        yield "The FLAIR served only to find lesions."
+        yield "The FLAIR had no say in the tissues."
     if record.get("priors") == "on":
         yield (
             "The brain's structures were located by voxopf's convolutional network, which was "

@@ -49,7 +49,8 @@ def from_dicom(header: Mapping[str, Any]) -> str | None:
     repetition, echo, inversion = (
         header.get(f"{name}Time") or 0 for name in ("Repetition", "Echo", "Inversion")
     )
-    is_spin_echo = "SE" in header.get("ScanningSequence", "")
+    sequence = header.get("ScanningSequence", "")
+    is_spin_echo = "SE" in sequence and "IR" not in sequence
     if inversion >= 1.5 and echo >= 0.06:
         return FLAIR
     if 0.5 <= inversion < 1.5 and 0 < echo < 0.03:

@@ -4,6 +4,7 @@ A mask of codes covers its voxels that are not 0, and so does a stripped scan. A
 probabilities, or one that was interpolated, covers the voxels over half of its range.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,8 +31,10 @@ _LEAST_ON_SLOPES = 0.7
 of codes only those at a border do."""
 _PLATEAU = 0.05
 """A mask has reached the top of its range if this share of its voxels lie at its greatest value."""
-_SCAN_ML = 300
-"""A stripped scan has more middling voxels than this. No mask is unsure of so much."""
+_SCAN_ML, _SCAN_SHARE = 300, 0.08
+"""A stripped scan has more mL of middling voxels than this, or fills this share of its grid."""
+_LEAST_IN_DIPS = 0.1
+"""In a scan, at least this share of the middling voxels lie between two brighter ones."""
 
 
 def open_mask(
@@ -94,12 +97,19 @@ def _threshold(volume: Volume) -> float | None:
         top, bottom = max(top, float(values.max())), min(bottom, float(values.min()))
         least_positive = min(least_positive, float(values.min(initial=np.inf, where=values > 0)))
         is_whole = is_whole and bool((values == np.rint(values)).all())
-    if not top or (least_positive == top and not bottom) or (is_whole and top <= _FEW_CODES):
+    if not top or (least_positive == top and not bottom):
         return None
+    if is_whole and top <= _FEW_CODES:
+        return 0.0 if bottom else None
     counts = [_count(values, top) for values in _tiles(volume)]
-    positive, at_top, middling, on_slopes = np.sum(counts, axis=0)
+    positive, at_top, bright, middling, on_slopes, in_dips = np.sum(counts, axis=0)
     has_plateau = at_top > _PLATEAU * positive
-    if middling > max(positive / 2, _SCAN_ML / volume.grid.voxel_ml) and not has_plateau:
+    is_large = middling * volume.grid.voxel_ml > _SCAN_ML
+    if is_large and middling > positive / 2 and not has_plateau:
+        return None
+    is_large |= positive > _SCAN_SHARE * math.prod(volume.grid.shape)
+    has_texture = middling > positive / 4 and in_dips > _LEAST_IN_DIPS * middling
+    if is_large and has_texture and bright > positive / 2:
         return None
     if top > _OVERSHOOT and on_slopes < _LEAST_ON_SLOPES * middling:
         return None if is_whole else 0.5
@@ -111,12 +121,15 @@ def _threshold(volume: Volume) -> float | None:
 
 
 def _count(values: np.ndarray, top: float) -> np.ndarray:
-    """Count the voxels that are positive, at the top, middling, and middling on a slope."""
+    """Count the voxels that are positive, at the top, bright, middling, on a slope and in a dip."""
     is_middling = (values > 0.05 * top) & (values < 0.85 * top)
-    is_on_slope = np.zeros_like(is_middling)
+    is_on_slope, is_in_dip = np.zeros((2, *values.shape), bool)
     for axis in range(3 if is_middling.any() else 0):
-        rises, marks = (np.moveaxis(a, axis, 0) for a in (np.diff(values, axis=axis), is_on_slope))
-        marks[:-1] |= rises > 1e-4 * top
-        marks[1:] |= rises < -1e-4 * top
-    kinds = (values > 0, values >= 0.98 * top, is_middling, is_middling & is_on_slope)
+        rises = np.moveaxis(np.diff(values, axis=axis), axis, 0)
+        is_below_next, is_below_last = rises > 1e-4 * top, rises < -1e-4 * top
+        np.moveaxis(is_on_slope, axis, 0)[:-1] |= is_below_next
+        np.moveaxis(is_on_slope, axis, 0)[1:] |= is_below_last
+        np.moveaxis(is_in_dip, axis, 0)[1:-1] |= is_below_next[1:] & is_below_last[:-1]
+    kinds = [values > 0, values >= 0.98 * top, values > 0.3 * top, is_middling]
+    kinds += [is_middling & is_on_slope, is_middling & is_in_dip]
     return np.array([np.count_nonzero(kind) for kind in kinds])

@@ -40,9 +40,9 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
     record: Record = {
         "input": survey.scan.title,
         "contrasts": [contrast.name for contrast in survey.contrasts],
-        "tissue_contrasts": [survey.first.name, *model.recipe.channels[1:]],
+        "tissue_contrasts": [*result.tissue_contrasts],
         "volumes_ml": result.volumes_ml,
-        "excluded_ml": earlier["excluded_ml"] if earlier else _excluded_ml(survey, runner),
+        "excluded_ml": _excluded_ml(result, runner),
         "mask": "truth" if result.mask_kind == "truth" else survey.brain.kind,
         "trained_on_this_scan": result.trained_on_this_scan,
         "survey": _survey(survey),
@@ -99,14 +99,16 @@ def make_record(result: Segmentation, runner: Runner, earlier: Record | None = N
     return privacy.without_paths(record, privacy.titles_of(result.files_by_role))
 
 
-def _excluded_ml(survey: Survey, runner: Runner) -> float:
-    """Of what would else have got a label."""
+def _excluded_ml(result: Segmentation, runner: Runner) -> float:
+    """Return the mL that were left out of the brain, and that no stroke has painted back."""
+    survey = result.survey
     if not isinstance(mask := survey.mask, Without):
         return 0.0
 
     def count(box: Box) -> int:
         if not (excluded := mask.excluded.classes(box) > 0).any():
             return 0
+        excluded &= result.maps.read(MASK, box) == 0
         return int((excluded & mask.region.inside(box, survey.first.volume.read(box))).sum())
 
     return _millilitres(count, survey, runner)

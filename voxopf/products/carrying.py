@@ -22,11 +22,11 @@ _LEAST_CORRELATION = 0.5
 
 
 def is_label_map(image: Volume, values: np.ndarray) -> bool:
-    """Return whether an image holds codes: by its type, table or name, or else by its values."""
+    """Return whether an image holds codes: by its header, table or name, or else by its values."""
     finite = np.nan_to_num(values, posinf=0, neginf=0)
     if values.dtype.kind == "f" and not (finite == np.rint(finite)).all():
         return False
-    if image.class_names or image.is_labels or (values.dtype.kind in "iu" and values.itemsize > 2):
+    if image.class_names or image.is_labels:
         return True
     for path in image.files[:1]:
         table = table_for(path)

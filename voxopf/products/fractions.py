@@ -61,11 +61,17 @@ def _check(survey: Survey) -> None:
         raise VoxopfError(f"{survey.scan.title}: does not look T1-weighted, which --pve needs")
 
 
+def _leading(result: Segmentation) -> Survey:
+    """Return the survey of the one contrast that had the most say in the tissues."""
+    names = [contrast.name for contrast in result.survey.contrasts]
+    return result.survey.with_channels([names.index(result.tissue_contrasts[0])])
+
+
 class _Reader:
     """A result's tissues, and its scan without bias and noise."""
 
     def __init__(self, result: Segmentation, by_anatomy: bool) -> None:
-        self.features, self.lesions = FeatureSet(result.survey, Recipe()), result.lesions
+        self.features, self.lesions = FeatureSet(_leading(result), Recipe()), result.lesions
         self._labels = ANATOMICAL_TISSUES if by_anatomy else result.plan.all_labels
         self.maps = result.maps.only(self._labels, CORRECTED_VOXELS)
         codes = FAST if by_anatomy else result.plan.codes
@@ -104,7 +110,7 @@ def fill_fractions(
     ``by_anatomy``, the fractions follow the tissues as experts label them, and not the labels.
     """
     # Only labels can move the borders: a phantom's lie at the midpoints.
-    survey, count = result.survey, _BORDER_PATCHES if result.model.training_voxels else 0
+    survey, count = _leading(result), _BORDER_PATCHES if result.model.training_voxels else 0
     patches = survey.brain.patches(survey.brain.coverage > 0, count, _PATCH_EDGE)
     uncorrected = _Reader(result.uncorrected, by_anatomy)
     borders = border_levels([*map(uncorrected, patches)], survey.first.relative_means)

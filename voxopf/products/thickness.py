@@ -25,6 +25,7 @@ _WIDEST_BORDER_MM, _WIDEST_MEAN_BORDER_MM = 2.75, 2.45
 _MOST_SHEAR = 0.99
 _LEAST_CNR = 2.0
 _USUAL_BLUR_MM, _UNSHARP_MM = 1.7, 1.0
+_OVERSHOOTS = (1.0, 1.03)
 _SHARE_RESTORED, _UNSHARP_RANGE = 0.5, (-0.5, 0.7)
 """Only so much of a blurred scan's sharpness is restored, since more would thin its cortex."""
 
@@ -64,12 +65,18 @@ def _too_coarse(resolution: Resolution) -> str | None:
     return None
 
 
-def _with_usual_sharpness(image: np.ndarray, spacing: np.ndarray, blur: float) -> np.ndarray:
+def _with_usual_sharpness(
+    image: np.ndarray, spacing: np.ndarray, resolution: Resolution
+) -> np.ndarray:
     """Undo a scanner's sharpening, or some of a blur. Either would move the thickness."""
+    if resolution.borders is None or not (blur := resolution.blur):
+        return image
     # An unsharp mask adds to a border's slope what a Gaussian would take from it.
     blurred_width = np.sqrt(blur**2 + 2 * np.pi * _UNSHARP_MM**2)
     amount = (1 / _USUAL_BLUR_MM - 1 / blur) / (1 / blur - 1 / blurred_width)
     amount = np.clip(min(amount, _SHARE_RESTORED * amount), *_UNSHARP_RANGE)
+    if amount < 0:  # A filter makes borders overshoot. A scan that is truly sharp stays as it is.
+        amount *= np.interp(resolution.borders.mean() / blur, _OVERSHOOTS, (0, 1))
     return image + np.float32(amount) * (image - blurred(image, _UNSHARP_MM / spacing))
 
 
@@ -81,8 +88,8 @@ def measure(
     image = brain.averaged(partial(_intensities, contrast))
     # The scalp, or the zeros about a stripped brain, must not darken or lighten the cortex.
     image[codes == 0] = contrast.relative_means[0]
-    if (resolution := result.survey.resolution) and resolution.blur:
-        image = _with_usual_sharpness(image, cortex.spacing, resolution.blur)
+    if resolution := result.survey.resolution:
+        image = _with_usual_sharpness(image, cortex.spacing, resolution)
     corrected = brain.picked(partial(result.maps.read, CORRECTED_VOXELS)) > 0
     ribbon = restored(_KINDS.take(codes), image, contrast.relative_means, corrected, cortex.spacing)
     return thickness.measure(ribbon, cortex)

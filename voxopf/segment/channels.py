@@ -6,6 +6,9 @@ from voxopf.model.fitted import FittedModel
 from voxopf.segment import checks
 from voxopf.survey.findings import Survey
 
+_WHOLE = 0.99
+"""A T1 takes over from a FLAIR that stands first only if it covers this share of the brain."""
+
 
 def for_tissues(survey: Survey, model: FittedModel | None, is_trained_here: bool) -> Survey:
     """Return the survey with only the channels that the tissues' forest reads.
@@ -17,9 +20,12 @@ def for_tissues(survey: Survey, model: FittedModel | None, is_trained_here: bool
     names = [contrast.name for contrast in survey.contrasts]
     if is_trained_here or (model and len(names) == len(model.recipe.channels)):
         return survey
-    kept = [0]
+    whole_t1s = [
+        n for n, c in enumerate(survey.contrasts) if c.name == T1W and c.share_seen > _WHOLE
+    ]
+    kept = whole_t1s[:1] if names[0] == FLAIR and whole_t1s else [0]
     for number, name in enumerate(names[1:], 1):
-        if name == FLAIR and (names[0] == T1W or model):
+        if number in kept or (name == FLAIR and (T1W in names or model)):
             continue
         if name in names[:number] and not model:
             title = survey.scan.channels[number].title

@@ -34,7 +34,7 @@ from voxopf.segment.predictor import ChunkPredictor
 from voxopf.segment.resources import Resources
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.masks import Labelled
-from voxopf.survey.placement import place, possible_channels
+from voxopf.survey.placement import may_follow_a_channel, place, possible_channels
 from voxopf.survey.steps import SurveyRequest, survey_scan
 
 _STAGES = {
@@ -138,7 +138,7 @@ class PreparedScan:
 
     def _aligned(self, labels: LabelMap | None) -> LabelMap | None:
         """Return labels from :meth:`open_labels` on this scan's grid, once channels are aligned."""
-        if labels is None or 0 in possible_channels(labels, self.scan):
+        if labels is None or not may_follow_a_channel(labels, self.scan):
             return labels
         return place(labels, self.survey, self.resources.runner)
 
@@ -180,6 +180,7 @@ class PreparedScan:
                 truth=self.truth,
                 mask_kind=self.inputs.mask_kind,
                 given_contrasts=self.inputs.contrasts,
+                tissue_contrasts=tuple(own.name for own in self.features.survey.contrasts),
                 files=tuple(file for volume in self._opened for file in volume.files),
                 files_by_role=self.inputs.named_files(),
                 digests=digests,

@@ -53,7 +53,7 @@ CONVENTIONS = {
 _NOT_BRAIN, _NOT_BRAIN_IN_GIVEN_MASK = 0.9, 0.9999
 """A voxel this likely to be CSF or outside is CSF, which keeps dura and vessels out of GM and WM.
 It takes more where the user's mask or stripping says that the voxel is brain."""
-_NOT_BRAIN_IF_ENHANCED = 0.6
+_NOT_BRAIN_IF_ENHANCED = 0.65
 """With gadolinium, vessels and dura are as bright as tissue, so intensity cannot keep them out."""
 _NEVER = 2.0
 """A probability that no voxel has."""

@@ -61,6 +61,7 @@ class Segmentation:
     truth: LabelMap | None
     mask_kind: str
     given_contrasts: tuple[str, ...]
+    tissue_contrasts: tuple[str, ...]
     files: tuple[Path, ...]
     files_by_role: dict[str, list[Path]]
     digests: dict[str, str | None]

@@ -239,8 +239,8 @@ class Survey:
         return next((contrast for contrast in self.contrasts if contrast.name == FLAIR), None)
 
     def with_channels(self, numbers: list[int]) -> "Survey":
-        """Return the survey as if only these channels had been given. The first must be one."""
-        scan = Scan(tuple(self.scan.channels[number] for number in numbers))
+        """Return the survey with only these channels' contrasts. The scan keeps its grid."""
+        scan = Scan(tuple(self.scan.channels[number] for number in (0, *numbers[1:])))
         return replace(self, scan=scan, contrasts=tuple(self.contrasts[n] for n in numbers))
 
     @property

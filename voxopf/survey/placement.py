@@ -3,7 +3,7 @@
 import nibabel as nib
 import numpy as np
 
-from voxopf.core import morphology
+from voxopf.core import boxes, morphology
 from voxopf.core.errors import log
 from voxopf.core.parallel import Runner
 from voxopf.io.labels import LabelMap
@@ -15,6 +15,7 @@ from voxopf.survey.reduction import reduce
 _UNMOVED_MM = 1.0
 """A head that moved less than this between two images on one grid is taken to have kept still."""
 _RING_MM = 3.0
+_MOST_STROKES_ML = 100
 
 
 def possible_channels(labels: LabelMap, scan: Scan) -> list[int]:
@@ -23,6 +24,19 @@ def possible_channels(labels: LabelMap, scan: Scan) -> list[int]:
     same = [number for number, grid in enumerate(grids) if grid.is_same_as(own)]
     cropped = [number for number, grid in enumerate(grids) if grid.shares_voxels_with(own)]
     return same or cropped or [0]
+
+
+def may_follow_a_channel(labels: LabelMap, scan: Scan) -> bool:
+    """Return whether labels of tissues may have been drawn on another image than the scan.
+
+    A few strokes do not tell which image they stand out in. If they have its grid, it is the scan.
+    """
+    channels, grid = possible_channels(labels, scan), labels.volume.grid
+    if channels[0] != 0 or len(channels) == 1:
+        return channels != [0]
+    tiles = boxes.tiles(boxes.whole(grid.shape), 128)
+    painted = sum(np.count_nonzero(labels.volume.raw(tile)) for tile in tiles)
+    return painted * grid.voxel_ml > _MOST_STROKES_ML
 
 
 def place(labels: LabelMap, survey: Survey, runner: Runner) -> LabelMap:
