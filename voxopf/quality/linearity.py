@@ -28,7 +28,7 @@ _MOST_AT_THE_TOP = 0.15
 _LEAST_IN_CSF, _IN_WM = 0.48, (0.4, 1.35)
 """Noise, against GM's. Sound T1 scans have over .53, and .46 to 1.03, even after filtering."""
 _FEWEST_SHADES = 32
-"""A scan needs so many grey levels up to its brightest tissue."""
+"""A scan needs so many grey levels up to its brightest tissue, unless its noise hides the steps."""
 _EVEN = 0.3
 """Equalised, the brighter voxels' quantiles lie at steps that differ by less than this share."""
 _POWERS = (-0.85, 1.2)
@@ -40,7 +40,8 @@ def distortion(survey: Survey, anatomy: Anatomy) -> str | None:
     """What seems to have been done to the intensities, if anything, in words for the user."""
     values = survey.census.sample
     shades = np.unique(values[::7])
-    if len(shades) > 3 and survey.first.brightest < _FEWEST_SHADES * np.median(np.diff(shades)):
+    step = np.median(np.diff(shades)) / survey.first.brightest if len(shades) > 3 else 0
+    if step > max(1 / _FEWEST_SHADES, 2 * survey.first.noise):
         return "rounded to few grey levels"
     brighter = values[values >= np.quantile(values, 0.998) / 2]
     steps = np.diff(np.quantile(brighter, np.linspace(0, 0.995, 9)))
