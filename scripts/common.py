@@ -12,9 +12,9 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from voxopf.core import boxes
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.intensity import LEVELS, to_levels
+from voxopf.geometry import boxes
 from voxopf.segment.predictor import ChunkPredictor
 
 DATA = Path(os.environ.get("VOXOPF_DATA", "data"))

@@ -11,9 +11,9 @@ from common import HEAD, TRUTH, brain, heading, row, timed, voxels
 from scipy.spatial import cKDTree
 
 import voxopf
-from voxopf.core import boxes
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.recipe import Recipe
+from voxopf.geometry import boxes
 from voxopf.model.methods import METHODS
 from voxopf.opf.forest import train
 

@@ -10,7 +10,7 @@ import nibabel as nib
 import numpy as np
 
 import voxopf
-from voxopf.core import boxes
+from voxopf.geometry import boxes
 from voxopf.products.warp import TEMPLATE
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from scipy import ndimage
 
 import voxopf
 from voxopf.anatomy.structures import StructureNamer
-from voxopf.core import boxes
+from voxopf.geometry import boxes
 from voxopf.io import freesurfer
 from voxopf.products.fmri_masks import BBR_WM, DEEP_WM, VENTRICLES
 

@@ -15,6 +15,7 @@ from common import DATA, PEERS, VOXOPF, WORK, heading, overlap, row, voxels
 from real import HEADS, head, load, miccai
 
 import voxopf
+from voxopf.geometry.transforms import cell_centres
 from voxopf.products import warp
 from voxopf.register.jacobians import determinants
 from voxopf.survey import alignment
@@ -31,7 +32,7 @@ def registered(scan):
 
 
 def field_of(result, key=warp.TO_TEMPLATE):
-    return warp.field(result._maps[key])
+    return warp.read_field(result._maps[key])
 
 
 def pairs_dice(maps):
@@ -46,7 +47,9 @@ def pairs_dice(maps):
 
 
 def least_jacobian(field):
-    volumes = determinants(field.of_cells(field.lattice))[1:-1, 1:-1, 1:-1]
+    volumes = determinants(field(cell_centres(field.lattice.affine, field.lattice.shape)))[
+        1:-1, 1:-1, 1:-1
+    ]
     return volumes.min() / field.lattice.size**3
 
 

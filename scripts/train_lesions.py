@@ -15,8 +15,8 @@ import numpy as np
 from lesion_painting import painted, rescanned
 
 from voxopf.anatomy.classes import MIXED_WHITE, WHITE
-from voxopf.core import boxes
 from voxopf.features.lesions import LesionFeatures
+from voxopf.geometry import boxes
 from voxopf.model import shipped
 from voxopf.opf.fitting import fit_forest
 from voxopf.options import Settings

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from voxopf.core import boxes, coarse, morphology
 from voxopf.core.parallel import Runner
 from voxopf.features import filters
+from voxopf.geometry import boxes, coarse, interpolation, morphology
 from voxopf.io.images import open_volume
 from voxopf.opf import metric
 from voxopf.products import fractions
@@ -60,10 +60,10 @@ def test_interpolation(rng):
     places = [np.sort([0, *rng.uniform(0, n - 1, 7), n - 1]) for n in field.shape]
     points = np.array(np.meshgrid(*places, indexing="ij"))
     expected = ndimage.map_coordinates(field, points, order=1, mode="nearest")
-    assert np.allclose(coarse.trilinear(field, places), expected, atol=1e-6)
+    assert np.allclose(interpolation.trilinear(field, places), expected, atol=1e-6)
     points = rng.uniform(-2, 7, (50, 3))
     expected = ndimage.map_coordinates(field, points.T, order=1, mode="nearest")
-    assert np.allclose(coarse.sample(field[..., None], points)[:, 0], expected, atol=1e-6)
+    assert np.allclose(interpolation.sample(field[..., None], points)[:, 0], expected, atol=1e-6)
 
 
 def test_interpolation_inside_a_mask(rng):
@@ -116,13 +116,6 @@ def test_distance(rng):
 def test_components(rng):
     mask = (rng.random((9, 12, 7)) < 0.35).T
     assert np.array_equal(morphology.components(mask), ndimage.label(mask)[0])
-
-
-@pytest.mark.parametrize(("ours", "theirs"), [("symmetric", "reflect"), ("constant", "constant")])
-def test_blur(rng, ours, theirs):
-    values, spacing = rng.random((9, 2, 17)), rng.uniform(0.7, 3, 3)
-    expected = ndimage.gaussian_filter(values, 3 / spacing, mode=theirs, truncate=3)
-    assert np.allclose(morphology.blur(values, spacing, 3, ours), expected, atol=1e-6)
 
 
 def test_watershed(rng):

@@ -12,9 +12,9 @@ from scipy import ndimage
 
 from voxopf.anatomy import network, orientations, structures
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import boxes
-from voxopf.core.coarse import CoarseGrid
 from voxopf.core.parallel import Runner
+from voxopf.geometry import boxes
+from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io.freesurfer import TABLE
 
 CLASSES = network.current().classes

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 import voxopf
 from voxopf.cohort import discovery
-from voxopf.core import boxes
+from voxopf.geometry import boxes
 from voxopf.io.images import open_series, open_volume
 
 PATIENT, FOLDER = "Zyxwv", "visit1"

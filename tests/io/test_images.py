@@ -11,7 +11,7 @@ import pytest
 from helpers import canonical, dice, record, save, save_minc1, save_minc2, voxels
 
 import voxopf
-from voxopf.core import boxes
+from voxopf.geometry import boxes
 from voxopf.io.images import open_volume
 
 pytestmark = pytest.mark.filterwarnings("error::voxopf.VoxopfWarning")

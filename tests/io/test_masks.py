@@ -6,7 +6,7 @@ from helpers import save, voxels
 from scipy import ndimage
 
 import voxopf
-from voxopf.core import boxes
+from voxopf.geometry import boxes
 from voxopf.io.masks import open_mask
 
 DISTANCES = np.linalg.norm(np.indices((40, 40, 40)).T - 19.3, axis=-1).T

@@ -12,7 +12,7 @@ from helpers import save, save_minc1, save_minc2, voxels
 from scipy.io import netcdf_file
 
 import voxopf
-from voxopf.core import boxes
+from voxopf.geometry import boxes
 from voxopf.io.images import open_volume
 
 pytestmark = pytest.mark.filterwarnings("error::voxopf.VoxopfWarning")

@@ -8,9 +8,10 @@ import zarr
 from numcodecs import Blosc, GZip, Zlib
 from zarr.codecs import BytesCodec
 
-from voxopf.core import boxes, limits
+from voxopf.core import limits
 from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
+from voxopf.geometry import boxes
 from voxopf.io.images import open_volume
 from voxopf.io.unpacking import unpacked
 

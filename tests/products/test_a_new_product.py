@@ -10,8 +10,8 @@ from helpers import record, rows, voxels
 
 import voxopf
 from voxopf.cli import console, options
-from voxopf.core import boxes
-from voxopf.io.volume import plain_grid
+from voxopf.geometry import boxes
+from voxopf.geometry.grids import plain_grid
 from voxopf.options import Settings, extra
 from voxopf.outputs.layout import OutputPaths
 from voxopf.products import catalogue, making

@@ -14,11 +14,11 @@ from nitransforms.resampling import apply
 from scipy.spatial.transform import Rotation
 
 import voxopf
-from voxopf.io.volume import plain_grid
+from voxopf.geometry.grids import plain_grid
+from voxopf.geometry.transforms import cell_centres
 from voxopf.products import warp
 from voxopf.products.brain import ReducedBrain
 from voxopf.quality import control
-from voxopf.register.fields import centres
 from voxopf.register.jacobians import determinants
 from voxopf.segment.maps import MASK
 
@@ -47,7 +47,7 @@ def result(out):
 
 
 def field(result, key=warp.TO_TEMPLATE):
-    return warp.field(result._maps[key])
+    return warp.read_field(result._maps[key])
 
 
 def alike(one, other):
@@ -68,7 +68,13 @@ def test_structures_go_to_their_place_and_come_back(result):
 
 def test_neither_way_folds(result):
     for own in (field(result), field(result, warp.FROM_TEMPLATE)):
-        assert determinants(own.of_cells(own.lattice))[1:-1, 1:-1, 1:-1].min() / 8 > 0.05
+        assert (
+            determinants(own(cell_centres(own.lattice.affine, own.lattice.shape)))[
+                1:-1, 1:-1, 1:-1
+            ].min()
+            / 8
+            > 0.05
+        )
 
 
 def test_modulated_fractions_sum_to_the_scans(result, out):
@@ -210,8 +216,8 @@ def test_fine_voxels_are_reduced_in_their_place():
     mask = SimpleNamespace(extent=np.s_[2:8, 2:6, 1:5])
     survey = SimpleNamespace(scan=SimpleNamespace(grid=grid))
     brain = ReducedBrain(SimpleNamespace(survey=survey, maps={MASK: mask}))
-    world, inner = centres(grid.affine, grid.shape), np.s_[1:-1, 1:-1, 1:-1]
+    world, inner = cell_centres(grid.affine, grid.shape), np.s_[1:-1, 1:-1, 1:-1]
     assert brain.grid.shape == (5, 4, 6)
     for reduce, affine in ((brain.averaged, brain.affine), (brain.picked, brain.picked_affine)):
         reduced = np.stack([reduce(world[..., axis].__getitem__) for axis in range(3)], -1)
-        assert np.allclose(reduced[inner], centres(affine, brain.grid.shape)[inner])
+        assert np.allclose(reduced[inner], cell_centres(affine, brain.grid.shape)[inner])

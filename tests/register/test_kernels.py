@@ -8,8 +8,9 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from voxopf.core.smoothing import blurred
-from voxopf.register import affine, demons, fields, inverse, jacobians, maps
+from voxopf.geometry.grids import Lattice
+from voxopf.geometry.transforms import Affine, cell_centres
+from voxopf.register import affine, demons, jacobians, maps
 
 SHAPE = (9, 7, 8)
 CELLS = np.moveaxis(np.indices(SHAPE), 0, -1)
@@ -44,19 +45,12 @@ def corner_jacobians(shifts):
         yield np.linalg.det(np.stack(edges, -1))[inner]
 
 
-def test_blurring(rng):
-    values, sigmas = noise(rng, 3, 0), rng.uniform(0.5, 2.5, 3)
-    expected = ndimage.gaussian_filter(values, (*sigmas, 0), mode="nearest", truncate=2.5)
-    assert np.allclose(blurred(values, sigmas), expected, atol=1e-5)
-    assert np.allclose(blurred(values[..., 1], sigmas), expected[..., 1], atol=1e-5)
-
-
 def test_painting(rng):
     labels, signatures = (
         maps.Labels(rng.integers(5, size=(12, 11, 13)), turn(rng)),
         rng.random((5, 4)),
     )
-    signatures[0], lattice, move = 0, maps.Lattice((-3, 0, 1), 1.7, SHAPE), turn(rng)
+    signatures[0], lattice, move = 0, Lattice((-3, 0, 1), 1.7, SHAPE), turn(rng)
     expected, to_voxels = 0, np.linalg.inv(labels.affine) @ move @ lattice.affine
     for corner in itertools.product((-0.25, 0.25), repeat=3):
         voxels = np.rint(nib.affines.apply_affine(to_voxels, CELLS + corner)).astype(int)
@@ -83,13 +77,13 @@ def test_forces(rng):
 
 def test_determinants_and_affines(rng):
     move, shifts = turn(rng), noise(rng, 3)
-    places = fields.centres(move, SHAPE)
+    places = cell_centres(move, SHAPE)
     assert np.allclose(places, nib.affines.apply_affine(move, CELLS), atol=1e-4)
-    assert np.allclose(fields.transformed(move, CELLS), places, atol=1e-4)
+    assert np.allclose(Affine(move)(CELLS), places, atol=1e-4)
     expected = np.pad(np.mean([*corner_jacobians(shifts)], axis=0), 1)
     assert np.allclose(jacobians.determinants((CELLS + shifts).astype("f4")), expected, atol=1e-4)
     assert np.allclose(
-        affine.similarity(CELLS.reshape(-1, 3), places.reshape(-1, 3)), move, atol=1e-4
+        affine.fit_landmarks(CELLS.reshape(-1, 3), places.reshape(-1, 3)), move, atol=1e-4
     )
 
 
@@ -103,10 +97,3 @@ def test_unfolding_mends_a_fold_and_leaves_a_sound_field_alone(rng):
         0.0999 < np.min([*corner_jacobians(shifts)]) < np.max([*corner_jacobians(shifts)]) < 4.001
     )
     assert np.array_equal(gentle, before) and np.abs(shifts).max() > 0.5
-
-
-def test_the_inverse_leads_back(rng):
-    shifts, to_cells = np.pad(noise(rng, 3), [(2, 2)] * 3 + [(0, 0)]), turn(rng)
-    jacobians.unfold(shifts, 0.1, 10)
-    sources = inverse.sources(shifts, to_cells, SHAPE)
-    assert np.allclose(sources + read(shifts, sources), fields.centres(to_cells, SHAPE), atol=0.02)

@@ -9,9 +9,9 @@ from helpers import dice, record, save, voxels
 from scipy.spatial.transform import Rotation
 
 import voxopf
-from voxopf.core import boxes
+from voxopf.geometry import boxes
 from voxopf.io.images import open_volume
-from voxopf.io.resampling import resampled
+from voxopf.io.volume import resample_volume
 
 pytestmark = pytest.mark.slow
 
@@ -81,7 +81,7 @@ def test_resampling(seed):
     values = rng.random((6, 7, 8)) * (rng.random((6, 7, 8)) > 0.1)
     move = nib.affines.from_matvec(np.eye(3) + rng.normal(0, 0.1, (3, 3)), rng.normal(0, 1, 3))
     source = open_volume((values, np.eye(4)))
-    volume = resampled(source, move, source)
+    volume = resample_volume(source, move, source)
     found = volume.read(boxes.whole(values.shape))
     assert np.array_equal(volume.read(np.s_[2:4, 3:7, 1:2]), found[2:4, 3:7, 1:2])
     for voxel in np.ndindex(values.shape):

@@ -11,10 +11,11 @@ from voxopf.anatomy.backends import STAGE
 from voxopf.anatomy.network import CELL_MM, SIDE_MULTIPLE
 from voxopf.anatomy.orientations import OTHER_ORIENTATIONS, UPRIGHT, Orientation
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import boxes, morphology
-from voxopf.core.boxes import Box
-from voxopf.core.coarse import CoarseGrid, trilinear
 from voxopf.core.parallel import Runner
+from voxopf.geometry import boxes, morphology
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.coarse import CoarseGrid
+from voxopf.geometry.interpolation import trilinear
 
 _HEAD_LEVEL = 0.2
 """Of the brightest cells. Where the image is darker, there is no head."""

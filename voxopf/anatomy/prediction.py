@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from voxopf.anatomy import recognition
-from voxopf.core.coarse import CoarseGrid, trilinear
+from voxopf.geometry.coarse import CoarseGrid
+from voxopf.geometry.interpolation import trilinear
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ import numpy as np
 
 from voxopf.anatomy.classes import CORTICES, NUCLEI, STEM, VENTRICLES, WHITE
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
 from voxopf.core.jit import kernel
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.io.freesurfer import TABLE
 
 _BY_TISSUE = (("csf", *VENTRICLES), (*CORTICES, *NUCLEI), (*WHITE, *STEM))

@@ -9,10 +9,11 @@ import numpy as np
 
 from voxopf.api.model import Model, load_model
 from voxopf.core.errors import UsageError, recorded_warnings
+from voxopf.geometry.grids import Grid
 from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.dicom import assign_series
 from voxopf.io.images import PathLike, Source, open_series, open_volume
-from voxopf.io.volume import Grid, Voxels
+from voxopf.io.volume import Voxels
 from voxopf.model.fitted import FittedModel
 from voxopf.segment.inputs import COMPANIONS, Inputs
 from voxopf.segment.resources import Resources

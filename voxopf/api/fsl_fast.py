@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from voxopf.core import boxes
 from voxopf.core.errors import VoxopfError
+from voxopf.geometry import boxes
 from voxopf.io import names
 from voxopf.io.images import open_volume
 from voxopf.options import Settings

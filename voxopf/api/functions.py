@@ -11,11 +11,11 @@ from voxopf.api import arguments
 from voxopf.api.arguments import Image
 from voxopf.api.model import Model
 from voxopf.api.result import Result
-from voxopf.core import boxes
 from voxopf.core.errors import UsageError
+from voxopf.geometry import boxes
+from voxopf.geometry.grids import Grid
 from voxopf.io.images import PathLike, Source
 from voxopf.io.labels import LabelMap, check_comparable, open_labels
-from voxopf.io.volume import Grid
 from voxopf.options import MASK, Running, Settings, Training, parse_tissues, select, switch
 from voxopf.products import making
 from voxopf.quality import scores

@@ -15,11 +15,11 @@ from voxopf.api.model import Model
 from voxopf.cohort import naming, summary
 from voxopf.core.errors import UsageError
 from voxopf.core.parallel import Runner, cores
+from voxopf.geometry.grids import Grid
 from voxopf.io import dicom, schemes
 from voxopf.io.images import PathLike, open_volume
 from voxopf.io.labels import LabelMap, open_labels
 from voxopf.io.nifti import as_image
-from voxopf.io.volume import Grid
 from voxopf.options import Running, switch
 from voxopf.outputs import privacy, writing
 from voxopf.outputs.identity import identify

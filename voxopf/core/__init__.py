@@ -1,1 +1,1 @@
-"""Errors, limits, boxes, compiling and running chunks. It knows no images."""
+"""Errors, limits, compiling kernels and running chunks. This package knows no images."""

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxopf.core import morphology
-from voxopf.core.smoothing import blurred
+from voxopf.geometry import morphology
+from voxopf.geometry.blur import quick_blur
 
 OTHER, FLUID, CORTEX, WHITE, NUCLEUS, VENTRICLE = range(6)
 """Kinds of cell. ``FLUID`` is all that may lie on the cortex's outside. The last two hold the white
@@ -46,14 +46,14 @@ def restored(
     Cells that are ``fixed`` keep their kind.
     """
     fluid, grey, white = means.astype(np.float32)
-    image = blurred(image, _DENOISING_MM / spacing)
+    image = quick_blur(image, _DENOISING_MM / spacing)
     # Slit ventricles have few pure cells, so their mean wavers from scan to scan. Their core less.
     if len(ventricles := (image[kinds == VENTRICLE] - grey) / (fluid - grey)):
         fluid = grey + (fluid - grey) * np.float32(max(np.quantile(ventricles, _PURE_CSF), 1))
 
     def sharpened(start: float, end: float, most: float) -> np.ndarray:
         share = ((image - start) / (end - start)).clip(0, most)
-        return share + _SHARPENING * (share - blurred(share, _SHARPENING_MM / spacing))
+        return share + _SHARPENING * (share - quick_blur(share, _SHARPENING_MM / spacing))
 
     whiteness = sharpened(grey, white, 1.1) - _WHITE_LEVEL
     greyness = sharpened(fluid, grey, 1) - _PIAL_LEVEL

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
 from voxopf.features.filters import OUTSIDE
 from voxopf.features.recipe import Recipe
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.survey.findings import Survey
 
 

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from voxopf.core.boxes import Box
 from voxopf.features import filters
+from voxopf.geometry.boxes import Box
 from voxopf.survey.findings import Contrast
 
 LEVELS = (0.0, 0.6, 1.0)

@@ -12,9 +12,10 @@ import numpy as np
 
 from voxopf.anatomy.classes import CORTICES, MIXED_WHITE, STEM, VENTRICLES, WHITE
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import boxes, morphology
-from voxopf.core.boxes import Box
-from voxopf.core.coarse import sample
+from voxopf.geometry import boxes
+from voxopf.geometry.blur import blur
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.interpolation import sample
 from voxopf.io.contrasts import FLAIR, T1W, T2W
 from voxopf.survey.findings import Contrast, Survey
 
@@ -80,7 +81,7 @@ class LesionFeatures:
         self._grid, self._gate = anatomy.grid.crop(cells), gate[cells]
         self.box = boxes.clip(anatomy.grid.voxels(cells), survey.scan.grid.shape)
         cortex, ventricles = (
-            morphology.blur(anatomy.probability(*names)[cells], self._grid.spacing, _NEAR_MM)
+            blur(anatomy.probability(*names)[cells], _NEAR_MM / self._grid.spacing)
             for names in (CORTICES, VENTRICLES)
         )
         stem = anatomy.probability(*STEM)
@@ -166,7 +167,7 @@ def _peaks(image: np.ndarray, zooms: np.ndarray, reach: np.ndarray) -> np.ndarra
     """The greatest in a whole cube. Six neighbours would miss the core of a small lesion."""
     from scipy import ndimage
 
-    smoothed = ndimage.gaussian_filter(image, _PEAK_BLUR_MM / zooms, truncate=2)
+    smoothed = blur(image, _PEAK_BLUR_MM / zooms, truncate=2)
     return ndimage.maximum_filter(smoothed, 2 * reach + 1)
 
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from voxopf.anatomy.structures import codes_of
-from voxopf.core.coarse import sample
-from voxopf.core.smoothing import blurred
 from voxopf.cortex.cells import Cells, unit
-from voxopf.register.affine import similarity
-from voxopf.register.fields import transformed
+from voxopf.geometry.blur import quick_blur
+from voxopf.geometry.interpolation import sample
+from voxopf.geometry.transforms import Affine
+from voxopf.register.affine import fit_landmarks
 
 _FACING, _IN_A_BEND, _BURIED, _SIDE = 4.0, 12.0, 15.0, 8.0
 """Their weights beside a mm of the template. Each side learns from the other, but less."""
@@ -29,12 +29,12 @@ def parcel_features(
 ) -> np.ndarray:
     """(n, 9) for some cortical ``cells`` of a map of structures. The left is mirrored."""
     spacing, out = cells.spacing, np.empty((len(right), 9), np.float32)
-    out[:, :3] = to_template(transformed(affine / np.r_[spacing, 1], cells.places))
-    turn = similarity(cells.places[::97].astype(float), out[::97, :3].astype(float))
+    out[:, :3] = to_template(Affine(affine / np.r_[spacing, 1])(cells.places))
+    turn = fit_landmarks(cells.places[::97].astype(float), out[::97, :3].astype(float))
     turn[:3, 3] = 0
     white = np.isin(np.arange(256), codes_of("white_matter", "lesion")).astype("f4").take(codes)
-    white = blurred(white, _FACING_MM / spacing)
-    out[:, FACING] = _FACING * unit(transformed(turn, cells.slopes(white)))
+    white = quick_blur(white, _FACING_MM / spacing)
+    out[:, FACING] = _FACING * unit(Affine(turn)(cells.slopes(white)))
     out[:, 0:4:3] *= np.where(right, 1, -1)[:, None]
     tissue = np.isin(np.arange(256), [0, *codes_of("csf")], invert=True).take(codes)
     out[:, 6] = _IN_A_BEND * _around(white, cells, np.sqrt(_BEND_MM**2 - _FACING_MM**2))
@@ -48,4 +48,4 @@ def _around(field: np.ndarray, cells: Cells, millimetres: float) -> np.ndarray:
     step = np.maximum(2.5 // cells.spacing, 1).astype(int)
     coarse, spacing = field[:: step[0], :: step[1], :: step[2]], cells.spacing * step
     places = cells.places / spacing.astype(np.float32)
-    return sample(blurred(coarse, millimetres / spacing)[..., None], places)[:, 0]
+    return sample(quick_blur(coarse, millimetres / spacing)[..., None], places)[:, 0]

@@ -6,8 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from voxopf.core.coarse import CoarseGrid, sample
 from voxopf.features.surroundings import Sampler
+from voxopf.geometry.coarse import CoarseGrid
+from voxopf.geometry.interpolation import sample
 from voxopf.survey.findings import Survey
 
 

@@ -6,9 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from voxopf.core import morphology
-from voxopf.core.coarse import sample
 from voxopf.features.intensity import LEVELS, to_levels
+from voxopf.geometry import morphology
+from voxopf.geometry.blur import weighted_blur
+from voxopf.geometry.interpolation import sample
 from voxopf.survey.findings import Survey
 
 Sampler = Callable[[np.ndarray], np.ndarray]
@@ -65,7 +66,7 @@ class _Fields:
         brain = morphology.fill_holes(morphology.dilate(coverage > 0.5, spacing, feature.closing))
         depth = morphology.depth(np.pad(brain, 1), spacing, feature.deepest)[1:-1, 1:-1, 1:-1]
         blurred = [
-            morphology.smooth(field, coverage, spacing, scale)
+            weighted_blur(field, coverage, scale / spacing)
             for scale in feature.scales
             for field in (levels, whiteness, darkness)
         ]

@@ -8,8 +8,8 @@ import numpy as np
 from isal import igzip
 
 from voxopf.core.errors import VoxopfError
+from voxopf.geometry.grids import Grid, plain_grid
 from voxopf.io import names
-from voxopf.io.volume import Grid, plain_grid
 
 _NORMAL = (-90.0, -126.0, -72.0)
 _GEOMETRIES = [

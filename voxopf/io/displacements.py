@@ -9,7 +9,8 @@ import nibabel as nib
 import numpy as np
 from isal import igzip
 
-from voxopf.io.volume import Volume, plain_grid
+from voxopf.geometry.grids import plain_grid
+from voxopf.io.volume import Volume
 
 SHIFT = np.dtype([("right", "f4"), ("front", "f4"), ("up", "f4")])
 _TO_LPS = np.array([-1, -1, 1], np.float32)

@@ -11,12 +11,13 @@ import numpy as np
 from nibabel.spatialimages import SpatialImage
 from numpy.typing import ArrayLike
 
-from voxopf.core import boxes
 from voxopf.core.errors import UsageError, VoxopfError, one_line, warn
+from voxopf.geometry import boxes
+from voxopf.geometry.grids import plain_grid
 from voxopf.io import brainweb, dicom, headers, minc, names, nifti
 from voxopf.io.scratch import Scratch
 from voxopf.io.shapes import check_fits_in_memory, checked_shape
-from voxopf.io.volume import Volume, Voxels, plain_grid
+from voxopf.io.volume import Volume, Voxels
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | SpatialImage | tuple[Voxels, ArrayLike] | Volume

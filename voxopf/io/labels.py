@@ -1,25 +1,26 @@
 """The gate through which every label map enters."""
 
 import itertools
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import nibabel as nib
 import numpy as np
 
-from voxopf.core import boxes, limits
-from voxopf.core.boxes import Box
+from voxopf.core import limits
 from voxopf.core.errors import VoxopfError, log, warn
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.grids import Grid, overlap_of_grids
+from voxopf.geometry.resampling import resample
+from voxopf.geometry.transforms import Affine
 from voxopf.io import schemes, sidecars
 from voxopf.io.images import Source, open_volume
 from voxopf.io.schemes import BACKGROUND, TISSUES, Scheme
-from voxopf.io.volume import Grid, Volume
+from voxopf.io.volume import Volume
 
 _SLACK = 0.1
 _MOST_SHIFT_MM = 3.0
-_MOST_READ = 2**24
 _GENERAL_TABLE = 100
 """Of a scheme with more classes, such as FreeSurfer's, only those in the map count."""
 
@@ -40,7 +41,11 @@ class LabelMap:
     mapping: np.ndarray | None = None
 
     def classes(self, box: Box) -> np.ndarray:
-        codes = _rounded(self.volume.raw(box)) if self.mapping is None else self._nearest(box)
+        read, shape = self.volume.raw, self.volume.grid.shape
+        if self.mapping is None:
+            codes = _rounded(read(box))
+        else:
+            codes = _rounded(resample(read, shape, Affine(self.mapping), box, "nearest"))
         if self.lookup is None:
             return np.ascontiguousarray(codes != 0).view(np.uint8)
         return self.lookup[np.ascontiguousarray(codes, np.uint16)]
@@ -77,41 +82,6 @@ class LabelMap:
             )
         log.info("%s: is on another grid; resampled by nearest neighbour", title)
         return replace(self, mapping=mapping)
-
-    def _nearest(self, box: Box) -> np.ndarray:
-        assert self.mapping is not None
-        axes = np.ogrid[box]
-        # Grids half a voxel apart tie everywhere. The nudge decides that, and rounding does not.
-        places = [
-            np.floor(
-                sum((m * a for m, a in zip(row, axes, strict=False) if m), row[3]) + 0.501
-            ).astype(int)
-            for row in self.mapping[:3].round(9)
-        ]
-        source = boxes.between([p.min() for p in places], [p.max() + 1 for p in places])
-        source = boxes.clip(source, self.volume.grid.shape)
-        if not math.prod(boxes.size(source)):
-            return np.zeros(boxes.size(box), np.uint8)
-        if math.prod(boxes.size(source)) > _MOST_READ:
-            axis = int(np.argmax(boxes.size(box)))
-            halves = [-(-n // (1 + (i == axis))) for i, n in enumerate(boxes.size(box))]
-            return np.concatenate([self._nearest(t) for t in boxes.tiles(box, halves)], axis)
-        bordered = np.pad(_rounded(self.volume.raw(source)), 1)
-        inside = zip(places, boxes.corner(source), boxes.size(source), strict=True)
-        return bordered[tuple((p - low + 1).clip(0, n + 1) for p, low, n in inside)]
-
-
-def overlap_of_grids(one: Grid, other: Grid) -> float:
-    """Return the share of either grid that lies within the other, whichever is greater."""
-    mapping = np.linalg.solve(one.affine, other.affine)
-    back = np.linalg.inv(mapping)
-    return max(_share(other.shape, mapping, one.shape), _share(one.shape, back, other.shape))
-
-
-def _share(shape: tuple[int, ...], mapping: np.ndarray, other: tuple[int, ...]) -> float:
-    points = np.array(list(itertools.product(*(np.linspace(0, n - 1, 9) for n in shape))))
-    moved = nib.affines.apply_affine(mapping, points)
-    return float(((moved >= -0.5) & (moved <= np.array(other) - 0.5)).all(axis=1).mean())
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

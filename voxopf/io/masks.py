@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError, log
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.io import schemes
 from voxopf.io.images import Source, open_volume
 from voxopf.io.labels import LabelMap

@@ -6,11 +6,12 @@ import nibabel as nib
 import numpy as np
 
 from voxopf.core.errors import VoxopfError, optional, warn
+from voxopf.geometry.grids import plain_grid
 from voxopf.io.nifti import inflated
 from voxopf.io.scratch import Scratch
 from voxopf.io.shapes import check_fits_in_memory, checked_shape
 from voxopf.io.units import millimetres_per
-from voxopf.io.volume import Volume, plain_grid
+from voxopf.io.volume import Volume
 
 
 def read_minc(path: Path, scratch: Path | None) -> Volume:

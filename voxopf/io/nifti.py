@@ -11,11 +11,13 @@ import numpy as np
 from isal import igzip, igzip_lib
 from nibabel.arrayproxy import ArrayProxy
 
-from voxopf.core import boxes, limits
-from voxopf.core.boxes import Box
+from voxopf.core import limits
 from voxopf.core.errors import VoxopfError, warn
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.grids import Grid, is_sheared, without_shear
 from voxopf.io.scratch import Scratch
-from voxopf.io.volume import Grid, Voxels, is_sheared, without_shear
+from voxopf.io.volume import Voxels
 
 _TO_MM = {1: 1000.0, 3: 0.001}
 """By NIfTI's unit code: metres and microns."""

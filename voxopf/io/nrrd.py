@@ -10,9 +10,10 @@ import nrrd
 import numpy as np
 
 from voxopf.core.errors import VoxopfError, warn
+from voxopf.geometry.grids import plain_grid
 from voxopf.io.shapes import check_fits_in_memory, checked_shape
 from voxopf.io.units import millimetres_per
-from voxopf.io.volume import Volume, plain_grid
+from voxopf.io.volume import Volume
 
 _TO_RAS = {
     **dict.fromkeys(("right-anterior-superior", "ras"), (1, 1, 1)),

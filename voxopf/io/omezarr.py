@@ -9,12 +9,13 @@ import numpy as np
 import zarr
 from numcodecs import Blosc
 
-from voxopf.core import boxes, limits
-from voxopf.core.boxes import Box
+from voxopf.core import limits
 from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import out_of_reach
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.grids import Grid, plain_grid
 from voxopf.io import names, ngff, nifti
-from voxopf.io.volume import Grid, plain_grid
 
 _BLOSC = Blosc("lz4", 5, Blosc.SHUFFLE)
 

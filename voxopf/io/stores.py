@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from voxopf.core import limits
-from voxopf.core.boxes import Box
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.grids import Grid
 from voxopf.io.displacements import SHIFT, write_field
 from voxopf.io.nifti import write_nifti
 from voxopf.io.scratch import Scratch
-from voxopf.io.volume import Grid, Volume
+from voxopf.io.volume import Volume
 
 SUFFIXES = {"nifti": ".nii.gz", "zarr": ".nii.zarr"}
 

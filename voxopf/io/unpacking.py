@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from voxopf.core import boxes, limits
-from voxopf.core.boxes import Box
+from voxopf.core import limits
 from voxopf.core.parallel import Runner
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.io.nifti import StoredArray
 from voxopf.io.scratch import Scratch
 from voxopf.io.volume import Volume

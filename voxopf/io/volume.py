@@ -7,13 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, Protocol
 
-import nibabel as nib
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError, one_line
 from voxopf.core.parallel import compute_in_task
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.grids import Grid, plain_grid
+from voxopf.geometry.resampling import resample
+from voxopf.geometry.transforms import Affine
 
 
 class Voxels(Protocol):
@@ -26,86 +28,6 @@ class Voxels(Protocol):
     def dtype(self) -> np.dtype: ...
 
     def __getitem__(self, box: Box, /) -> np.ndarray: ...
-
-
-@dataclass(frozen=True, eq=False)
-class Grid:
-    """Where a file's voxels lie.
-
-    ``stored_shape`` and ``stored_affine`` (in mm) are in the file's own axis order; ``shape``,
-    ``affine`` and ``zooms`` are canonical. ``header`` carries the geometry on to outputs.
-    """
-
-    stored_shape: tuple[int, ...]
-    stored_affine: np.ndarray
-    header: nib.Nifti1Header
-
-    @cached_property
-    def _orientation(self) -> np.ndarray:
-        return nib.io_orientation(self.stored_affine)
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.stored_shape[i] for i in np.argsort(self._orientation[:, 0]))
-
-    @cached_property
-    def affine(self) -> np.ndarray:
-        undo = nib.orientations.inv_ornt_aff(self._orientation, self.stored_shape)
-        return self.stored_affine @ undo
-
-    @cached_property
-    def zooms(self) -> np.ndarray:
-        """Rounded, so that the last digit of a header cannot move a label."""
-        return np.array([float(f"{z:.5g}") for z in nib.affines.voxel_sizes(self.affine)])
-
-    @property
-    def voxel_ml(self) -> float:
-        return float(abs(np.linalg.det(self.stored_affine[:3, :3])) / 1000)
-
-    @property
-    def shear_factor(self) -> float:
-        """A voxel's volume over the product of its edges. It is under 1 if slices are tilted."""
-        return min(1000 * self.voxel_ml / nib.affines.voxel_sizes(self.affine).prod(), 1.0)
-
-    @property
-    def to_itk_world(self) -> np.ndarray:
-        """The affine from our world to where ITK puts a NIfTI file on this grid.
-
-        The two differ only for a sheared grid, which ITK reads by its qform.
-        """
-        if not is_sheared(self.stored_affine):
-            return np.eye(4)
-        return self.header.get_qform() @ np.linalg.inv(self.header.get_sform())
-
-    def shares_voxels_with(self, other: "Grid") -> bool:
-        """Return whether the two grids' voxels coincide, though one may be a crop of the other."""
-        mapping = np.linalg.solve(self.affine, other.affine)
-        offset = mapping[:3, 3]
-        has_same_axes = np.allclose(mapping[:3, :3], np.eye(3), atol=1e-4)
-        return has_same_axes and np.allclose(offset, np.rint(offset), atol=0.01)
-
-    def is_same_as(self, other: "Grid") -> bool:
-        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=0.01)
-
-    def stored_box(self, box: Box) -> Box:
-        return self._flipped(tuple(box[int(axis)] for axis in self._orientation[:, 0]))
-
-    def canonical_box(self, stored: Box) -> Box:
-        flipped = self._flipped(stored)
-        return tuple(flipped[i] for i in np.argsort(self._orientation[:, 0]))
-
-    def to_canonical(self, block: np.ndarray) -> np.ndarray:
-        return nib.apply_orientation(block, self._orientation)
-
-    def to_stored(self, block: np.ndarray) -> np.ndarray:
-        axes, signs = self._orientation.T
-        return np.flip(block.transpose(axes.astype(int)), tuple(np.flatnonzero(signs < 0)))
-
-    def _flipped(self, box: Box) -> Box:
-        return tuple(
-            s if sign > 0 else slice(n - s.stop, n - s.start)
-            for s, n, sign in zip(box, self.stored_shape, self._orientation[:, 1], strict=True)
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,25 +117,25 @@ def thinned(
     return small
 
 
-def is_sheared(affine: np.ndarray) -> bool:
-    """Return whether the axes are not at right angles, by the tolerance that ITK has for NIfTI."""
-    directions = affine[:3, :3] / nib.affines.voxel_sizes(affine)
-    return not np.allclose(directions @ directions.T, np.eye(3), rtol=0, atol=1e-4)
+@dataclass(frozen=True, eq=False)
+class _Resampled:
+    """``mapping`` takes the indices of these voxels to the canonical ones of ``source``."""
+
+    source: Volume
+    mapping: np.ndarray
+    shape: tuple[int, ...]
+    dtype = np.dtype(np.float32)
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        source = self.source
+        return resample(source.read, source.grid.shape, Affine(self.mapping), box, "cubic")
 
 
-def without_shear(affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Return the nearest affine that a qform can hold. The volume's centre stays where it is."""
-    sizes, centre = nib.affines.voxel_sizes(affine), (np.array(shape) - 1) / 2
-    left, _, right = np.linalg.svd(affine[:3, :3] / sizes)
-    axes = left @ right * sizes
-    return nib.affines.from_matvec(axes, nib.affines.apply_affine(affine, centre) - axes @ centre)
+def resample_volume(source: Volume, transform: np.ndarray, like: Volume) -> Volume:
+    """Return ``source`` on the grid of ``like``. It is interpolated cubically as it is read.
 
-
-def plain_grid(shape: tuple[int, ...], affine: np.ndarray) -> Grid:
-    """The grid of a format without NIfTI's two forms."""
-    header = nib.Nifti1Header()
-    header.set_data_shape(shape)
-    header.set_qform(without_shear(affine, shape) if is_sheared(affine) else affine, "scanner")
-    header.set_sform(affine, "scanner")
-    header.set_xyzt_units("mm")
-    return Grid(tuple(shape), np.asarray(affine, float), header)
+    ``transform`` takes the world coordinates of ``like`` to those of ``source``.
+    """
+    mapping = np.linalg.solve(source.grid.affine, transform @ like.grid.affine)
+    grid = plain_grid(like.grid.shape, like.grid.affine)
+    return Volume(_Resampled(source, mapping, grid.shape), grid, source.title, source.files)

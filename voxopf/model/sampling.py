@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
 from voxopf.features.assembly import FeatureSet
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.io.labels import LabelMap
 from voxopf.model.training_phantom import cortex_fractions, rician
 from voxopf.opf import learning

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import nibabel as nib
 import numpy as np
 
-from voxopf.core import boxes
 from voxopf.core.errors import VoxopfError
+from voxopf.geometry import boxes
 from voxopf.io import names
 from voxopf.io.images import open_volume
 from voxopf.io.volume import Volume

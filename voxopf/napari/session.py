@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from voxopf.api.result import Result
-from voxopf.core import boxes
 from voxopf.core.errors import Occupied, VoxopfError
 from voxopf.core.parallel import Runner
+from voxopf.geometry import boxes
 from voxopf.io import schemes
 from voxopf.io.images import open_volume
 from voxopf.io.labels import LabelMap

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from voxopf.core import boxes
 from voxopf.core.errors import Occupied
+from voxopf.geometry import boxes
 from voxopf.io.tables import content_digest
 from voxopf.io.volume import Volume
 from voxopf.options import Settings, flag

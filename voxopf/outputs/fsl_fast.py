@@ -10,8 +10,8 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from voxopf.core import boxes
 from voxopf.core.errors import UsageError, log, warn
+from voxopf.geometry import boxes
 from voxopf.io import names
 from voxopf.io.nifti import as_image, write_nifti
 from voxopf.io.schemes import TISSUES

@@ -9,10 +9,10 @@ from typing import cast
 import numpy as np
 
 from voxopf import __version__
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
 from voxopf.core.errors import log, recorded_warnings
 from voxopf.core.parallel import Runner
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.io.schemes import BACKGROUND
 from voxopf.io.tables import digest, format_json
 from voxopf.outputs import privacy

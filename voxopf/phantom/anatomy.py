@@ -9,12 +9,12 @@ import nibabel as nib
 import numpy as np
 
 from voxopf.core import limits
-from voxopf.core.boxes import Box
 from voxopf.core.errors import UsageError, VoxopfError
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.grids import Grid, plain_grid
 from voxopf.io.images import Source
 from voxopf.io.labels import open_labels
 from voxopf.io.schemes import TISSUES
-from voxopf.io.volume import Grid, plain_grid
 from voxopf.phantom.head import EXTENT, LAYERS, Head
 
 Shape = int | Sequence[int] | None

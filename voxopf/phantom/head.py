@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from voxopf.core.coarse import trilinear
+from voxopf.geometry.interpolation import trilinear
 from voxopf.model.training_phantom import covered, waves
 
 EXTENT = np.array([181.0, 217.0, 181.0])

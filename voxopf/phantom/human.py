@@ -9,9 +9,10 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from voxopf.core import boxes, morphology
-from voxopf.core.boxes import Box
-from voxopf.core.coarse import trilinear
+from voxopf.geometry import boxes
+from voxopf.geometry.blur import blur
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.interpolation import trilinear
 from voxopf.phantom.anatomy import Painted, Shape, VoxelSize, grid_about
 
 NAME = "human"
@@ -61,7 +62,7 @@ class Human:
         # A blur of a voxel's width makes the partial volumes.
         widths = np.maximum(self.grid.zooms / np.sqrt(12), 0.42)
         maps = (signal[codes], *(tissues == number for number in (1, 2, 3)))
-        self._maps = [morphology.blur(values, 1 / widths, 1.0) for values in maps]
+        self._maps = [blur(values, widths) for values in maps]
 
     def paint(self, box: Box) -> Painted:
         axes = zip(box, self.grid.zooms, self.grid.affine[:3, 3], self._maps[0].shape, strict=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
 from voxopf.core.parallel import Runner, cores
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.io.images import Source
 from voxopf.io.nifti import as_image
 from voxopf.io.schemes import TISSUES

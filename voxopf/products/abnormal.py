@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from voxopf.core.boxes import Box
+from voxopf.geometry.boxes import Box
 from voxopf.io.labels import LabelMap
 from voxopf.products.product import Product, Values
 from voxopf.segment.chunks import Blocks, MapMaker

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
-from voxopf.core.coarse import CoarseGrid
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io.volume import thinned
 from voxopf.segment.maps import MASK
 from voxopf.segment.segmentation import Segmentation

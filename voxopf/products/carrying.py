@@ -1,20 +1,18 @@
 """Carrying any image through a transform, onto another grid."""
 
 import re
-from collections.abc import Callable
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.coarse import sample
 from voxopf.core.errors import VoxopfError
+from voxopf.geometry import boxes
+from voxopf.geometry.grids import Grid, overlap_of_grids
+from voxopf.geometry.resampling import Interpolation, resample
+from voxopf.geometry.transforms import Affine, Transform, voxel_indices
 from voxopf.io import names
-from voxopf.io.labels import overlap_of_grids
 from voxopf.io.sidecars import table_for
-from voxopf.io.volume import Grid, Volume
-from voxopf.register.fields import centres, transformed
+from voxopf.io.volume import Volume
 
-_TILE = 96
 _LEAST_FLAT = 0.4
 """In a label map, at least this share of the labelled voxels equal the next. In a scan, few do."""
 _LEAST_CORRELATION = 0.5
@@ -44,7 +42,7 @@ def is_label_map(image: Volume, values: np.ndarray) -> bool:
 def carry(
     image: Volume,
     space: Grid,
-    transform: Callable[[np.ndarray], np.ndarray],
+    transform: Transform,
     onto: Grid,
     nearest: bool | None,
 ) -> np.ndarray:
@@ -55,36 +53,15 @@ def carry(
     """
     values = image.raw(boxes.whole(image.grid.shape))
     nearest = is_label_map(image, values) if nearest is None else nearest
-    fields = values if nearest else _values_and_weights(values)
-    out, to_voxels = np.zeros(onto.shape, fields.dtype), np.linalg.inv(image.grid.affine)
-    is_reached = False
-    for tile in boxes.tiles(boxes.whole(onto.shape), _TILE):
-        affine = onto.affine.copy()
-        affine[:3, 3] += affine[:3, :3] @ boxes.corner(tile)
-        places = transformed(to_voxels, transform(centres(affine, boxes.size(tile))))
-        inside = ((places > -0.5) & (places < np.subtract(values.shape, 0.5))).all(axis=-1)
-        is_reached |= bool(inside.any())
-        if nearest:
-            out[tile][inside] = values[*np.rint(places[inside]).astype(int).T]
-        else:
-            out[tile][inside] = _interpolate(fields, places[inside])
+    to_image = Affine(onto.affine).then(transform).then(Affine(image.grid.affine).inverse())
+    whole = boxes.whole(onto.shape)
+    probes = to_image(voxel_indices(boxes.whole(np.floor_divide(onto.shape, 4) + 1)) * 4)
+    is_reached = boxes.holds(boxes.grow(boxes.whole(values.shape), 4), probes.reshape(-1, 3)).any()
     if not is_reached or overlap_of_grids(image.grid, space) < 0.5:
         raise VoxopfError(
             f"{image.title}: lies outside the space that it is to be carried from; align it first"
         )
-    return onto.to_stored(out)
-
-
-def _values_and_weights(values: np.ndarray) -> np.ndarray:
-    """Return (x, y, z, 1) values or, if some are missing, those with a weight of 0 or 1 each."""
-    if (is_finite := np.isfinite(values)).all():
-        return np.ascontiguousarray(values, np.float32)[..., None]
-    return np.ascontiguousarray(np.stack([np.where(is_finite, values, 0), is_finite], -1), "f4")
-
-
-def _interpolate(fields: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Missing values do not spread: a place is NaN only where most of its weight is missing."""
-    values, *weights = sample(fields, places).T
-    if not weights:
-        return values
-    return np.divide(values, weights[0], out=np.full_like(values, np.nan), where=weights[0] >= 0.5)
+    interpolation: Interpolation = "nearest" if nearest else "linear"
+    return onto.to_stored(
+        resample(values.__getitem__, values.shape, to_image, whole, interpolation)
+    )

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from voxopf.core.boxes import Box
+from voxopf.geometry.boxes import Box
 from voxopf.products.product import Product, Values
 from voxopf.segment.chunks import Blocks, MapMaker
 from voxopf.segment.maps import Map

@@ -7,9 +7,10 @@ import numpy as np
 
 from voxopf.anatomy.classes import MIXED_WHITE, WHITE
 from voxopf.anatomy.structures import codes_of
-from voxopf.core import boxes, limits, morphology
-from voxopf.core.boxes import Box
+from voxopf.core import limits
 from voxopf.core.errors import VoxopfError
+from voxopf.geometry import boxes, morphology
+from voxopf.geometry.boxes import Box
 from voxopf.products import structures
 from voxopf.products.product import Product, Values
 from voxopf.segment.chunks import Blocks, MapMaker

@@ -11,13 +11,13 @@ from functools import partial
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError
 from voxopf.core.jit import kernel
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.intensity import LEVELS, from_levels
 from voxopf.features.recipe import Recipe
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.io.schemes import FAST, TISSUES
 from voxopf.products.product import Product, Values
 from voxopf.segment import checks

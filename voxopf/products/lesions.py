@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from voxopf.core.boxes import Box
+from voxopf.geometry.boxes import Box
 from voxopf.products.product import Product, Values
 from voxopf.segment.chunks import Blocks, MapMaker
 from voxopf.segment.figures import Figure

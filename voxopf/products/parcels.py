@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from voxopf.anatomy.structures import codes_of
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
-from voxopf.core.coarse import CoarseGrid
 from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
 from voxopf.cortex.cells import Cells
 from voxopf.cortex.vote import voted
 from voxopf.features.parcels import FACING, parcel_features
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io import freesurfer
 from voxopf.model import shipped
 from voxopf.products import structures, thickness, warp

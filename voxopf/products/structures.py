@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from voxopf.anatomy.structures import StructureNamer, codes_of
-from voxopf.core.boxes import Box
+from voxopf.geometry.boxes import Box
 from voxopf.io import freesurfer
 from voxopf.products.product import Product, Values
 from voxopf.segment.chunks import Blocks, MapMaker

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from voxopf.core.coarse import sample
+from voxopf.geometry.grids import Lattice
+from voxopf.geometry.interpolation import sample
+from voxopf.geometry.transforms import Affine, cell_centres
 from voxopf.io.schemes import TISSUES
 from voxopf.options import SPACE
 from voxopf.products import fractions, warp
 from voxopf.products.brain import ReducedBrain
 from voxopf.products.product import Product, Values
-from voxopf.register.fields import transformed
 from voxopf.register.jacobians import determinants
-from voxopf.register.maps import Lattice
 from voxopf.segment import figures
 from voxopf.segment.chunks import MapMaker
 from voxopf.segment.figures import Figure
@@ -66,9 +66,9 @@ def _make_source(result: Segmentation, maker: MapMaker) -> Values:
 def _make(result: Segmentation, maker: MapMaker) -> Values:
     brain, settings = ReducedBrain(result), result.plan.settings
     sources = fractions.FRACTIONS if settings.convention else _BY_ANATOMY
-    points = warp.template_to_scan(result.maps).of_cells(_CELLS)
+    points = warp.template_to_scan(result.maps)(cell_centres(_CELLS.affine, _CELLS.shape))
     jacobians = determinants(points) / np.float32(_CELLS.size**3)
-    places = transformed(np.linalg.inv(brain.affine), points).reshape(-1, 3)
+    places = Affine(brain.affine).inverse()(points).reshape(-1, 3)
     own = np.empty((*brain.grid.shape, len(TISSUES)), np.float32)
     runner = maker.runner.local()
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from voxopf.anatomy.classes import NUCLEI
 from voxopf.anatomy.structures import codes_of
-from voxopf.core.boxes import Box
-from voxopf.core.smoothing import blurred
 from voxopf.cortex import thickness
 from voxopf.cortex.cells import Cells
 from voxopf.cortex.ribbon import CORTEX, FLUID, NUCLEUS, OTHER, VENTRICLE, WHITE, restored
+from voxopf.geometry.blur import quick_blur
+from voxopf.geometry.boxes import Box
 from voxopf.io.contrasts import T1W, T2W
 from voxopf.products.brain import ReducedBrain
 from voxopf.segment.maps import CORRECTED_VOXELS
@@ -77,7 +77,7 @@ def _with_usual_sharpness(
     amount = np.clip(min(amount, _SHARE_RESTORED * amount), *_UNSHARP_RANGE)
     if amount < 0:  # A filter makes borders overshoot. A scan that is truly sharp stays as it is.
         amount *= np.interp(resolution.borders.mean() / blur, _OVERSHOOTS, (0, 1))
-    return image + np.float32(amount) * (image - blurred(image, _UNSHARP_MM / spacing))
+    return image + np.float32(amount) * (image - quick_blur(image, _UNSHARP_MM / spacing))
 
 
 def measure(

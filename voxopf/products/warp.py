@@ -1,9 +1,6 @@
 """The transforms between a scan and the template, found from their structures. See docs/vbm.md."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import nibabel as nib
@@ -12,15 +9,17 @@ import numpy as np
 from voxopf.anatomy.classes import NUCLEI
 from voxopf.anatomy.structures import codes_of
 from voxopf.core.errors import VoxopfError
+from voxopf.geometry.grids import Grid, Lattice, plain_grid
+from voxopf.geometry.transforms import Affine, DisplacementField, Transform
 from voxopf.io import displacements
-from voxopf.io.volume import Grid, Volume, plain_grid
+from voxopf.io.volume import Volume
 from voxopf.options import SPACE
 from voxopf.products import structures
 from voxopf.products.brain import ReducedBrain
 from voxopf.products.product import Product, Values
 from voxopf.register import labels
-from voxopf.register.fields import Field, centres, transformed
-from voxopf.register.maps import Labels, Lattice
+from voxopf.register.maps import Labels
+from voxopf.register.warps import as_field
 from voxopf.segment.chunks import MapMaker
 from voxopf.segment.figures import Figure
 from voxopf.segment.maps import LABELS, Map, Maps
@@ -31,7 +30,7 @@ TEMPLATE = Path(__file__).parent / "data" / f"{SPACE}.npz"
 """Its structures, as ``scripts/make_template.py`` finds them."""
 VOXELS = Lattice((-96, -132, -78), 1.0, (193, 229, 193))
 """The template's own grid."""
-_FIELD = VOXELS.halved()
+_FIELD = VOXELS.halve()
 _AROUND_THE_BRAIN = Lattice((-80, -114, -78), 2.0, (81, 99, 85))
 _MOST_CELLS = 160
 """Along an axis of the field over a scan. Over a wider field of view, they are larger than 2 mm."""
@@ -98,26 +97,24 @@ FOR_ITK_WORLD = Figure(
 """The transforms lead to where ITK puts the scan's maps. Before 0.5 they led to the sform."""
 
 
-def field(transform: Volume) -> Field:
-    affine, shifts = transform.grid.affine, displacements.unpacked(transform)
-    return Field(shifts, Lattice(tuple(affine[:3, 3]), float(affine[0, 0]), shifts.shape[:3]))
+def read_field(transform: Volume) -> DisplacementField:
+    affine, displacement = transform.grid.affine, displacements.unpacked(transform)
+    lattice = Lattice(tuple(affine[:3, 3]), float(affine[0, 0]), displacement.shape[:3])
+    return DisplacementField(displacement, lattice)
 
 
-def template_to_scan(maps: Maps, follows_itk: bool = True) -> Field:
-    """Return the field that takes the template's points to the scan's."""
-    stored, to_itk = field(maps[TO_TEMPLATE]), maps[LABELS].grid.to_itk_world
-    if not follows_itk or np.array_equal(to_itk, np.eye(4)):
-        return stored
-    cells = centres(stored.lattice.affine, stored.lattice.shape)
-    return Field(transformed(np.linalg.inv(to_itk), cells + stored.shifts) - cells, stored.lattice)
+def template_to_scan(maps: Maps, follows_itk: bool = True) -> Transform:
+    """Return the transform that takes the template's points to the scan's."""
+    return read_field(maps[TO_TEMPLATE]).then(_to_itk_world(maps, follows_itk).inverse())
 
 
-def scan_to_template(maps: Maps, follows_itk: bool = True) -> Callable[[np.ndarray], np.ndarray]:
-    """Return a function that takes the scan's points to the template's."""
-    stored, to_itk = field(maps[FROM_TEMPLATE]), maps[LABELS].grid.to_itk_world
-    if not follows_itk or np.array_equal(to_itk, np.eye(4)):
-        return stored
-    return lambda points: stored(transformed(to_itk, points))
+def scan_to_template(maps: Maps, follows_itk: bool = True) -> Transform:
+    """Return the transform that takes the scan's points to the template's."""
+    return _to_itk_world(maps, follows_itk).then(read_field(maps[FROM_TEMPLATE]))
+
+
+def _to_itk_world(maps: Maps, follows_itk: bool) -> Affine:
+    return Affine(maps[LABELS].grid.to_itk_world if follows_itk else np.eye(4))
 
 
 @functools.cache
@@ -155,11 +152,11 @@ def _make(result: Segmentation, maker: MapMaker) -> Values:
     for names, signature in _SIGNATURES.items():
         signatures[codes_of(*names)] = signature
     warp = labels.register(template(), moving, signatures, _AROUND_THE_BRAIN, start)
-    warp = replace(warp, move=scan.grid.to_itk_world @ warp.move)
-    ways = [partial(warp.forward, _FIELD), partial(warp.backward, _over(scan.grid))]
-    fields = maker.runner.local().map("Registering", lambda make: make(), ways)
+    forward = warp.transform.then(Affine(scan.grid.to_itk_world))
+    ways = [(forward, _FIELD), (forward.inverse(), _over(scan.grid))]
+    fields = maker.runner.local().map("Registering", lambda way: as_field(*way), ways)
     for key, made in zip((TO_TEMPLATE, FROM_TEMPLATE), fields, strict=True):
-        maker.put(key, displacements.packed(made.shifts))
+        maker.put(key, displacements.packed(made.displacement))
     return {FIT: warp.fit, FOR_ITK_WORLD: True}
 
 

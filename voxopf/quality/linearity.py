@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from voxopf.anatomy.classes import NUCLEI, VENTRICLES
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import boxes
+from voxopf.geometry import boxes
 from voxopf.survey.bias import flat_cells
 from voxopf.survey.findings import Survey
 from voxopf.survey.noise import robust_sigma

@@ -4,9 +4,10 @@ import numpy as np
 
 from voxopf.anatomy.classes import CORTICES, WHITE
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import boxes, morphology
-from voxopf.core.coarse import trilinear
 from voxopf.core.parallel import Runner
+from voxopf.geometry import boxes, morphology
+from voxopf.geometry.blur import blur, weighted_blur
+from voxopf.geometry.interpolation import trilinear
 from voxopf.survey.findings import Survey
 from voxopf.survey.masks import Without
 from voxopf.survey.reduction import reduce
@@ -77,11 +78,10 @@ def fading_ml(survey: Survey, anatomy: Anatomy) -> float:
         return 0.0
     image = survey.first.corrected / np.float32(survey.first.brightest)
     image = image * brain.coverage if survey.stripped else image
-    smooth = morphology.blur(image, spacing, _DETAIL_MM)
+    smooth = blur(image, _DETAIL_MM / spacing)
     slopes = np.square(np.gradient(smooth, *spacing.tolist())).sum(axis=0)
     detail, slope = (
-        morphology.blur(squares, spacing, _RIPPLE_MM)
-        for squares in (np.square(image - smooth), slopes)
+        blur(squares, _RIPPLE_MM / spacing) for squares in (np.square(image - smooth), slopes)
     )
     folding = np.sqrt(detail / (slope + 1e-12))
     fading = folding < _UNFOLDED * np.median(folding[cortex])
@@ -105,7 +105,7 @@ def dimmest(survey: Survey, anatomy: Anatomy) -> float | None:
         return None
     expected = fluid + in_grey * (grey - fluid) + in_white * (white - fluid)
     ratios = survey.first.corrected[::2, ::2, ::2] / np.maximum(expected, 1e-3 * white)
-    regional = morphology.smooth(ratios, is_tissue, 2 * brain.grid.spacing, _REGION_MM)[is_tissue]
+    regional = weighted_blur(ratios, is_tissue, _REGION_MM / (2 * brain.grid.spacing))[is_tissue]
     return float(np.quantile(regional, 0.003) / np.median(regional))
 
 
@@ -138,7 +138,7 @@ def ripple(survey: Survey, anatomy: Anatomy) -> float | None:
     if np.count_nonzero(deep) < _FEWEST_CELLS:
         return None
     image, gap = contrast.corrected / contrast.brightest, np.ptp(contrast.relative_means[1:])
-    fine = (image - morphology.smooth(image, deep, grid.spacing, _RIPPLE_MM))[deep]
+    fine = (image - weighted_blur(image, deep, _RIPPLE_MM / grid.spacing))[deep]
     variance = (1.4826 * np.median(np.abs(fine))) ** 2 - contrast.noise**2 / grid.step.prod()
     return float(np.sqrt(max(variance, 0)) / max(gap, _USUAL_GAP))
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from voxopf.anatomy.classes import MIXED_WHITE, WHITE
 from voxopf.anatomy.structures import codes_of
-from voxopf.core import boxes
-from voxopf.core.coarse import sample
-from voxopf.core.smoothing import blurred
+from voxopf.geometry import boxes
+from voxopf.geometry.blur import quick_blur
+from voxopf.geometry.interpolation import sample
+from voxopf.geometry.transforms import cell_centres
 from voxopf.io import schemes
 from voxopf.products import abnormal, lesions, parcels, warp
 from voxopf.quality import slices
 from voxopf.quality.canvas import Canvas
 from voxopf.quality.view import View
-from voxopf.register.fields import centres
 from voxopf.segment.maps import Maps
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.findings import Contrast
@@ -54,7 +54,7 @@ def _in_the_template(maps: Maps, view: View) -> Canvas:
     aspects = [np.divide(*np.delete(codes.shape, axis)) for axis, _ in _TEMPLATE_PLANES]
     panels, world = (
         canvas.subplots(1, len(aspects), width_ratios=aspects),
-        centres(affine, codes.shape),
+        cell_centres(affine, codes.shape),
     )
     for axes, (axis, millimetres) in zip(panels, _TEMPLATE_PLANES, strict=True):
         index = round(millimetres - affine[axis, 3])
@@ -74,14 +74,14 @@ def _in_the_template(maps: Maps, view: View) -> Canvas:
 
 def _first_seen(solid: np.ndarray, zooms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Looking along the first axis: the index of each ray's first voxel, and the light on it."""
-    smooth = blurred(solid, 0.8 / zooms)
+    smooth = quick_blur(solid, 0.8 / zooms)
     at = (solid & (smooth > 0.5)).argmax(axis=0)
     slopes = [np.take_along_axis(s, at[None], 0)[0] for s in np.gradient(smooth, *zooms.tolist())]
     facing = (slopes[0] / (np.linalg.norm(slopes, axis=0) + 1e-6)).clip(0)
     seen = np.take_along_axis(solid, at[None], 0)[0]
     # What lies below its surroundings is a sulcus, and in the shade.
     depth = np.where(seen, at, at[seen].max(initial=0)) * zooms[0]
-    below = (depth - blurred(depth[None], 3 / zooms)[0]).clip(0)
+    below = (depth - quick_blur(depth[None], 3 / zooms)[0]).clip(0)
     return at, np.where(seen, (0.35 + 0.65 * facing) * (0.4 + 0.6 * np.exp(-below / 3)), np.nan)
 
 
@@ -95,8 +95,8 @@ def _hemispheres(thickness_in: Maps | None, view: View) -> Canvas:
     palette = colors.to_rgba_array(["black", *schemes.colours(names).values()])
     if thickness_in:
         millimetres = view.thinned(thickness_in[parcels.THICKNESS].read)[box]
-        weights = blurred(millimetres > 0, 1.5 / view.zooms)
-        millimetres = blurred(millimetres, 1.5 / view.zooms) / (weights + 1e-6)
+        weights = quick_blur(millimetres > 0, 1.5 / view.zooms)
+        millimetres = quick_blur(millimetres, 1.5 / view.zooms) / (weights + 1e-6)
     looks = (
         ("Left", 1, "outside"),
         ("Left", -1, "inside"),

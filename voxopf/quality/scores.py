@@ -5,8 +5,8 @@ from itertools import permutations
 
 import numpy as np
 
-from voxopf.core import boxes
 from voxopf.core.errors import warn
+from voxopf.geometry import boxes
 from voxopf.io.labels import LabelMap, renumbering
 from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.opf.learning import accuracy, confusion

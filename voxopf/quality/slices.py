@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from voxopf.core import boxes
+from voxopf.geometry import boxes
 from voxopf.io import schemes
 from voxopf.quality.canvas import Canvas
 from voxopf.quality.view import View

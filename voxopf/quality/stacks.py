@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.io import schemes
 from voxopf.quality import view as views
 from voxopf.quality.view import View

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from voxopf.core import boxes
+from voxopf.geometry import boxes
+from voxopf.geometry.grids import Grid
 from voxopf.io.labels import LabelMap
-from voxopf.io.volume import Grid
 
 
 def _surface(labels: LabelMap, name: str, grid: Grid) -> np.ndarray:

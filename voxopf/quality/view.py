@@ -7,13 +7,14 @@ from functools import cached_property, partial
 import nibabel as nib
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
-from voxopf.core.coarse import trilinear
 from voxopf.core.errors import UsageError
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.grids import Grid
+from voxopf.geometry.interpolation import trilinear
 from voxopf.io.labels import LabelMap, renumbering
 from voxopf.io.schemes import Scheme
-from voxopf.io.volume import Grid, Volume, thinned
+from voxopf.io.volume import Volume, thinned
 from voxopf.segment.maps import LABELS, MASK, Maps
 from voxopf.segment.segmentation import Segmentation
 

@@ -5,19 +5,24 @@ from collections.abc import Callable
 import nibabel as nib
 import numpy as np
 
-from voxopf.register.maps import Lattice
+from voxopf.geometry.grids import Lattice
 
 _ROUNDS = 7
 _STIFFNESS = 2e-3
 """Holds back what the maps hardly show, such as the height of a slab. A share of the firmest."""
 
 
-def similarity(here: np.ndarray, there: np.ndarray) -> np.ndarray:
-    """The turn, scale and shift that best take some points (n, 3) to others (Umeyama, 1991)."""
+def fit_landmarks(here: np.ndarray, there: np.ndarray, may_scale: bool = True) -> np.ndarray:
+    """Return the rotation, scale and shift that best take points (n, 3) to others.
+
+    This is the method of Umeyama, 1991.
+    """
     one, other = here - here.mean(axis=0), there - there.mean(axis=0)
     left, lengths, right = np.linalg.svd(other.T @ one)
     signs = [1, 1, np.linalg.det(left @ right)]
-    linear = left * signs @ right * (lengths @ signs) / np.square(one).sum()
+    linear = left * signs @ right
+    if may_scale:
+        linear = linear * (lengths @ signs) / np.square(one).sum()
     return nib.affines.from_matvec(linear, there.mean(axis=0) - linear @ here.mean(axis=0))
 
 

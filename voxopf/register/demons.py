@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxopf.core.jit import inline, kernel
-from voxopf.core.smoothing import blurred
+from voxopf.geometry.blur import quick_blur
 from voxopf.register.maps import CHANNELS
 
 _MOMENTUM = 0.5
@@ -33,8 +33,8 @@ def demons(
     last = np.zeros_like(shifts)
     for _ in range(level.rounds):
         last *= np.float32(_MOMENTUM)
-        last += blurred(forces(fixed, warped(moving, shifts), counted, level.gain), level.fluid)
-        shifts = blurred(composed(shifts, last), level.elastic)
+        last += quick_blur(forces(fixed, warped(moving, shifts), counted, level.gain), level.fluid)
+        shifts = quick_blur(composed(shifts, last), level.elastic)
     return shifts
 
 

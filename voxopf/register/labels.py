@@ -3,13 +3,15 @@
 import nibabel as nib
 import numpy as np
 
-from voxopf.core import morphology
-from voxopf.core.coarse import trilinear
+from voxopf.geometry import morphology
+from voxopf.geometry.grids import Lattice
+from voxopf.geometry.interpolation import trilinear
+from voxopf.geometry.transforms import Affine, DisplacementField
 from voxopf.register import affine
 from voxopf.register.demons import Level, demons, warped
-from voxopf.register.fields import LEAST_JACOBIAN, MOST_JACOBIAN, Warp
 from voxopf.register.jacobians import unfold
-from voxopf.register.maps import CHANNELS, Labels, Lattice, halved, painted
+from voxopf.register.maps import CHANNELS, Labels, halved, painted
+from voxopf.register.warps import LEAST_JACOBIAN, MOST_JACOBIAN, Warp
 
 UNKNOWN = 255
 """The code of voxels that may hold anything."""
@@ -28,7 +30,7 @@ def by_landmarks(fixed: Labels, moving: Labels, codes: list[int]) -> np.ndarray 
     """A first move, from the centres of some labels. None if too few of them are there."""
     (here, whole), (there, found) = _centres(fixed, codes), _centres(moving, codes)
     seen = found > _WHOLE_LANDMARK * whole
-    return affine.similarity(here[seen], there[seen]) if seen.sum() > 3 else None
+    return affine.fit_landmarks(here[seen], there[seen]) if seen.sum() > 3 else None
 
 
 def _centres(labels: Labels, codes: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -44,7 +46,7 @@ def register(
     fixed: Labels, moving: Labels, signatures: np.ndarray, lattice: Lattice, start: np.ndarray
 ) -> Warp:
     """``lattice`` covers the fixed labels. ``start`` takes their world roughly to the other."""
-    middle, targets = lattice.halved(), _pyramid(painted(fixed, signatures, lattice))
+    middle, targets = lattice.halve(), _pyramid(painted(fixed, signatures, lattice))
     within = np.abs(painted(fixed, signatures, middle)).sum(axis=-1) > 0
     near = morphology.dilate(within, np.full(3, middle.size), _NEAR_MM)
 
@@ -52,7 +54,7 @@ def register(
         counted = near & _known(moving, middle, move, within)
         return halved(painted(moving, signatures, middle, move)), counted[::2, ::2, ::2]
 
-    move = affine.refined(targets[0], middle.halved(), coarsely, start)
+    move = affine.refined(targets[0], middle.halve(), coarsely, start)
     counted = near & _known(moving, middle, move, within)
     masks = counted[::2, ::2, ::2].copy(), counted, _doubled(counted, lattice.shape) > 0.75
     sources = _pyramid(painted(moving, signatures, lattice, move))
@@ -65,7 +67,8 @@ def register(
         unfold(shifts, min(least, 0.5), MOST_JACOBIAN)
     one, other = target[mask], warped(source, shifts)[mask]
     fit = 2 * np.sum(one * other, dtype=float) / np.sum(one**2 + other**2 + 1e-9, dtype=float)
-    return Warp(shifts, lattice, move, float(fit))
+    field = DisplacementField(shifts * np.float32(lattice.size), lattice)
+    return Warp(field.then(Affine(move)), float(fit))
 
 
 def _pyramid(maps: np.ndarray) -> list[np.ndarray]:

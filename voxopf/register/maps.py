@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from voxopf.core.jit import kernel
-from voxopf.core.smoothing import blurred
+from voxopf.geometry.blur import quick_blur
+from voxopf.geometry.grids import Lattice
 
 CHANNELS = 4
 """A fixed number, so that the kernels' loops over them unroll."""
@@ -16,24 +17,6 @@ class Labels(NamedTuple):
 
     codes: np.ndarray
     affine: np.ndarray
-
-
-class Lattice(NamedTuple):
-    """Cubic cells along the world's axes. ``origin`` is the centre of the first."""
-
-    origin: tuple[float, ...]
-    size: float
-    shape: tuple[int, ...]
-
-    @property
-    def affine(self) -> np.ndarray:
-        affine = np.diag([self.size] * 3 + [1.0])
-        affine[:3, 3] = self.origin
-        return affine
-
-    def halved(self) -> "Lattice":
-        """Every second cell, from the first."""
-        return Lattice(self.origin, 2 * self.size, tuple((n + 1) // 2 for n in self.shape))
 
 
 def painted(
@@ -83,4 +66,4 @@ def _paint(
 
 def halved(maps: np.ndarray) -> np.ndarray:
     """On every second cell, from the first."""
-    return np.ascontiguousarray(blurred(maps, 0.8)[::2, ::2, ::2])
+    return np.ascontiguousarray(quick_blur(maps, 0.8)[::2, ::2, ::2])

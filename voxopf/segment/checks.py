@@ -5,9 +5,10 @@ import math
 import nibabel as nib
 import numpy as np
 
-from voxopf.core import boxes, limits
+from voxopf.core import limits
 from voxopf.core.errors import UsageError, VoxopfError, log, warn
 from voxopf.features.recipe import Recipe
+from voxopf.geometry import boxes
 from voxopf.io.labels import LabelMap, check_order
 from voxopf.io.schemes import TISSUES
 from voxopf.io.volume import Scan

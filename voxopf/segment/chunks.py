@@ -7,10 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.grids import Grid
 from voxopf.io import stores
-from voxopf.io.volume import Grid, Volume
+from voxopf.io.volume import Volume
 from voxopf.segment.maps import Map, Maps
 from voxopf.segment.resources import Resources
 

@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from voxopf.anatomy.structures import StructureNamer
-from voxopf.core import boxes, limits
-from voxopf.core.boxes import Box
+from voxopf.core import limits
 from voxopf.core.errors import VoxopfError, recorded_warnings, warn
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.io.images import Source
 from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.segment import spreading

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.io.labels import LabelMap, renumbering
 from voxopf.model.fitted import FittedModel
 from voxopf.opf.learning import confusion

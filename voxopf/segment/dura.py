@@ -7,9 +7,10 @@ cortex's surface the intensity goes on to GM's, while under the dura there is a 
 import numpy as np
 
 from voxopf.anatomy.classes import BRAIN_TISSUE
-from voxopf.core import boxes, morphology
-from voxopf.core.boxes import Box
-from voxopf.core.coarse import sample
+from voxopf.geometry import boxes, morphology
+from voxopf.geometry.blur import blur
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.interpolation import sample
 from voxopf.survey.findings import Survey
 
 _LEAST_OUTSIDE = 0.4
@@ -39,7 +40,7 @@ class DuraFinder:
         assert survey.anatomy is not None
         self._grid, self._contrast = survey.anatomy.grid, survey.first
         tissue, spacing = survey.anatomy.probability(*BRAIN_TISSUE, "abnormal"), self._grid.spacing
-        hull = morphology.blur(tissue, spacing, _HULL_MM)
+        hull = blur(tissue, _HULL_MM / spacing)
         self._hull_and_inwards = np.stack([hull, *np.gradient(hull, *spacing.tolist())], axis=-1)
         thickness = 0.0
         can_show_a_cleft = survey.scan.grid.zooms.max() <= _LARGEST_VOXEL_MM

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from voxopf.core import boxes, morphology
-from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError, warn
 from voxopf.core.parallel import Runner
 from voxopf.features.lesions import LesionFeatures, shows_lesions
+from voxopf.geometry import boxes, morphology
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.grids import Grid
 from voxopf.io.labels import LabelMap
-from voxopf.io.volume import Grid
 from voxopf.model import shipped
 from voxopf.model.fitted import FittedModel
 from voxopf.opf.forest import Forest

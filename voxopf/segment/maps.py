@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.grids import Grid
 from voxopf.io.displacements import SHIFT, read_field
 from voxopf.io.images import open_volume
 from voxopf.io.schemes import BACKGROUND
-from voxopf.io.volume import Grid, Volume
+from voxopf.io.volume import Volume
 from voxopf.options import Settings, output_codes, select
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
 from voxopf.features.assembly import Block, FeatureSet
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
 from voxopf.io.schemes import BACKGROUND, TISSUES, names_a_disease
 from voxopf.model.fitted import FittedModel
 from voxopf.segment.chunks import Blocks

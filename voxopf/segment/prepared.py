@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from voxopf.core import limits
-from voxopf.core.boxes import Box
 from voxopf.core.errors import VoxopfError, recorded_warnings
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.recipe import Recipe
+from voxopf.geometry.boxes import Box
 from voxopf.io.images import Source, open_volume
 from voxopf.io.labels import LabelMap, check_comparable, open_labels
 from voxopf.io.masks import open_mask

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from voxopf.anatomy.classes import CORTICES, NUCLEI, STEM, WHITE
-from voxopf.core import morphology
 from voxopf.core.jit import kernel
 from voxopf.features.assembly import Block
 from voxopf.features.intensity import LEVELS, to_levels
 from voxopf.features.lesions import shows_lesions
+from voxopf.geometry.blur import blur
 from voxopf.io.schemes import TISSUES
 from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS
@@ -88,7 +88,7 @@ def _lesion_fields(survey: Survey) -> list[np.ndarray]:
     """
     assert survey.anatomy is not None
     probability = survey.lesion_probability * np.float32(shows_lesions(survey.first))
-    solidity = morphology.blur(probability, survey.anatomy.grid.spacing, _LESION_BLUR_MM)
+    solidity = blur(probability, _LESION_BLUR_MM / survey.anatomy.grid.spacing)
     return [probability, probability * ((solidity - _THIN) / (_THICK - _THIN)).clip(0, 1)]
 
 

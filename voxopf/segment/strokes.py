@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from voxopf.core import boxes, limits
+from voxopf.core import limits
 from voxopf.core.errors import VoxopfError, log
 from voxopf.core.parallel import SERIAL
+from voxopf.geometry import boxes
 from voxopf.io import schemes
 from voxopf.io.images import Source, open_volume
 from voxopf.io.labels import LabelMap, codes_in, scheme_of

@@ -6,14 +6,16 @@ import numpy as np
 
 from voxopf.anatomy.classes import VENTRICLES
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import boxes, morphology
-from voxopf.core.boxes import Box
-from voxopf.core.coarse import CoarseGrid
 from voxopf.core.parallel import Runner
+from voxopf.geometry import boxes, morphology
+from voxopf.geometry.blur import blur
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.coarse import CoarseGrid
+from voxopf.geometry.grids import plain_grid
 from voxopf.io.contrasts import T1W
 from voxopf.io.labels import LabelMap
 from voxopf.io.masks import as_mask
-from voxopf.io.volume import Volume, plain_grid
+from voxopf.io.volume import Volume
 from voxopf.survey.findings import Abnormality, Survey
 from voxopf.survey.masks import Labelled, Region
 from voxopf.survey.reduction import reduce
@@ -94,7 +96,7 @@ def _oddness(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
     Both run from 0 to 1.
     """
     contrast = survey.first
-    image = morphology.blur(contrast.corrected / contrast.brightest, contrast.grid.spacing, 1.2)
+    image = blur(contrast.corrected / contrast.brightest, 1.2 / contrast.grid.spacing)
     _, grey, white = contrast.relative_means
     brighter = (image / max(grey, white) - 1) / (2 * _SOUND_MARGIN)
     darker = (1 - image / min(grey, white)) / (4 * _SOUND_MARGIN)

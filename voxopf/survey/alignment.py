@@ -4,8 +4,12 @@ import nibabel as nib
 import numpy as np
 
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import morphology
-from voxopf.core.coarse import CoarseGrid, sample
+from voxopf.geometry import boxes
+from voxopf.geometry.coarse import CoarseGrid
+from voxopf.geometry.resampling import resample
+from voxopf.geometry.transforms import Affine
+from voxopf.register.affine import fit_landmarks
+from voxopf.register.rigid import BrainImage, register_rigidly
 from voxopf.survey.findings import Survey
 
 _LANDMARKS = (
@@ -16,9 +20,7 @@ _LANDMARKS = (
     "amygdala",
     "cerebellar_white_matter",
 )
-_POINTS, _BINS = 30_000, 24
-_BLURS_MM = (4.0, 1.0)
-"""Coarse, then fine."""
+_FEWEST_LANDMARKS, _FEWEST_CELLS = 6, 30_000
 
 
 def _world(survey: Survey, grid: CoarseGrid) -> np.ndarray:
@@ -36,126 +38,50 @@ def _landmarks(survey: Survey, anatomy: Anatomy) -> np.ndarray:
     return nib.affines.apply_affine(_world(survey, anatomy.grid), np.array(centres))
 
 
-def _starts(fixed: Survey, moving: Survey) -> list[np.ndarray]:
-    """The headers' own claim, and one from the structures' centres or else the brains'."""
-    from scipy.spatial.transform import Rotation
+def align(fixed: Survey, moving: Survey) -> tuple[np.ndarray, float]:
+    """Return the rigid affine from the fixed scan's world to the other's, and how well they agree.
 
+    The search starts from the headers, or else from the structures' centres or the brains'.
+    """
+    images = _brain_image(fixed), _brain_image(moving)
+    start = nib.affines.from_matvec(np.eye(3), images[1].centre - images[0].centre)
     if fixed.anatomy and moving.anatomy:
         here, there = _landmarks(fixed, fixed.anatomy), _landmarks(moving, moving.anatomy)
-        if (seen := np.isfinite(here + there).all(axis=1)).sum() >= 6:
-            here, there = here[seen], there[seen]
-            turn = Rotation.align_vectors(there - there.mean(0), here - here.mean(0))[0].as_matrix()
-            return [np.eye(4), nib.affines.from_matvec(turn, there.mean(0) - turn @ here.mean(0))]
-    here, there = (
-        nib.affines.apply_affine(_world(s, s.brain.grid), np.argwhere(s.brain.coverage > 0).mean(0))
-        for s in (fixed, moving)
-    )
-    return [np.eye(4), nib.affines.from_matvec(np.eye(3), there - here)]
+        if (seen := np.isfinite(here + there).all(axis=1)).sum() >= _FEWEST_LANDMARKS:
+            start = fit_landmarks(here[seen], there[seen], may_scale=False)
+    return register_rigidly(*images, [np.eye(4), start])
 
 
-class _Mismatch:
-    """What the fixed scan's intensity fails to say of the moving one's, at points in the brain."""
-
-    def __init__(self, fixed: Survey, moving: Survey, blur: float) -> None:
-        rng, brain = np.random.default_rng(0), fixed.brain
-        cells = np.argwhere(morphology.erode(brain.coverage > 0.5, brain.grid.spacing, 3.0))
-        cells = cells if len(cells) else np.argwhere(brain.coverage > 0)
-        # Off the grid, or the blur of interpolation would favour some shifts.
-        places = cells[rng.integers(len(cells), size=_POINTS)] + rng.uniform(
-            -0.5, 0.5, (_POINTS, 3)
-        )
-        self.points = nib.affines.apply_affine(_world(fixed, brain.grid), places)
-        values = sample(self._blurred(fixed, blur), places)[:, 0]
-        low, high = np.quantile(values, [0.01, 0.99])
-        self._bins = np.digitize(values, np.linspace(low, high, _BINS))
-        self._moving = self._blurred(moving, blur)
-        self._to_cells = np.linalg.inv(_world(moving, moving.brain.grid))
-
-    @staticmethod
-    def _blurred(survey: Survey, blur: float) -> np.ndarray:
-        """The corrected image and where it is known, with a border of nothing."""
-        contrast, known = survey.first, survey.brain.coverage > 0.5
-        image = morphology.smooth(
-            contrast.corrected / contrast.brightest, known, contrast.grid.spacing, blur
-        )
-        known = known.astype(np.float32)
-        known[[0, -1]] = known[:, [0, -1]] = known[..., [0, -1]] = 0
-        return np.stack([image, known], axis=-1)
-
-    def _at(self, move: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        places = nib.affines.apply_affine(self._to_cells @ move, self.points)
-        values, known = sample(self._moving, places).T.astype(float)
-        return values, known
-
-    def known(self, move: np.ndarray) -> np.ndarray:
-        return self._at(move)[1] > 0.99
-
-    def residuals(self, move: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """In standard deviations of the moving scan."""
-        values, bins = self._at(move)[0][known], self._bins[known]
-        expected = np.bincount(bins, values) / np.bincount(bins).clip(1)
-        return (values - expected[bins]) / (values.std() + 1e-9)
-
-    def explained(self, move: np.ndarray) -> float:
-        """The correlation ratio: 0 for unrelated scans, and for those that barely overlap."""
-        known = self.known(move)
-        return 1 - float(self.residuals(move, known).var()) if known.mean() > 0.1 else 0.0
+def _brain_image(survey: Survey) -> BrainImage:
+    contrast, brain = survey.first, survey.brain
+    values = contrast.corrected / contrast.brightest
+    return BrainImage(values, brain.coverage, _world(survey, brain.grid), brain.grid.spacing)
 
 
-def carried_over(field: np.ndarray, moving: Survey, fixed: Survey, move: np.ndarray) -> np.ndarray:
-    """A map on the grid of the moving scan's anatomy, on that of the fixed one's."""
+def carry_over(
+    field: np.ndarray, moving: Survey, fixed: Survey, transform: np.ndarray
+) -> np.ndarray:
+    """Return a map of the moving scan's anatomy on the grid of the fixed scan's anatomy."""
     assert fixed.anatomy and moving.anatomy
     grid = fixed.anatomy.grid
-    mapping = np.linalg.solve(_world(moving, moving.anatomy.grid), move @ _world(fixed, grid))
-    places = nib.affines.apply_affine(mapping, np.indices(grid.shape).reshape(3, -1).T)
-    return sample(np.pad(field, 1)[..., None], places + 1).reshape(grid.shape)
+    mapping = np.linalg.solve(_world(moving, moving.anatomy.grid), transform @ _world(fixed, grid))
+    whole = boxes.whole(grid.shape)
+    return resample(field.__getitem__, field.shape, Affine(mapping), whole, "linear")
 
 
-def anatomical_likeness(fixed: Survey, moving: Survey, move: np.ndarray) -> float:
+def anatomical_likeness(fixed: Survey, moving: Survey, transform: np.ndarray) -> float:
     """Return how well the two anatomies correlate where both scans see the brain, or else 0.
 
     Unlike intensities, they agree whatever the contrasts, the lesions and the slices' thickness.
     """
     if not (fixed.anatomy and moving.anatomy):
         return 0.0
-    seen = carried_over(moving.anatomy.intracranial, moving, fixed, move) > 0.9
+    seen = carry_over(moving.anatomy.intracranial, moving, fixed, transform) > 0.9
     seen &= fixed.anatomy.intracranial > 0.9
-    if np.count_nonzero(seen) < _POINTS:
+    if np.count_nonzero(seen) < _FEWEST_CELLS:
         return 0.0
     correlations = []
     for names in (("white_matter", "lesion"), ("cortex",), ("csf", "lateral_ventricle")):
-        there = carried_over(moving.anatomy.probability(*names), moving, fixed, move)
+        there = carry_over(moving.anatomy.probability(*names), moving, fixed, transform)
         correlations.append(np.corrcoef(fixed.anatomy.probability(*names)[seen], there[seen])[0, 1])
     return float(np.mean(correlations))
-
-
-def align(fixed: Survey, moving: Survey) -> tuple[np.ndarray, float]:
-    """The rigid map from the fixed scan's world to the other's, and how well they then agree."""
-    mismatches = [_Mismatch(fixed, moving, blur) for blur in _BLURS_MM]
-    move = max(_starts(fixed, moving), key=mismatches[0].explained)
-    for mismatch in mismatches:
-        move = _refined(mismatch, move) if mismatch.explained(move) else move
-    return move.round(6), mismatches[-1].explained(move)
-
-
-def _refined(mismatch: _Mismatch, start: np.ndarray) -> np.ndarray:
-    from scipy.optimize import least_squares
-    from scipy.spatial.transform import Rotation
-    from threadpoolctl import threadpool_limits
-
-    centre, known = mismatch.points.mean(axis=0), mismatch.known(start)
-
-    def move(steps: np.ndarray) -> np.ndarray:
-        """Degrees and mm, each about 100, so that a relative step in them is of a useful size."""
-        turn = Rotation.from_rotvec(steps[:3] - 100, degrees=True).as_matrix()
-        return start @ nib.affines.from_matvec(turn, centre - turn @ centre + steps[3:] - 100)
-
-    with threadpool_limits(1, "blas"):  # Rounding may follow the number of threads.
-        best = least_squares(
-            lambda steps: mismatch.residuals(move(steps), known),
-            np.full(6, 100.0),
-            diff_step=1e-3,
-            xtol=1e-5,
-            max_nfev=25,
-        )
-    return move(best.x)

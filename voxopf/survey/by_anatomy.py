@@ -4,9 +4,9 @@ import numpy as np
 
 from voxopf.anatomy.classes import BRAIN_TISSUE, VENTRICLES
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import morphology
-from voxopf.core.coarse import CoarseGrid
 from voxopf.core.parallel import Runner
+from voxopf.geometry import morphology
+from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io.contrasts import T1W
 from voxopf.io.volume import Volume
 from voxopf.survey import by_intensity

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from voxopf.core import morphology
-from voxopf.core.coarse import CoarseGrid
 from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.core.parallel import Runner
+from voxopf.geometry import morphology
+from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io.volume import Volume
 from voxopf.survey import extraction, tissues
 from voxopf.survey.bias import fit_any_bias, fit_bias

@@ -7,7 +7,7 @@ import numpy as np
 from voxopf.anatomy.classes import CORTICES, VENTRICLES, WHITE
 from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.core.parallel import Runner
-from voxopf.io.resampling import resampled
+from voxopf.io.volume import resample_volume
 from voxopf.survey import alignment, by_anatomy
 from voxopf.survey.findings import Contrast, Hints, Survey
 from voxopf.survey.masks import NonZero
@@ -45,7 +45,7 @@ def measure_channel(
 ) -> Contrast:
     """``own`` is the survey of the channel alone, on its own grid."""
     title = own.scan.title
-    volume, grid = resampled(own.first.volume, move, first.first.volume), first.brain.grid
+    volume, grid = resample_volume(own.first.volume, move, first.first.volume), first.brain.grid
     image, coverage = reduce(volume, NonZero(), grid, runner)
     pure = _pure_cells(first)
     tissues = [cells & (coverage > 0.9) & (image > 0) for cells in pure]
@@ -78,7 +78,7 @@ def measure_channel(
     )
     if not (first.anatomy and own.anatomy):
         return found
-    lesions = alignment.carried_over(own.anatomy.probability("lesion"), own, first, move)
+    lesions = alignment.carry_over(own.anatomy.probability("lesion"), own, first, move)
     return replace(found, lesion_probability=lesions)
 
 

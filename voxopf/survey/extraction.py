@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core import morphology as morph
-from voxopf.core.coarse import trilinear
+from voxopf.geometry import boxes
+from voxopf.geometry import morphology as morph
+from voxopf.geometry.blur import blur
+from voxopf.geometry.interpolation import trilinear
 from voxopf.survey.bias import fit_bias
 from voxopf.survey.tissues import tissue_means
 from voxopf.survey.watershed import INSIDE, OUTSIDE, watershed
@@ -109,7 +110,7 @@ def _outline(image: np.ndarray, core: np.ndarray, spacing: np.ndarray) -> tuple[
     closed = morph.fill_holes(closed)
     fluid = (image > _FLUID[0] * grey) & (image < _FLUID[1] * grey)
     mask = closed | (morph.dilate(closed, spacing, _RIM) & fluid)
-    return morph.blur(mask, spacing, 3.0) - np.float32(0.5), float(grey)
+    return blur(mask, 3.0 / spacing) - np.float32(0.5), float(grey)
 
 
 def _skin(bright: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -134,7 +135,7 @@ def _brain_tissue(
 ) -> np.ndarray:
     """Grey and white matter: the thick tissue that hangs on the white matter, not on the scalp."""
     tissue = (image > _TISSUE * grey) & (image < _FAT * white)
-    relief = morph.blur(np.minimum(image, 1.1 * white), spacing, 2.0)
+    relief = blur(np.minimum(image, 1.1 * white), 2.0 / spacing)
     whitish = rough & tissue & (relief > (grey + white) / 2)
     seed = morph.main_parts(morph.erode(whitish, spacing, _SEED_RADIUS), spacing)
     if not seed.any():

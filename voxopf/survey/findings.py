@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
-from voxopf.core.coarse import CoarseGrid
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io.contrasts import FLAIR, T1W, T2W
 from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Scan, Volume

@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from voxopf.core.boxes import Box
-from voxopf.core.coarse import CoarseGrid
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io.labels import LabelMap
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from voxopf.core import boxes
+from voxopf.geometry import boxes
 from voxopf.io.volume import Volume
 from voxopf.survey.findings import Brain, SurveyRules
 

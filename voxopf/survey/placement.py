@@ -3,9 +3,9 @@
 import nibabel as nib
 import numpy as np
 
-from voxopf.core import boxes, morphology
 from voxopf.core.errors import log
 from voxopf.core.parallel import Runner
+from voxopf.geometry import boxes, morphology
 from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Scan
 from voxopf.survey.findings import Survey

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
-from voxopf.core.coarse import CoarseGrid
 from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io.volume import Volume
 from voxopf.survey.census import TILE
 from voxopf.survey.masks import Region

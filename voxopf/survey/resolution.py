@@ -10,8 +10,8 @@ import numpy as np
 
 from voxopf.anatomy.classes import STEM, VENTRICLES
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import boxes, morphology
-from voxopf.core.boxes import Box
+from voxopf.geometry import boxes, morphology
+from voxopf.geometry.boxes import Box
 from voxopf.io.volume import thinned
 from voxopf.survey.findings import Contrast, Resolution
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from voxopf.anatomy.inference import find_anatomy
 from voxopf.anatomy.prediction import Anatomy
-from voxopf.core import boxes
 from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.core.parallel import Runner
+from voxopf.geometry import boxes
 from voxopf.io.contrasts import PDW, T2W
 from voxopf.io.labels import LabelMap
 from voxopf.io.masks import union

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxopf.core import boxes
-from voxopf.core.boxes import Box
-from voxopf.core.jit import kernel
+from voxopf.geometry import boxes
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.interpolation import trilinear
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,59 +68,3 @@ class CoarseGrid:
         for field, column in zip(fields, out, strict=True):
             trilinear(field, places).take(wanted, out=column, mode="clip")
         return out
-
-
-def trilinear(field: np.ndarray, places: list[np.ndarray]) -> np.ndarray:
-    """``field`` at every combination of the ascending, in-range coordinates in ``places``."""
-    out = np.empty([len(p) for p in places], np.float32)
-    below = [p.astype(np.uint32) for p in places]
-    parts = [(p - b).astype(np.float32) for p, b in zip(places, below, strict=True)]
-    row = np.zeros(field.shape[2] + 1, np.float32)
-    _trilinear(np.ascontiguousarray(field, np.float32), tuple(below), tuple(parts), row, out)
-    return out
-
-
-@kernel
-def _trilinear(
-    field: np.ndarray,
-    below: tuple[np.ndarray, ...],
-    parts: tuple[np.ndarray, ...],
-    row: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    (xs, ys, zs), (us, vs, ws), one = below, parts, np.uint32(1)
-    for i in range(len(xs)):
-        x0, x1, u = xs[i], min(xs[i] + 1, field.shape[0] - 1), us[i]
-        for j in range(len(ys) if len(zs) else 0):
-            y0, y1, v = ys[j], min(ys[j] + 1, field.shape[1] - 1), vs[j]
-            a, b, c, d = field[x0, y0], field[x0, y1], field[x1, y0], field[x1, y1]
-            # Unsigned indices spare the checks for negative ones, so that the loops vectorise.
-            for z in range(np.uint64(zs[0]), np.uint64(min(zs[-1] + 2, len(a)))):
-                near, far = a[z] + v * (b[z] - a[z]), c[z] + v * (d[z] - c[z])
-                row[z] = near + u * (far - near)
-            line = out[i, j]
-            for k in range(len(line)):
-                low = row[zs[k]]
-                line[k] = low + ws[k] * (row[zs[k] + one] - low)
-
-
-def sample(fields: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Trilinear values (n, c) of ``fields`` (x, y, z, c) at ``places``; constant past the edges."""
-    out = np.zeros((len(places), fields.shape[3]), np.float32)
-    _sample(fields, np.ascontiguousarray(places), out)
-    return out
-
-
-@kernel
-def _sample(fields: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
-    nx, ny, nz, _ = fields.shape
-    for n in range(len(places)):
-        x = min(max(places[n, 0], 0.0), nx - 1.0)
-        y = min(max(places[n, 1], 0.0), ny - 1.0)
-        z = min(max(places[n, 2], 0.0), nz - 1.0)
-        for i, u in ((int(x), 1 - x + int(x)), (min(int(x) + 1, nx - 1), x - int(x))):
-            for j, v in ((int(y), 1 - y + int(y)), (min(int(y) + 1, ny - 1), y - int(y))):
-                for k, w in ((int(z), 1 - z + int(z)), (min(int(z) + 1, nz - 1), z - int(z))):
-                    weight = np.float32(u * v * w)
-                    for c in range(out.shape[1]):
-                        out[n, c] += weight * fields[i, j, k, c]

@@ -1,9 +1,7 @@
-"""Distances, components and blurs on a coarse grid, in mm.
+"""Distances and connected components on a coarse grid, in mm.
 
-Not through scipy.ndimage, whose import would lengthen every default run.
+They do without scipy.ndimage, whose import would lengthen every default run.
 """
-
-from typing import Literal
 
 import numpy as np
 
@@ -90,31 +88,3 @@ def main_parts(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
 def fill_holes(mask: np.ndarray) -> np.ndarray:
     parts = components(np.pad(~mask, 1, constant_values=True))
     return parts[1:-1, 1:-1, 1:-1] != parts[0, 0, 0]
-
-
-def blur(
-    values: np.ndarray,
-    spacing: np.ndarray,
-    sigma: float,
-    mode: Literal["symmetric", "constant"] = "symmetric",
-) -> np.ndarray:
-    """A Gaussian, cut at three sigmas. ``mode`` says what lies past the edges, as in ``np.pad``."""
-    values = np.asarray(values, np.float32)
-    for width in sigma / spacing:  # Along the first axis, which then goes last.
-        reach = int(3 * width + 0.5)
-        taps = np.exp(-0.5 * np.square(np.arange(-reach, reach + 1) / width))
-        taps = (taps / taps.sum()).astype(np.float32)
-        padded = np.ascontiguousarray(np.pad(values, [(reach, reach), (0, 0), (0, 0)], mode))
-        out = np.zeros(values.shape, np.float32)
-        for offset, tap in enumerate(taps):
-            out += tap * padded[offset : offset + len(out)]
-        values = out.transpose(1, 2, 0)
-    return np.ascontiguousarray(values)
-
-
-def smooth(
-    values: np.ndarray, weights: np.ndarray, spacing: np.ndarray, sigma: float
-) -> np.ndarray:
-    """A Gaussian mean of ``values`` over the cells that have weight."""
-    total, mass = (blur(a, spacing, sigma, "constant") for a in (values * weights, weights))
-    return total / np.maximum(mass, 1e-4)

@@ -1,0 +1,1 @@
+"""Grids, transforms, resampling, blurring and morphology. This package reads no file."""
