@@ -1,1 +1,1 @@
-"""Which structure lies where, at 2 mm and in any contrast: the network and what it finds."""
+"""This package runs the network that finds each structure, at 2 mm and in any contrast."""

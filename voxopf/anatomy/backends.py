@@ -1,6 +1,6 @@
-"""Two ways to run a network with ONNX Runtime, on a scaled RAS image at 2 mm.
+"""Two backends run a network with ONNX Runtime, on a scaled RAS image at 2 mm.
 
-Each gives what ``keep`` makes of the logits (maps, x, y, z) of equal slabs along x.
+Each cuts the logits (maps, x, y, z) into equal slabs along x, and returns ``keep(slab)`` for each.
 """
 
 import functools
@@ -22,14 +22,14 @@ Out = TypeVar("Out")
 
 STAGE = "Finding the anatomy"
 _SLAB = 4
-"""In planes; the export fixes it. The three finest levels run in slabs, which stay in the cache
-and go to threads."""
+"""A slab has this many planes, as fixed by the export. The three finest levels run in slabs, which
+stay in the CPU's cache and are shared out among threads."""
 _LOADING = threading.Lock()
 
 
 @functools.cache
 def _options() -> "SessionOptions":
-    """One thread: with more, the rounding would follow their number."""
+    """Return options for one thread, because rounding would follow the number of threads."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -37,11 +37,11 @@ def _options() -> "SessionOptions":
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False
     options.log_severity_level = 3
-    # One pool of memory for all parts. With one each, they would hold 100 MB more.
+    # All parts share one pool of memory. With a pool each, they would hold 100 MB more.
     memory = onnxruntime.OrtMemoryInfo(
         "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
     )
-    with suppress(RuntimeError):  # The calling program has made one.
+    with suppress(RuntimeError):  # The calling program may have registered an allocator.
         onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))
     options.add_session_config_entry("session.use_env_allocators", "1")
     return options
@@ -55,14 +55,14 @@ def _session(path: Path) -> "InferenceSession":
 
 
 def _run(path: Path, **inputs: np.ndarray) -> list[np.ndarray]:
-    with _LOADING:  # Or two threads would load it.
+    with _LOADING:  # The lock keeps two threads from loading the same graph.
         session = _session(path)
     return session.run(None, inputs)
 
 
 @dataclass(frozen=True)
 class OneGraph:
-    """Any architecture, from ``scan`` (1, 1, x, y, z) to logits (1, maps, x, y, z)."""
+    """This backend runs any graph from ``scan`` (1, 1, x, y, z) to logits (1, maps, x, y, z)."""
 
     path: Path
 
@@ -72,13 +72,14 @@ class OneGraph:
         return [keep(_run(self.path, scan=np.ascontiguousarray(image[None, None], "f4"))[0][0])]
 
 
-class _Maps:
-    """One level's features (x, channels, y, z), between two planes of zeros."""
+class _FeatureMaps:
+    """One U-Net level's features (x, channels, y, z) are stored between two planes of zeros."""
 
     def __init__(self, image_shape: tuple[int, ...], level: int, width: int) -> None:
         planes, *plane = (n // 2**level for n in image_shape)
         self._padded = np.zeros((planes + 2, width, *plane), np.float32)
-        self.values, self.slabs = self._padded[1:-1], range(0, planes, _SLAB)
+        self.values = self._padded[1:-1]
+        self.slabs = range(0, planes, _SLAB)
 
     def slab(self, start: int) -> np.ndarray:
         return self.values[start : start + _SLAB]
@@ -87,13 +88,13 @@ class _Maps:
         return self._padded[start : start + _SLAB + 2]
 
     def half_slab(self, fine_start: int) -> np.ndarray:
-        """The planes that go with a slab of the next finer level."""
+        """Return the planes that correspond to a slab of the next finer level."""
         return self.values[fine_start // 2 : (fine_start + _SLAB) // 2]
 
 
 @dataclass(frozen=True)
 class Slabs:
-    """The U-Net in the parts that ``scripts/anatomy/export.py`` writes, which run faster.
+    """This backend runs the U-Net faster, in the parts that ``scripts/anatomy/export.py`` writes.
 
     ``widths`` are the channels of levels 0 to 3, at 2, 4, 8 and 16 mm.
     """
@@ -110,17 +111,19 @@ class Slabs:
         each, run = functools.partial(runner.local().map, STAGE), self._run
         scan = np.pad(np.ascontiguousarray(2 * image - 0.5, np.float32), [(2, 2), (0, 0), (0, 0)])
         within = np.pad(np.ones(len(image), np.float32), 1)
-        levels = [_Maps(image.shape, level, width) for level, width in enumerate(self.widths)]
+        levels = [
+            _FeatureMaps(image.shape, level, width) for level, width in enumerate(self.widths)
+        ]
 
         def enter(x: int) -> None:
             levels[0].slab(x)[:], levels[1].half_slab(x)[:] = run(
                 "entry", scan=scan[x : x + _SLAB + 4, None], within=within[x : x + _SLAB + 2]
             )
 
-        def block(way: str, level: int) -> None:
-            """Level 0 has no residual block, so the weights number them from level 1."""
-            name, maps = f"{way}{level - 1}", levels[level]
-            inner = _Maps(image.shape, level, self.widths[level])
+        def run_block(direction: str, level: int) -> None:
+            """Run a level's residual block. Level 0 has none, so block 0 belongs to level 1."""
+            name, maps = f"{direction}{level - 1}", levels[level]
+            inner = _FeatureMaps(image.shape, level, self.widths[level])
 
             def first(x: int) -> None:
                 (inner.slab(x)[:],) = run(f"{name}a", maps=maps.with_halo(x))
@@ -135,25 +138,25 @@ class Slabs:
             each(first, maps.slabs)
             each(second, maps.slabs)
 
-        def rise_to(level: int) -> None:
+        def upsample_to(level: int) -> None:
             coarse, fine = levels.pop(), levels[level]
 
-            def rise(x: int) -> None:
+            def upsample(x: int) -> None:
                 (fine.slab(x)[:],) = run(
                     f"rise{level}", maps=coarse.half_slab(x), skip=fine.slab(x)
                 )
 
-            each(rise, fine.slabs)
+            each(upsample, fine.slabs)
 
         def leave(x: int) -> Out:
             return keep(run("head", maps=levels[0].with_halo(x))[0].swapaxes(0, 1))
 
         each(enter, levels[0].slabs)
         for level in (1, 2):
-            block("encode", level)
+            run_block("encode", level)
         (levels[3].values[:],) = run("bottom", maps=levels[3].values)
         for level in (2, 1):
-            rise_to(level)
-            block("decode", level)
-        rise_to(0)
+            upsample_to(level)
+            run_block("decode", level)
+        upsample_to(0)
         return each(leave, levels[0].slabs)

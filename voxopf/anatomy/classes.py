@@ -1,4 +1,4 @@
-"""Groups of the network's classes. Its class "csf" is all else inside the skull, dura included."""
+"""These are groups of the network's classes. "csf" is all else inside the skull, dura included."""
 
 VENTRICLES = ("lateral_ventricle", "third_ventricle", "fourth_ventricle")
 CORTICES = ("cortex", "cerebellar_cortex", "hippocampus", "amygdala")
@@ -6,5 +6,5 @@ NUCLEI = ("thalamus", "caudate", "putamen", "pallidum", "accumbens")
 WHITE = ("white_matter", "cerebellar_white_matter")
 STEM = ("brainstem", "ventral_diencephalon")
 MIXED_WHITE = (*STEM, "lesion")
-"""White matter by convention, though much of it looks grey."""
+"""These classes count as white matter by convention, though much of them looks grey."""
 BRAIN_TISSUE = (*CORTICES, *NUCLEI, *WHITE, *MIXED_WHITE)

@@ -1,4 +1,4 @@
-"""From a reduced copy of a scan to its anatomy."""
+"""This module finds the anatomy in a reduced copy of a scan."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,53 +18,59 @@ from voxopf.geometry.coarse import CoarseGrid
 from voxopf.geometry.interpolation import trilinear
 
 _HEAD_LEVEL = 0.2
-"""Of the brightest cells. Where the image is darker, there is no head."""
+"""Cells darker than this share of the brightest cells' intensity are not part of the head."""
 _NEAR_ENOUGH = 0.07
-"""Cells within this share of 2 mm are taken as they are: resampling would only blur them."""
+"""Cells within this share of 2 mm are taken as they are, because resampling would only blur
+them."""
 _MARGIN = 2
-"""Cells of air to show the network, on each side."""
+"""The network is shown this many cells of air on each side of the head."""
 _CROWN_TO_NECK = 96
-"""In cells. The network is first shown only this much, as a long neck would double its time."""
+"""The network first sees only this many cells from the top, as a long neck would double its
+time."""
 _MOST_CELLS = 176
 _RULED_OUT = -9.0
-"""Where every class's logit trails that of the outside by more, none has a chance."""
+"""A cell is certainly outside if every class's logit trails the outside's by more than this."""
 _FIELD_OF_VIEW_MM = (40, 90, 700)
-"""The least along any axis, and the least and most along the longest, for a human brain."""
+"""A brain scan spans the first size on every axis, and between the other two on its longest."""
 _PROBE = 32
-"""The edge, in cells, of the cube at the brain's centre in which other orientations are tried."""
+"""Other orientations are tried in a cube at the brain's centre, with this edge in cells."""
 _PROMISING = 0.35
-"""The confidence in that cube at which an orientation is tried on the whole head."""
+"""An orientation is tried on the whole head if its confidence in the probe cube exceeds this."""
 
 
 def find_anatomy(
     image: np.ndarray, grid: CoarseGrid, runner: Runner, insist: bool
 ) -> Anatomy | None:
-    """``image`` is the scan on ``grid``. None if no human brain is recognised in it.
+    """Return the anatomy of ``image``, a scan on ``grid``, or None if no human brain is found.
 
-    With ``insist``, returns the network's best guess if it has any.
+    With ``insist``, return the network's best guess, if it has any.
     """
-    extent, (thinnest, shortest, longest) = grid.spacing * grid.shape, _FIELD_OF_VIEW_MM
-    if extent.max() > longest or (
-        not insist and (extent.min() < thinnest or extent.max() < shortest)
-    ):
+    extent = grid.spacing * grid.shape
+    thinnest, shortest, longest = _FIELD_OF_VIEW_MM
+    is_too_small = extent.min() < thinnest or extent.max() < shortest
+    if extent.max() > longest or (is_too_small and not insist):
         return None
-    head, own = _head_at_2_mm(image, grid)
+    head, head_grid = _resample_head(image, grid)
     whole = boxes.whole(head.shape)
     top = (*whole[:2], slice(max(head.shape[2] - _CROWN_TO_NECK, 0), head.shape[2]))
-    guess = _infer(head[top], own.crop(top), UPRIGHT, runner)
-    fits = guess and guess.recognised and guess.grid.origin[2] > own.crop(top).origin[2]
+    guess = _infer(head[top], head_grid.crop(top), UPRIGHT, runner)
+    fits = guess and guess.recognised and guess.grid.origin[2] > head_grid.crop(top).origin[2]
     if top != whole and not fits:
-        guess = _infer(head, own, UPRIGHT, runner)
-    if guess and not guess.recognised and (other := _best_orientation(head, own, guess, runner)):
-        turned = _infer(head, own, other, runner)
-        guess = turned if turned and turned.recognised else guess
+        guess = _infer(head, head_grid, UPRIGHT, runner)
+    if (
+        guess
+        and not guess.recognised
+        and (other := _best_orientation(head, head_grid, guess, runner))
+    ):
+        reoriented = _infer(head, head_grid, other, runner)
+        guess = reoriented if reoriented and reoriented.recognised else guess
     return guess if guess and (insist or guess.recognised) else None
 
 
 def _best_orientation(
     head: np.ndarray, grid: CoarseGrid, guess: Anatomy, runner: Runner
 ) -> Orientation | None:
-    """Even in a turned head, the network finds roughly where the brain is."""
+    """Return the best other orientation, if any. Even a rotated ``guess`` locates the brain."""
     current = network.current()
     cells = np.argwhere(guess.intracranial >= 0.5 * guess.intracranial.max())
     centre = np.rint(cells.mean(axis=0) + (guess.grid.origin - grid.origin) / grid.step)
@@ -78,8 +84,8 @@ def _best_orientation(
     return OTHER_ORIENTATIONS[np.argmax(scores)] if max(scores) > _PROMISING else None
 
 
-def _head_at_2_mm(image: np.ndarray, grid: CoarseGrid) -> tuple[np.ndarray, CoarseGrid]:
-    """The head, with a margin, on a grid that the network can take."""
+def _resample_head(image: np.ndarray, grid: CoarseGrid) -> tuple[np.ndarray, CoarseGrid]:
+    """Return the head with a margin, and its 2 mm grid, whose shape the network can take."""
     bright = image > _HEAD_LEVEL * np.quantile(image[::2, ::2, ::2], 0.995)
     scale = np.where(np.abs(grid.spacing / CELL_MM - 1) < _NEAR_ENOUGH, 1, CELL_MM / grid.spacing)
     first, shape = [], []
@@ -88,21 +94,22 @@ def _head_at_2_mm(image: np.ndarray, grid: CoarseGrid) -> tuple[np.ndarray, Coar
         low, high = np.searchsorted(passed, passed[-1] * np.array([0.0002, 0.9998]))
         cells = (high + 1 - low) / scale[axis] + 2 * _MARGIN
         shape.append(min(SIDE_MULTIPLE * int(np.ceil(cells / SIDE_MULTIPLE)), _MOST_CELLS))
-        # Whole cells: where both grids have 2 mm, nothing is then blurred.
+        # The origin moves by whole cells, so nothing is blurred where both grids have 2 mm.
         first.append(np.floor((low + high + 1 - shape[-1] * scale[axis]) / 2))
     origin = grid.origin + np.array(first) * grid.step
-    own = CoarseGrid(origin, grid.step * scale, tuple(shape), grid.spacing * scale)
+    head_grid = CoarseGrid(origin, grid.step * scale, tuple(shape), grid.spacing * scale)
     bordered = CoarseGrid(
         grid.origin - grid.step, grid.step, tuple(np.add(grid.shape, 2)), grid.spacing
     )
-    image, places = np.pad(image, 1), bordered.places(own.centres())
-    if (scale == 1).all():  # The same values, without waiting for Numba.
-        return image[np.ix_(*(np.rint(along).astype(int) for along in places))], own
-    return trilinear(image, places), own
+    image = np.pad(image, 1)
+    coordinates = bordered.places(head_grid.centres())
+    if (scale == 1).all():  # Indexing gives the same values, without waiting for Numba.
+        return image[np.ix_(*(np.rint(along).astype(int) for along in coordinates))], head_grid
+    return trilinear(image, coordinates), head_grid
 
 
 class _Slab(NamedTuple):
-    """Some planes of the head. The ``probabilities`` cover only a ``box`` of them, if any."""
+    """A slab holds the results for some planes. Its ``probabilities`` cover only its ``box``."""
 
     inside: np.ndarray
     right: np.ndarray
@@ -110,7 +117,7 @@ class _Slab(NamedTuple):
     probabilities: np.ndarray
 
 
-def _condensed(current: network.Network, logits: np.ndarray) -> _Slab:
+def _condense_logits(current: network.Network, logits: np.ndarray) -> _Slab:
     for name, shift in current.logit_shifts.items():
         logits[current.classes.index(name)] += shift
     lead = logits[1:-1].max(axis=0) - logits[0]
@@ -123,11 +130,12 @@ def _condensed(current: network.Network, logits: np.ndarray) -> _Slab:
 def _infer(
     head: np.ndarray, grid: CoarseGrid, orientation: Orientation, runner: Runner
 ) -> Anatomy | None:
-    """Run the network, and keep the largest piece that it finds: specks appear in the neck."""
+    """Run the network and keep the largest piece that it finds, as specks appear in the neck."""
     runner.report(STAGE)
     runner = replace(runner, progress=None)  # Its many short passes would each restart the bar.
-    current, image = network.current(), orientation.apply(network.scaled(head))
-    slabs = current.backend(image, runner, partial(_condensed, current))
+    current = network.current()
+    image = orientation.apply(network.scaled(head))
+    slabs = current.backend(image, runner, partial(_condense_logits, current))
     inside = np.concatenate([slab.inside for slab in slabs])
     if not inside.any():
         return None
@@ -140,9 +148,9 @@ def _infer(
 
     def paste(number: int) -> None:
         slab = slabs[number]
-        place = boxes.shift(slab.box, [number * len(slab.inside), 0, 0] - boxes.corner(box))
-        target = boxes.clip(place, near.shape)
-        source = boxes.shift(target, -boxes.corner(place))
+        slab_box = boxes.shift(slab.box, [number * len(slab.inside), 0, 0] - boxes.corner(box))
+        target = boxes.clip(slab_box, near.shape)
+        source = boxes.shift(target, -boxes.corner(slab_box))
         np.copyto(probabilities[:, *target], slab.probabilities[:, *source], where=near[target])
 
     runner.local().map(STAGE, paste, range(len(slabs)))
@@ -150,5 +158,6 @@ def _infer(
     upright = boxes.clip(boxes.grow(boxes.around(orientation.undo(largest)), 3), grid.shape)
     probabilities = np.ascontiguousarray(orientation.undo(probabilities))
     right = np.ascontiguousarray(orientation.undo(right))
-    turned = orientation != UPRIGHT
-    return Anatomy(current.id, current.classes, grid.crop(upright), probabilities, right, turned)
+    is_rotated = orientation != UPRIGHT
+    cropped = grid.crop(upright)
+    return Anatomy(current.id, current.classes, cropped, probabilities, right, is_rotated)

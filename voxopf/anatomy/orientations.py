@@ -1,4 +1,4 @@
-"""The 24 ways in which a head can lie along a scan's axes."""
+"""A head can lie along a scan's axes in 24 orientations."""
 
 import itertools
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Orientation(NamedTuple):
-    """A new order of the axes, and those of them that are then reversed."""
+    """An orientation puts the axes in a new ``order``, and then flips the ``reversed`` ones."""
 
     order: tuple[int, ...]
     reversed: tuple[int, ...]
@@ -16,7 +16,7 @@ class Orientation(NamedTuple):
         return np.flip(image.transpose(self.order), self.reversed)
 
     def undo(self, maps: np.ndarray) -> np.ndarray:
-        """For a map, or a stack of them: (maps, x, y, z)."""
+        """Return a map (x, y, z), or a stack (maps, x, y, z), in the scan's own orientation."""
         flipped = np.flip(maps, tuple(axis - 3 for axis in self.reversed))
         return np.moveaxis(flipped, (-3, -2, -1), [axis - 3 for axis in self.order])
 

@@ -1,4 +1,4 @@
-"""What the network found in one head."""
+"""An ``Anatomy`` holds what the network found in one head."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +12,11 @@ from voxopf.geometry.interpolation import trilinear
 
 @dataclass(frozen=True, eq=False)
 class Anatomy:
-    """Maps on ``grid``, which has 2 mm cells along the scan's own axes and covers the brain.
+    """The maps lie on ``grid``, which has 2 mm cells along the scan's axes and covers the brain.
 
-    ``probabilities`` (classes, x, y, z) are those of the ``classes`` of the network with this id.
-    ``right`` is positive on the right side. ``turned`` says
-    that the head does not lie as its header says.
+    ``probabilities`` (classes, x, y, z) follow the ``classes`` of the network whose id is
+    ``network``. ``right`` is positive on the right side. ``turned`` means that the head's
+    orientation differs from its header's.
     """
 
     network: str
@@ -35,7 +35,7 @@ class Anatomy:
         return self.confidence >= recognition.RECOGNISED
 
     def probability(self, *names: str) -> np.ndarray:
-        """The probability of being any of these classes. One that the network lacks has none."""
+        """Return the probability of any of these classes. A class that the network lacks adds 0."""
         total = np.zeros(self.grid.shape, np.float32)
         for name in filter(self.classes.__contains__, names):
             total += self.probabilities[self.classes.index(name)]
@@ -50,5 +50,5 @@ class Anatomy:
         return float(self.intracranial.sum(dtype=float)) * self.grid.cell_ml
 
     def on(self, grid: CoarseGrid, field: np.ndarray) -> np.ndarray:
-        """One of these maps, at the cells of another grid over the same scan."""
+        """Return a map of this anatomy, resampled to another ``grid`` over the same scan."""
         return trilinear(field, self.grid.places(grid.centres()))

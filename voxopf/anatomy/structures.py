@@ -1,4 +1,4 @@
-"""Structures at full resolution, in FreeSurfer's codes."""
+"""This module names the structures at full resolution, in FreeSurfer's codes."""
 
 from functools import cached_property
 
@@ -13,20 +13,19 @@ from voxopf.io.freesurfer import TABLE
 
 _BY_TISSUE = (("csf", *VENTRICLES), (*CORTICES, *NUCLEI), (*WHITE, *STEM))
 _UNNAMED = (("abnormal",), ("abnormal",), ("abnormal", "lesion"))
-"""Classes that name no voxel count for their tissue's first structure. So a cavity is no
-ventricle. The lesions' code is for those that the forest finds."""
+"""These classes name no voxel, and count for their tissue's first structure, so that a cavity is
+not called a ventricle. The code for lesions is kept for those that the forest finds."""
 
 
 def codes_of(*classes: str) -> list[int]:
-    """The codes of some of the network's classes, on both sides."""
+    """Return the codes of some of the network's classes, on both sides."""
     return sorted({code for name in classes for code in TABLE[name][2:]})
 
 
 class StructureNamer:
-    """Gives each voxel the likeliest structure among those of its own tissue.
+    """The namer gives each voxel the likeliest structure among those of the voxel's own tissue.
 
-    So a border between two tissues is as sharp as the labels, and only one within a tissue comes
-    from the network.
+    So a border between tissues is as sharp as the labels, and the network draws only the others.
     """
 
     def __init__(self, anatomy: Anatomy) -> None:
@@ -43,7 +42,7 @@ class StructureNamer:
                 np.maximum(most, anatomy.probabilities[number], out=most)
 
     def likeliest_tissues(self, box: Box) -> np.ndarray:
-        """By the network alone."""
+        """Return the tissues (1 CSF, 2 GM, 3 WM) of a box's voxels, by the network alone."""
         grey, white = (self._anatomy.grid.interpolate(field, box) for field in self._grey_and_white)
         is_fluid = 1 - grey - white > np.maximum(grey, white)
         return 1 + (1 + (white > grey).view(np.uint8)) * ~is_fluid
@@ -53,25 +52,27 @@ class StructureNamer:
         return [self._anatomy.probability(*names) for names in _BY_TISSUE[1:]]
 
     def codes(self, tissues: np.ndarray, box: Box) -> np.ndarray:
-        """From the map of a box in which CSF, GM and WM are 1, 2 and 3, and all else is 0."""
-        anatomy, out = self._anatomy, np.zeros(tissues.shape, np.uint8)
+        """Return the structure codes of a box, from its ``tissues`` (1 CSF, 2 GM, 3 WM, else 0)."""
+        anatomy = self._anatomy
+        out = np.zeros(tissues.shape, np.uint8)
         if not tissues.any():
             return out
         part = boxes.around(tissues)
-        box, named = boxes.shift(part, boxes.corner(box)), np.zeros(boxes.size(part), np.uint8)
-        places = tuple(anatomy.grid.places_of(box))
+        box = boxes.shift(part, boxes.corner(box))
+        named = np.zeros(boxes.size(part), np.uint8)
+        coordinates = tuple(anatomy.grid.places_of(box))
         right = anatomy.grid.interpolate(anatomy.right, box)
         tissues = np.ascontiguousarray(tissues[part], np.uint8)
         maps = (self._likeliest, anatomy.probabilities, self._firsts, self._unnamed)
-        _name(tissues, places, *maps, right, self._codes, named)
+        _name_voxels(tissues, coordinates, *maps, right, self._codes, named)
         out[part] = named
         return out
 
 
 @kernel
-def _name(
+def _name_voxels(
     tissues: np.ndarray,
-    places: tuple[np.ndarray, ...],
+    coordinates: tuple[np.ndarray, ...],
     likeliest: np.ndarray,
     probabilities: np.ndarray,
     firsts: np.ndarray,
@@ -80,17 +81,17 @@ def _name(
     codes: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """The candidates are the likeliest structures of the eight cells around a voxel."""
+    """Give each voxel the best of the structures that are likeliest in the eight cells near it."""
     _, nx, ny, nz = likeliest.shape
     for x in range(tissues.shape[0]):
-        i, u = int(places[0][x]), places[0][x] % 1
+        i, u = int(coordinates[0][x]), coordinates[0][x] % 1
         for y in range(tissues.shape[1]):
-            j, v = int(places[1][y]), places[1][y] % 1
+            j, v = int(coordinates[1][y]), coordinates[1][y] % 1
             for z in range(tissues.shape[2]):
                 tissue = np.int64(tissues[x, y, z]) - 1
                 if tissue < 0:
                     continue
-                k = int(places[2][z])
+                k = int(coordinates[2][z])
                 xs = (i, min(i + 1, nx - 1))
                 ys = (j, min(j + 1, ny - 1))
                 zs = (k, min(k + 1, nz - 1))
@@ -98,7 +99,7 @@ def _name(
                 for c in range(8):
                     candidates |= 1 << likeliest[tissue, xs[c >> 2], ys[c >> 1 & 1], zs[c & 1]]
                 if candidates != 1 << best:
-                    most, w = -1.0, places[2][z] - k
+                    most, w = -1.0, coordinates[2][z] - k
                     for number in range(len(probabilities)):
                         if candidates >> number & 1:
                             total = 0.0

@@ -1,1 +1,1 @@
-"""Errors, limits, compiling kernels and running chunks. This package knows no images."""
+"""This package holds errors and limits, compiles kernels and runs chunks. It knows no images."""

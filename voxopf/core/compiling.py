@@ -1,4 +1,4 @@
-"""How Numba is set up. Importing this imports Numba, which takes a while."""
+"""This module sets Numba up. Importing it imports Numba, which takes a while."""
 
 import functools
 from collections.abc import Callable
@@ -11,11 +11,11 @@ from numba.extending import register_jitable
 
 from voxopf.core.errors import log
 
-# Serial and nogil: the runner owns the parallelism. No fastmath: it would let the vectorised body
-# of a loop round differently from its tail, and labels would then depend on where chunks begin.
+# Kernels are serial and release the GIL, because the runner owns the parallelism. With fastmath, a
+# loop's vectorised body could round unlike its tail, and labels would depend on where chunks begin.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _NEWEST_KNOWN = (0, 68)
-"""The last Numba that our own cache has been tested with. A newer one keeps its own."""
+"""Our kernel cache is tested up to this version of Numba. A newer Numba uses its own cache."""
 
 
 def dispatcher(function: Callable[..., Any], allocates: bool) -> Callable[..., Any]:
@@ -40,14 +40,14 @@ def _announce() -> None:
     log.info("Compiling kernels for this machine. Later runs reuse them and start faster.")
 
 
-class _Watcher(event.Listener):
-    def on_start(self, happening: Any) -> None:
-        module = happening.data["dispatcher"].py_func.__module__
+class _CompileListener(event.Listener):
+    def on_start(self, compilation: Any) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__
         if str(module).startswith("voxopf."):  # The caller may use Numba too.
             _announce()
 
-    def on_end(self, happening: Any) -> None:
-        """Only the start is news."""
+    def on_end(self, compilation: Any) -> None:
+        """Do nothing, because only the start of compiling is announced."""
 
 
-event.register("numba:compile", _Watcher())
+event.register("numba:compile", _CompileListener())

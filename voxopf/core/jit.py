@@ -1,4 +1,4 @@
-"""The one way in which kernels are compiled. Numba is imported only when the first one runs."""
+"""All kernels are compiled by these decorators. Numba is imported when the first kernel runs."""
 
 import functools
 import pickle
@@ -31,12 +31,12 @@ def kernel(function: Callable[..., Any], allocates: bool = False) -> Callable[..
     def run(*arguments: object) -> Any:
         with _PREPARING:
             dispatcher = compiled()
-        # No kernel raises these. Numba's own cache does, which its newer versions use.
+        # No kernel raises these errors. They come from Numba's own cache, used by newer versions.
         try:
             return dispatcher(*arguments)
-        except (EOFError, pickle.UnpicklingError):  # A damaged file.
+        except (EOFError, pickle.UnpicklingError):  # A cache file is damaged.
             dispatcher.recompile()
-        except OSError:  # A full disk. The kernel is compiled all the same.
+        except OSError:  # The disk is full, but the kernel was compiled all the same.
             pass
         return dispatcher(*arguments)
 
@@ -44,10 +44,10 @@ def kernel(function: Callable[..., Any], allocates: bool = False) -> Callable[..
 
 
 allocating_kernel = functools.partial(kernel, allocates=True)
-"""For one that cannot know beforehand how much memory it needs."""
+"""This decorator is for a kernel that cannot know beforehand how much memory it needs."""
 
 
 def inline(function: Function) -> Function:
-    """Mark a helper of kernels. Keep it in their file: the cache watches no other."""
+    """Mark a helper that kernels call, so that it is compiled into each of them."""
     _helpers.append(function)
     return function

@@ -1,11 +1,11 @@
-"""Sizes past which input is refused before anything is allocated. All are far above real use."""
+"""Input past these sizes is refused before anything is allocated. All are far above real use."""
 
 EDGE = 16_384
 VOXELS = 2**37
 WHOLE_FILE_VOXELS = 2**30
-"""For formats that can only be read whole, such as MINC."""
+"""This limit applies to formats that can only be read whole, such as MINC."""
 CONNECTED_VOXELS = 2**27
-"""For work that follows connections: the masks for fMRI, and the box about nearby strokes."""
+"""This limit applies to work that follows connections: fMRI masks, and the box around strokes."""
 CHANNELS = 8
 CHUNKS = 200_000
 CLASSES = 1_000
@@ -14,6 +14,6 @@ SAMPLES = 20_000_000
 MODEL_BYTES = 2**31
 
 ANNOUNCED_VOXELS = 2**31
-"""No refusal: past this, a notice says how long a scan may take."""
+"""A larger scan is not refused, but a notice says how long it may take."""
 IN_MEMORY_VOXELS = 20_000_000
-"""No refusal: larger volumes pass through scratch files."""
+"""A larger volume is not refused, but passes through scratch files."""

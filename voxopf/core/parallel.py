@@ -1,4 +1,4 @@
-"""Running one function over many items, as a Dask graph.
+"""A runner applies one function to many items, as a Dask graph.
 
 Dask is imported only when it is first needed, so that help is instant.
 """
@@ -27,13 +27,13 @@ Item = TypeVar("Item")
 Out = TypeVar("Out")
 
 Progress = Callable[[str, int, int], None]
-"""Told a stage's name, how many of its items are done, and how many there are."""
+"""A progress callback gets a stage's name, the number of items done, and the number in all."""
 
 _WATCH_SECONDS = 2.0
 
 
 def cores() -> int:
-    """Dask's ``num_workers`` setting, or else the cores that this process or container may use."""
+    """Return Dask's ``num_workers`` setting, or the cores that this process or container has."""
     import dask.system
 
     return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
@@ -43,7 +43,7 @@ def cores() -> int:
 def open_runner(
     threads: int | None, address: str | None, progress: Progress | None
 ) -> Iterator["Runner"]:
-    """On the cluster at ``address``; without one, where Dask's ``scheduler`` setting says."""
+    """Yield a runner on the cluster at ``address``, or else on Dask's configured scheduler."""
     import dask.threaded
 
     threads = threads or cores()
@@ -72,8 +72,8 @@ def open_runner(
 
 
 def out_of_reach(path: Path) -> VoxopfError:
-    mend = "put the scan and --scratch on a disk that they share"
-    return VoxopfError(f"{path}: the cluster's workers cannot see this; {mend}")
+    remedy = "put the scan and --scratch on a disk that they share"
+    return VoxopfError(f"{path}: the cluster's workers cannot see this; {remedy}")
 
 
 def _is_client(scheduler: object) -> bool:
@@ -95,10 +95,10 @@ def compute_in_task(block: "dask.array.Array") -> "np.ndarray":
 
 @dataclass(frozen=True)
 class Runner:
-    """Where work runs. The results never depend on it.
+    """A runner says where work runs. The results never depend on it.
 
-    ``scheduler`` is a client or a Dask ``get`` function, whose tasks may not share our memory.
-    None stands for Dask's threads. The tasks of a ``hidden`` runner are kept from Dask's callbacks.
+    ``scheduler`` is a client or a Dask ``get`` function, whose tasks may not share our memory. None
+    stands for Dask's threads. The tasks of a ``hidden`` runner are kept from Dask's callbacks.
     """
 
     threads: int = 1
@@ -108,24 +108,24 @@ class Runner:
     hidden: bool = False
 
     def local(self) -> "Runner":
-        """For steps that share arrays in memory, or that are no chunks of a volume."""
+        """Return a runner on local threads, for steps that share memory or are not chunks."""
         return replace(self, scheduler=None, hidden=True)
 
     def check_reach(self, paths: Sequence[Path]) -> None:
-        """Refuse a cluster with a worker that cannot see these."""
+        """Refuse a cluster if one of its workers cannot see one of the ``paths``."""
         for path in paths if _is_client(self.scheduler) else ():
             if not all(self.scheduler.run(os.path.exists, path).values()):
                 raise out_of_reach(path)
 
     @property
     def callbacks(self) -> list[tuple]:
-        """Those that the user has registered with Dask, such as a profiler's."""
+        """Return the callbacks that the user has registered with Dask, such as a profiler's."""
         from dask.callbacks import Callback
 
         return [] if self.hidden else [*Callback.active]
 
     def report(self, stage: str, done: int = 0, total: int = 0) -> None:
-        """Tell of progress. This is where work that was cancelled stops."""
+        """Report progress, or raise ``Cancelled`` if the work has been cancelled."""
         if self.cancel and self.cancel.is_set():
             raise Cancelled
         if self.progress:
@@ -138,13 +138,14 @@ class Runner:
         items: Sequence[Item],
         stop: Event | None = None,
     ) -> list[Out]:
-        """``[work(item) for item in items]``. What ``work`` carries is sent to a worker once.
+        """Return ``[work(item) for item in items]``. ``work`` is sent to each worker only once.
 
         ``stop`` is set on the way out, so that long items can give up after Ctrl-C.
         """
         import dask.threaded
 
-        name, done = f"{stage.replace(' ', '_')}-{uuid.uuid4().hex}", 0
+        name = f"{stage.replace(' ', '_')}-{uuid.uuid4().hex}"
+        done = 0
         keys = [(name, number) for number in range(len(items))]
 
         def tick(key: object, *_: object) -> None:
@@ -154,13 +155,13 @@ class Runner:
 
         tick(name)
         # Each call is wrapped, or Dask would search its arguments for keys.
-        if self.scheduler:  # A task, not scattered data: it can be made again if a worker dies.
+        if self.scheduler:  # Unlike scattered data, a task can be run again if a worker dies.
             graph = {k: (partial(_apply, item), name) for k, item in zip(keys, items, strict=True)}
-            graph[name] = (_Packed(name, pickle.dumps(work)),)  # type: ignore[index,assignment]
+            graph[name] = (_PickledWork(name, pickle.dumps(work)),)  # type: ignore[index,assignment]
         else:
             graph = {k: (partial(work, item),) for k, item in zip(keys, items, strict=True)}  # type: ignore[misc]
         if _is_client(self.scheduler):
-            return _on_cluster(self.scheduler, graph, keys, tick)
+            return _run_on_cluster(self.scheduler, graph, keys, tick)
         callbacks = [*self.callbacks, (None, None, None, tick, None)]
         if self.scheduler or self.threads == 1:
             get = self.scheduler or dask.get
@@ -178,8 +179,8 @@ SERIAL = Runner()
 
 
 @dataclass(frozen=True, repr=False)
-class _Packed:
-    """Work on its way to a worker. It names itself, or Dask would print all its bytes to do so."""
+class _PickledWork:
+    """This is work on its way to a worker. Its name spares Dask from printing all its bytes."""
 
     name: str
     pickled: bytes
@@ -191,7 +192,9 @@ class _Packed:
         return self.name
 
 
-def _on_cluster(client: "Client", graph: dict, keys: list, tick: Callable[[object], None]) -> list:
+def _run_on_cluster(
+    client: "Client", graph: dict, keys: list, tick: Callable[[object], None]
+) -> list:
     import dask
     import distributed
 
@@ -211,7 +214,7 @@ def _on_cluster(client: "Client", graph: dict, keys: list, tick: Callable[[objec
 
 
 def _watch_workers(client: "Client", ended: Event) -> None:
-    """Say so when the cluster has no worker, once each time."""
+    """Warn once each time that the cluster loses its last worker."""
     had_workers = True
     while not ended.wait(_WATCH_SECONDS):
         with suppress(OSError, RuntimeError):  # The client may be closing.

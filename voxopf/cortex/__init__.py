@@ -1,1 +1,1 @@
-"""The cortical ribbon, its surfaces and its thickness, on plain arrays."""
+"""This package finds the cortical ribbon, its surfaces and its thickness, on plain arrays."""

@@ -1,4 +1,4 @@
-"""The cells of a thin mask as a list, so that work on them passes over the rest of the grid."""
+"""The cells of a thin mask are listed, so that work on them skips the rest of the grid."""
 
 import numpy as np
 
@@ -6,30 +6,31 @@ from voxopf.core.jit import kernel
 
 
 class Cells:
-    """Those of a mask, numbered in order. None may lie on the mask's edge.
+    """The cells of a mask are numbered in order. No cell may lie on the array's edge.
 
-    ``flat`` are their indices in a raveled array, and ``places`` (n, 3) their centres in mm.
-    ``steps`` (6,) lead to a cell's face neighbours in such an array, and ``moves`` (6, 3) in mm.
-    ``neighbours`` (n, 6) are those by number, or -1. ``numbers`` has each cell's on the grid.
+    ``flat`` (n,) indexes the cells in a raveled array; ``coordinates`` (n, 3) are centres in mm.
+    ``steps`` (6,) lead to the face neighbours in such an array, and ``offsets`` (6, 3) do so in mm.
+    ``neighbours`` (n, 6) and ``numbers`` (x, y, z) hold cells' numbers, or -1 outside the mask.
     """
 
     def __init__(self, mask: np.ndarray, spacing: np.ndarray) -> None:
-        self.flat, self.spacing = np.flatnonzero(mask), spacing
+        self.flat = np.flatnonzero(mask)
+        self.spacing = spacing
         strides = np.array([mask.shape[1] * mask.shape[2], mask.shape[2], 1])
         self.steps = np.r_[strides, -strides]
-        self.moves = np.r_[np.diag(spacing), -np.diag(spacing)].astype(np.float32)
+        self.offsets = np.r_[np.diag(spacing), -np.diag(spacing)].astype(np.float32)
         self.places = np.empty((len(self.flat), 3), np.float32)
         self.neighbours = np.empty((len(self.flat), 6), np.int32)
         self.numbers = np.full(mask.shape, -1, np.int32)
         self.numbers.ravel()[self.flat] = np.arange(len(self.flat))
-        _describe(
+        _locate_cells(
             self.flat, self.steps, spacing, self.numbers.ravel(), self.places, self.neighbours
         )
 
     def slopes(self, field: np.ndarray) -> np.ndarray:
-        """A field's gradient (n, 3) at each cell, by the mm."""
+        """Return a field's gradient (n, 3) at each cell, per mm."""
         out = np.empty_like(self.places)
-        _slopes(field.ravel(), self.flat, self.steps, self.spacing, out)
+        _gradient(field.ravel(), self.flat, self.steps, self.spacing, out)
         return out
 
     def on_grid(self, values: np.ndarray) -> np.ndarray:
@@ -39,33 +40,33 @@ class Cells:
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """Rows (n, 3) of length 1, or 0."""
+    """Return the ``vectors`` (n, 3) scaled to length 1. A zero vector stays zero."""
     return vectors / (np.sqrt(np.einsum("na,na->n", vectors, vectors)) + np.float32(1e-9))[:, None]
 
 
 @kernel
-def _slopes(
+def _gradient(
     field: np.ndarray, flat: np.ndarray, steps: np.ndarray, spacing: np.ndarray, out: np.ndarray
 ) -> None:
     for n in range(len(flat)):
         for axis in range(3):
-            rise = field[flat[n] + steps[axis]] - field[flat[n] - steps[axis]]
-            out[n, axis] = rise / (2 * spacing[axis])
+            difference = field[flat[n] + steps[axis]] - field[flat[n] - steps[axis]]
+            out[n, axis] = difference / (2 * spacing[axis])
 
 
 @kernel
-def _describe(
+def _locate_cells(
     flat: np.ndarray,
     steps: np.ndarray,
     spacing: np.ndarray,
     numbers: np.ndarray,
-    places: np.ndarray,
+    coordinates: np.ndarray,
     neighbours: np.ndarray,
 ) -> None:
     for n in range(len(flat)):
         rest = flat[n]
         for axis in range(3):
             index, rest = divmod(rest, steps[axis])
-            places[n, axis] = index * spacing[axis]
+            coordinates[n, axis] = index * spacing[axis]
         for face in range(6):
             neighbours[n, face] = numbers[flat[n] + steps[face]]

@@ -1,7 +1,7 @@
-"""The cortical ribbon, with the thin blades of white matter and the tight sulci restored.
+"""This module restores thin blades of white matter and tight sulci to the cortical ribbon.
 
-Both are narrower than a voxel, so they are too faint to win one. Sharpening brings them back, and
-leaves a plain border where it was.
+Both are narrower than a voxel, so they are too faint to win a voxel's label. Sharpening brings them
+back, and leaves a plain border where it was.
 """
 
 from dataclasses import dataclass
@@ -12,26 +12,26 @@ from voxopf.geometry import morphology
 from voxopf.geometry.blur import quick_blur
 
 OTHER, FLUID, CORTEX, WHITE, NUCLEUS, VENTRICLE = range(6)
-"""Kinds of cell. ``FLUID`` is all that may lie on the cortex's outside. The last two hold the white
-matter together, but their border is no white surface."""
+"""These are the kinds of cell. ``FLUID`` is all that may lie on the cortex's outside. Nuclei and
+ventricles hold the white matter together, but their border is not a white surface."""
 
 _DENOISING_MM, _SHARPENING_MM, _SHARPENING = 0.7, 1.0, 1.5
 _WHITE_LEVEL = 0.5
-"""On the way from GM's intensity to WM's."""
+"""The white surface lies at this share of the way from GM's intensity to WM's."""
 _PIAL_LEVEL = 0.6
-"""On the way from CSF's to GM's. Over a half, since vessels and membranes lighten a sulcus."""
+"""The pial surface lies over half-way from CSF to GM, as vessels and membranes lighten a sulcus."""
 _PURE_CSF = 0.97
-"""A quantile of the ventricles, counted from GM's side."""
+"""CSF's intensity is this quantile of the ventricles' intensities, counted from GM's side."""
 _AT_A_ROOT = 0.15
-"""A blade may be so much fainter where it joins the white matter, which sharpening sets off."""
+"""A blade may be this much fainter where it joins the white matter, as sharpening dims it there."""
 _LEAST_PIECE = 0.05
-"""Of the largest. A smaller piece of white is a vessel, or noise."""
+"""A piece of white matter under this share of the largest piece is a vessel, or noise."""
 
 
 @dataclass(frozen=True, eq=False)
 class Ribbon:
-    """``kinds`` has the cortex less what was restored. Where that is white, ``whiteness`` is over
-    0, and where it is fluid, ``greyness`` is under 0. So their zeros are the two surfaces."""
+    """In ``kinds``, restored cells are no longer cortex. ``whiteness`` is positive in white matter
+    and ``greyness`` is negative in fluid, so their zeros are the white and pial surfaces."""
 
     kinds: np.ndarray
     whiteness: np.ndarray
@@ -41,23 +41,24 @@ class Ribbon:
 def restored(
     kinds: np.ndarray, image: np.ndarray, means: np.ndarray, fixed: np.ndarray, spacing: np.ndarray
 ) -> Ribbon:
-    """``means`` are those of CSF, GM and WM in ``image``; GM's must lie between the other two.
+    """Return the ribbon with its blades and sulci restored. ``fixed`` cells keep their kind.
 
-    Cells that are ``fixed`` keep their kind.
+    ``means`` are those of CSF, GM and WM in ``image``. GM's must lie between the other two.
     """
     fluid, grey, white = means.astype(np.float32)
     image = quick_blur(image, _DENOISING_MM / spacing)
-    # Slit ventricles have few pure cells, so their mean wavers from scan to scan. Their core less.
+    # Take CSF's intensity from the purest 3 % of the ventricles, as narrow ones' mean is unstable.
     if len(ventricles := (image[kinds == VENTRICLE] - grey) / (fluid - grey)):
         fluid = grey + (fluid - grey) * np.float32(max(np.quantile(ventricles, _PURE_CSF), 1))
 
-    def sharpened(start: float, end: float, most: float) -> np.ndarray:
+    def sharpen(start: float, end: float, most: float) -> np.ndarray:
         share = ((image - start) / (end - start)).clip(0, most)
         return share + _SHARPENING * (share - quick_blur(share, _SHARPENING_MM / spacing))
 
-    whiteness = sharpened(grey, white, 1.1) - _WHITE_LEVEL
-    greyness = sharpened(fluid, grey, 1) - _PIAL_LEVEL
-    free, kinds = (kinds == CORTEX) & ~fixed, kinds.copy()
+    whiteness = sharpen(grey, white, 1.1) - _WHITE_LEVEL
+    greyness = sharpen(fluid, grey, 1) - _PIAL_LEVEL
+    free = (kinds == CORTEX) & ~fixed
+    kinds = kinds.copy()
     inner = (kinds >= WHITE) | (free & (whiteness > -_AT_A_ROOT))
     pieces = morphology.components(inner)[inner]
     sizes = np.bincount(pieces, minlength=1)

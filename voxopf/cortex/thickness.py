@@ -1,4 +1,4 @@
-"""The cortex's thickness: from each point of the white surface to the nearest of the pial one.
+"""Cortical thickness is the distance from each white surface point to the nearest pial point.
 
 Where two banks of a sulcus touch, the pial surface lies half-way between their white surfaces. That
 needs no open sulcus, as in projection-based thickness (Dahnke et al., NeuroImage 2013).
@@ -15,16 +15,17 @@ from voxopf.cortex.ribbon import CORTEX, FLUID, WHITE, Ribbon
 from voxopf.cortex.surfaces import Surface
 
 _MOST_MM = 5.0
-"""As in FreeSurfer. More is measured only along the ribbon, and not across it."""
+"""Thickness is capped as in FreeSurfer. A longer distance runs along the ribbon, not across it."""
 _OPPOSED = -0.75
-"""Two neighbours lie on opposite banks if their ways from the white surface have a lower cosine."""
+"""Neighbours lie on opposite banks if their directions from the white surface have a lower
+cosine."""
 _NARROWEST_MM = 1.5
-"""A narrower gap in the white matter is only its roughness."""
+"""A narrower gap in the white matter is only roughness, and not a sulcus."""
 
 
 class Thickness(NamedTuple):
-    """For each point of the white surface: the cortical cell beside it, the mm² that it stands for,
-    and the mm there. ``by_cell`` has that of each cell's nearest point, or 0."""
+    """Each white surface point has a cortical cell beside it, an area in mm² and a thickness in mm.
+    ``by_cell`` holds the thickness at each cell's nearest point, or 0."""
 
     cells: np.ndarray
     areas: np.ndarray
@@ -33,13 +34,13 @@ class Thickness(NamedTuple):
 
 
 def measure(ribbon: Ribbon, cortex: Cells) -> Thickness:
-    """``cortex`` holds the ribbon's, and may hold more, such as what was restored."""
+    """Return the thickness. ``cortex`` holds the ribbon's cortical cells, and may hold more."""
     cells = Cells(ribbon.kinds == CORTEX, cortex.spacing)
     white = surfaces.crossings(cells, ribbon.whiteness, ribbon.kinds == WHITE)
     nearest_white = surfaces.nearest(cells, white)
-    open_air = surfaces.crossings(cells, ribbon.greyness, ribbon.kinds == FLUID)
+    open_pial = surfaces.crossings(cells, ribbon.greyness, ribbon.kinds == FLUID)
     touching = between_banks(cells, white, nearest_white)
-    pial = Surface(*(np.concatenate(parts) for parts in zip(open_air, touching, strict=True)))
+    pial = Surface(*(np.concatenate(parts) for parts in zip(open_pial, touching, strict=True)))
     millimetres = surfaces.distances(cells, white, pial, surfaces.nearest(cells, pial))
     millimetres = millimetres.clip(max=_MOST_MM)
     # A surface has a point for each face that it crosses, and a slanted one crosses more of them.
@@ -52,7 +53,7 @@ def measure(ribbon: Ribbon, cortex: Cells) -> Thickness:
 
 
 def between_banks(cells: Cells, white: Surface, nearest_white: np.ndarray) -> Surface:
-    """The points that lie as far from the white surface on one side as from that on the other."""
+    """Return the points that lie half-way between the white surfaces of two touching banks."""
     most = 6 * len(cells.flat)
     points, beside = np.empty((most, 3), np.float32), np.empty(most, int)
     arrays = (cells.places, cells.neighbours, cells.spacing, white.points, nearest_white)
@@ -62,7 +63,7 @@ def between_banks(cells: Cells, white: Surface, nearest_white: np.ndarray) -> Su
 
 @kernel
 def _between_banks(
-    places: np.ndarray,
+    coordinates: np.ndarray,
     neighbours: np.ndarray,
     spacing: np.ndarray,
     white: np.ndarray,
@@ -70,29 +71,29 @@ def _between_banks(
     points: np.ndarray,
     beside: np.ndarray,
 ) -> int:
-    """Each point is listed twice, once for each of the two cells."""
+    """Write each half-way point twice, once for each of its two cells, and return the count."""
     count = 0
-    for one in range(len(places)):
+    for one in range(len(coordinates)):
         for axis in range(3):
             other = neighbours[one, axis]
             if other < 0 or min(nearest[one], nearest[other]) < 0:
                 continue
             here = there = product = 0.0
             for n in range(3):
-                a = places[one, n] - white[nearest[one], n]
-                b = places[other, n] - white[nearest[other], n]
+                a = coordinates[one, n] - white[nearest[one], n]
+                b = coordinates[other, n] - white[nearest[other], n]
                 here, there, product = here + a * a, there + b * b, product + a * b
             if product >= 0:
                 continue
             here, there = np.sqrt(here), np.sqrt(there)
-            # How fast each of the two distances grows along the axis.
-            u = (places[one, axis] - white[nearest[one], axis]) / here
-            v = (places[other, axis] - white[nearest[other], axis]) / there
+            # u and v say how fast each of the two distances grows along the axis.
+            u = (coordinates[one, axis] - white[nearest[one], axis]) / here
+            v = (coordinates[other, axis] - white[nearest[other], axis]) / there
             if product < _OPPOSED * here * there and u > v and here + there > _NARROWEST_MM:
                 step = min(max((there - v * spacing[axis] - here) / (u - v), 0.0), spacing[axis])
                 for cell in (one, np.int64(other)):
                     for n in range(3):
-                        points[count, n] = places[one, n] + step * (n == axis)
+                        points[count, n] = coordinates[one, n] + step * (n == axis)
                     beside[count] = cell
                     count += 1
     return count

@@ -1,25 +1,27 @@
-"""Smoothing parcels along the ribbon, and not across a sulcus."""
+"""A vote smooths parcels along the ribbon, and not across a sulcus."""
 
 import numpy as np
 
 from voxopf.core.jit import kernel
 from voxopf.cortex.cells import Cells
 
-_RADIUS_MM, _ROUNDS = 3.5, 3
+_RADIUS_MM = 3.5
+_ROUNDS = 3
 
 
-def voted(cells: Cells, labels: np.ndarray, facing: np.ndarray) -> np.ndarray:
-    """Each cell beside another label takes that of most near cells. Labels are under 256.
+def voted(cells: Cells, labels: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Return the labels (n,), all under 256, after nearby cells have voted on each border cell.
 
-    A cell's say is the greater the more it faces the same way, so the other bank has none.
+    A vote weighs the cosine between the two cells' ``normals`` (n, 3), so the other bank has none.
     """
     reach = (_RADIUS_MM // cells.spacing).astype(int).clip(1)
     offsets = np.argwhere(np.ones(2 * reach + 1)) - reach
     near = np.square(offsets * np.minimum(cells.spacing, _RADIUS_MM)).sum(axis=1) <= _RADIUS_MM**2
-    steps, numbers = offsets[near] @ cells.steps[:3], cells.numbers.ravel()
+    steps = offsets[near] @ cells.steps[:3]
+    numbers = cells.numbers.ravel()
     for _ in range(_ROUNDS):
         out, tally = labels.copy(), np.zeros(256, np.float32)
-        _vote(cells.flat, cells.neighbours, numbers, steps, labels, facing, tally, out)
+        _vote(cells.flat, cells.neighbours, numbers, steps, labels, normals, tally, out)
         labels = out
     return labels
 
@@ -31,7 +33,7 @@ def _vote(
     numbers: np.ndarray,
     steps: np.ndarray,
     labels: np.ndarray,
-    facing: np.ndarray,
+    normals: np.ndarray,
     tally: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -45,8 +47,8 @@ def _vote(
         for step in steps:
             other = numbers[min(max(flat[n] + step, 0), len(numbers) - 1)]
             if other >= 0:
-                cosine = facing[n, 0] * facing[other, 0] + facing[n, 1] * facing[other, 1]
+                cosine = normals[n, 0] * normals[other, 0] + normals[n, 1] * normals[other, 1]
                 label = labels[other]
-                tally[label] += max(cosine + facing[n, 2] * facing[other, 2], np.float32(0))
+                tally[label] += max(cosine + normals[n, 2] * normals[other, 2], np.float32(0))
                 best = label if tally[label] > tally[best] else best
         out[n] = best

@@ -1,1 +1,1 @@
-"""Grids, transforms, resampling, blurring and morphology. This package reads no file."""
+"""This package holds grids, transforms, resampling, blurring and morphology. It reads no file."""

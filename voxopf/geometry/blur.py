@@ -1,4 +1,4 @@
-"""The one Gaussian blur. Its sigmas are measured in cells."""
+"""All Gaussian blurs go through this module. Their sigmas are measured in cells."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Boxes of voxels: three slices with explicit bounds."""
+"""A box of voxels is a tuple of three slices with explicit bounds."""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -34,7 +34,7 @@ def clip(box: Box, shape: Iterable[int]) -> Box:
 
 
 def common(one: Box, other: Box) -> Box:
-    """It is empty if they do not overlap."""
+    """Return the intersection of two boxes, which is empty if they do not overlap."""
     return shift(clip(shift(one, -corner(other)), size(other)), corner(other))
 
 
@@ -43,14 +43,14 @@ def shift(box: Box, by: np.ndarray) -> Box:
 
 
 def margins(inner: Box, outer: Box) -> list[tuple[int, int]]:
-    """What ``np.pad`` needs to bring ``inner`` up to ``outer``."""
+    """Return the widths that ``np.pad`` needs to bring ``inner`` up to ``outer``."""
     return [(i.start - o.start, o.stop - i.stop) for i, o in zip(inner, outer, strict=True)]
 
 
 def padded(
     read: Callable[[Box], np.ndarray], shape: Iterable[int], box: Box, beyond: int = 0
 ) -> np.ndarray:
-    """``read(box)``, for a box that may reach past the edges of a volume of this ``shape``."""
+    """Return ``read(box)``, filled with ``beyond`` past the edges of a volume of this ``shape``."""
     if (within := clip(box, shape)) == box:
         return read(box)
     if not min(size(within)):
@@ -69,13 +69,13 @@ def tiles(box: Box, edge: int | Iterable[int]) -> list[Box]:
 
 
 def around(mask: np.ndarray) -> Box:
-    """The smallest box that holds every true voxel of a mask that has some."""
+    """Return the smallest box that holds every true voxel of a mask, which must have some."""
     rows = np.asarray(mask.any(axis=2))
     spans = [np.flatnonzero(hit) for hit in (rows.any(1), rows.any(0), mask.any(axis=(0, 1)))]
     return between([s[0] for s in spans], [s[-1] + 1 for s in spans])
 
 
 def holds(box: Box, voxels: np.ndarray) -> np.ndarray:
-    """Which rows of ``voxels`` (n, 3) lie in ``box``."""
+    """Return which rows of ``voxels`` (n, 3) lie in ``box``."""
     offsets = voxels - corner(box)
     return ((offsets >= 0) & (offsets < size(box))).all(axis=1)

@@ -1,4 +1,4 @@
-"""A coarse grid over a volume, and smooth fields on it read back at the voxels."""
+"""A coarse grid covers a volume, and holds smooth fields that are read back at the voxels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from voxopf.geometry.interpolation import trilinear
 
 @dataclass(frozen=True, eq=False)
 class CoarseGrid:
-    """Cells that are ``step`` voxels and ``spacing`` mm wide. The first starts at ``origin``."""
+    """Cells are ``step`` voxels and ``spacing`` mm wide. The first starts at voxel ``origin``."""
 
     origin: np.ndarray
     step: np.ndarray
@@ -25,7 +25,7 @@ class CoarseGrid:
 
     @property
     def to_voxels(self) -> np.ndarray:
-        """The affine from a cell to its centre among the voxels."""
+        """Return the affine from a cell's index to the voxel coordinates of its centre."""
         affine = np.diag([*self.step, 1.0])
         affine[:3, 3] = self.origin + (self.step - 1) / 2
         return affine
@@ -39,16 +39,16 @@ class CoarseGrid:
         return CoarseGrid(origin, self.step, boxes.size(cells), self.spacing)
 
     def centres(self) -> list[np.ndarray]:
-        """The cells' centres along each axis, as coordinates among the voxels."""
+        """Return the voxel coordinates of the cells' centres, as one array for each axis."""
         axes = zip(self.origin, self.step, self.shape, strict=True)
         return [origin + (np.arange(n) + 0.5) * step - 0.5 for origin, step, n in axes]
 
     def locate(self, voxels: np.ndarray) -> np.ndarray:
-        """Voxels (n, 3), as coordinates among the cells."""
+        """Return the cell coordinates (n, 3) of ``voxels`` (n, 3)."""
         return (voxels - self.origin + 0.5) / self.step - 0.5
 
     def places(self, voxels: list[np.ndarray]) -> list[np.ndarray]:
-        """The same for a list of indices along each axis, kept within the grid."""
+        """Return the cell coordinates of each axis's voxel indices, clipped to the grid."""
         axes = zip(voxels, self.origin, self.step, self.shape, strict=True)
         return [np.clip((at - origin + 0.5) / step - 0.5, 0, n - 1) for at, origin, step, n in axes]
 
@@ -56,15 +56,16 @@ class CoarseGrid:
         return self.places([np.arange(s.start, s.stop) for s in box])
 
     def interpolate(self, field: np.ndarray, box: Box) -> np.ndarray:
-        """A float32 field on the grid at the voxels of ``box``; constant past its edges."""
+        """Return a field at the voxels of ``box``, as float32. It is constant past its edges."""
         return trilinear(field, self.places_of(box))
 
     def interpolate_inside(
         self, fields: Sequence[np.ndarray], box: Box, inside: np.ndarray
     ) -> np.ndarray:
-        """The same (fields, n) for the true voxels of a mask of ``box``."""
-        wanted, places = np.flatnonzero(inside), self.places_of(box)
+        """Return the ``fields`` at the n true voxels of a mask of ``box``, as (fields, n)."""
+        wanted = np.flatnonzero(inside)
+        coordinates = self.places_of(box)
         out = np.empty((len(fields), len(wanted)), np.float32)
         for field, column in zip(fields, out, strict=True):
-            trilinear(field, places).take(wanted, out=column, mode="clip")
+            trilinear(field, coordinates).take(wanted, out=column, mode="clip")
         return out

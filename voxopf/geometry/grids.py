@@ -1,4 +1,4 @@
-"""Where the voxels of a file, or the cells of a lattice, lie in the world."""
+"""Grids say where the voxels of a file, or the cells of a lattice, lie in the world."""
 
 import itertools
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from voxopf.geometry.boxes import Box
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Where a file's voxels lie.
+    """A grid says where a file's voxels lie.
 
     ``stored_shape`` and ``stored_affine`` (in mm) are in the file's own axis order; ``shape``,
-    ``affine`` and ``zooms`` are canonical. ``header`` carries the geometry on to outputs.
+    ``affine`` and ``zooms`` are in canonical RAS order. ``header`` carries the geometry to outputs.
     """
 
     stored_shape: tuple[int, ...]
@@ -38,7 +38,7 @@ class Grid:
 
     @cached_property
     def zooms(self) -> np.ndarray:
-        """The voxels' edges in mm are rounded, so that a header's last digit moves no label."""
+        """Return the voxels' edges in mm, rounded so that a header's last digit moves no label."""
         return np.array([float(f"{z:.5g}") for z in nib.affines.voxel_sizes(self.affine)])
 
     @property
@@ -47,12 +47,12 @@ class Grid:
 
     @property
     def shear_factor(self) -> float:
-        """A voxel's volume over the product of its edges. It is under 1 if slices are tilted."""
+        """Return a voxel's volume over the product of its edges: under 1 if slices are tilted."""
         return min(1000 * self.voxel_ml / nib.affines.voxel_sizes(self.affine).prod(), 1.0)
 
     @property
     def to_itk_world(self) -> np.ndarray:
-        """The affine from our world to where ITK puts a NIfTI file on this grid.
+        """Return the affine from our world to where ITK puts a NIfTI file on this grid.
 
         The two differ only for a sheared grid, which ITK reads by its qform.
         """
@@ -71,10 +71,10 @@ class Grid:
         return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=0.01)
 
     def stored_box(self, box: Box) -> Box:
-        return self._flipped(tuple(box[int(axis)] for axis in self._orientation[:, 0]))
+        return self._flip_box(tuple(box[int(axis)] for axis in self._orientation[:, 0]))
 
     def canonical_box(self, stored: Box) -> Box:
-        flipped = self._flipped(stored)
+        flipped = self._flip_box(stored)
         return tuple(flipped[i] for i in np.argsort(self._orientation[:, 0]))
 
     def to_canonical(self, block: np.ndarray) -> np.ndarray:
@@ -84,7 +84,7 @@ class Grid:
         axes, signs = self._orientation.T
         return np.flip(block.transpose(axes.astype(int)), tuple(np.flatnonzero(signs < 0)))
 
-    def _flipped(self, box: Box) -> Box:
+    def _flip_box(self, box: Box) -> Box:
         return tuple(
             s if sign > 0 else slice(n - s.stop, n - s.start)
             for s, n, sign in zip(box, self.stored_shape, self._orientation[:, 1], strict=True)
@@ -92,7 +92,7 @@ class Grid:
 
 
 class Lattice(NamedTuple):
-    """Cubic cells of ``size`` mm along the world's axes. ``origin`` is the first cell's centre."""
+    """Cubic cells of ``size`` mm follow the world's axes. ``origin`` is the first one's centre."""
 
     origin: tuple[float, ...]
     size: float

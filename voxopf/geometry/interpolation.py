@@ -1,4 +1,4 @@
-"""Kernels that read an array between its elements. Coordinates count those elements."""
+"""These kernels read an array between its elements. Coordinates count those elements."""
 
 import numpy as np
 

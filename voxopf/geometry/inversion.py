@@ -1,4 +1,4 @@
-"""Inverting a displacement field, by Newton's method."""
+"""This module inverts a displacement field by Newton's method."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def invert_field(displacement: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """
     rows = np.ascontiguousarray(targets, np.float32).reshape(-1, targets.shape[-2], 3)
     out = np.empty_like(rows)
-    _search(displacement, rows, np.empty((4, 3)), out)
+    _newton_search(displacement, rows, np.empty((4, 3)), out)
     return out.reshape(targets.shape)
 
 
@@ -52,8 +52,10 @@ def _determinant(m: np.ndarray, a: int, b: int, c: int) -> float:
 
 
 @kernel
-def _search(field: np.ndarray, targets: np.ndarray, local: np.ndarray, out: np.ndarray) -> None:
-    """Each search starts from the last answer in its row. A step that does no good is halved."""
+def _newton_search(
+    field: np.ndarray, targets: np.ndarray, local: np.ndarray, out: np.ndarray
+) -> None:
+    """Solve for each target, from the last answer in its row. Halve a step that does no good."""
     for row in range(out.shape[0]):
         dx = dy = dz = 0.0
         for n in range(out.shape[1]):

@@ -1,6 +1,6 @@
-"""Distances and connected components on a coarse grid, in mm.
+"""This module finds distances in mm, and connected components, on a coarse grid.
 
-They do without scipy.ndimage, whose import would lengthen every default run.
+It does without scipy.ndimage, whose import would lengthen every default run.
 """
 
 import numpy as np
@@ -9,34 +9,37 @@ from voxopf.core.jit import kernel
 
 
 def squared_distance(targets: np.ndarray, spacing: np.ndarray, reach: float) -> np.ndarray:
-    """The squared distance to the nearest true cell: exact up to ``reach``, larger beyond."""
+    """Return the squared mm to the nearest true cell: exact up to ``reach``, and larger beyond."""
     field = (~targets).astype(np.float32, order="C")
     field *= np.float32((1.5 * reach) ** 2)
     nx, ny, nz = field.shape
     out = np.empty_like(field)
-    for layout, step in zip(
-        ((1, nx, ny * nz), (nx, ny, nz), (nx * ny, nz, 1)), spacing, strict=True
-    ):
+    layouts = ((1, nx, ny * nz), (nx, ny, nz), (nx * ny, nz, 1))
+    for layout, step in zip(layouts, spacing, strict=True):
         flat = (layout[0], -1)
-        _spread(field.reshape(flat), layout[2], float(step), int(reach / step), out.reshape(flat))
+        _spread_along_axis(
+            field.reshape(flat), layout[2], float(step), int(reach / step), out.reshape(flat)
+        )
         field, out = out, field
     return field
 
 
 @kernel
-def _spread(field: np.ndarray, stride: int, step: float, cells: int, out: np.ndarray) -> None:
-    """One axis of the transform. Along it, neighbours lie ``stride`` apart in a row."""
+def _spread_along_axis(
+    field: np.ndarray, stride: int, step: float, cells: int, out: np.ndarray
+) -> None:
+    """Run the distance transform along one axis, whose neighbours lie ``stride`` apart in a row."""
     for row in range(len(field)):
         source, target = field[row], out[row]
         for i in range(len(source)):
             target[i] = source[i]
         for k in range(1, min(cells, len(source) // stride - 1) + 1):
-            toll = np.float32((k * step) ** 2)
+            squared_offset = np.float32((k * step) ** 2)
             later, shifted = source[k * stride :], target[k * stride :]
             for i in range(len(later)):
-                target[i] = min(target[i], later[i] + toll)
+                target[i] = min(target[i], later[i] + squared_offset)
             for i in range(len(later)):
-                shifted[i] = min(shifted[i], source[i] + toll)
+                shifted[i] = min(shifted[i], source[i] + squared_offset)
 
 
 def dilate(mask: np.ndarray, spacing: np.ndarray, radius: float) -> np.ndarray:
@@ -48,7 +51,7 @@ def erode(mask: np.ndarray, spacing: np.ndarray, radius: float) -> np.ndarray:
 
 
 def depth(mask: np.ndarray, spacing: np.ndarray, reach: float) -> np.ndarray:
-    """How far below the mask's surface each cell lies, up to ``reach``."""
+    """Return how many mm below the mask's surface each cell lies, up to ``reach``."""
     return np.sqrt(squared_distance(~mask, spacing, reach)).clip(max=reach)
 
 
@@ -56,13 +59,13 @@ def components(mask: np.ndarray) -> np.ndarray:
     """Number the face-connected parts from 1."""
     parts = -np.ascontiguousarray(np.pad(mask, 1), np.int32)
     steps = np.array([sign * n // parts.itemsize for n in parts.strides for sign in (-1, 1)])
-    _number(parts.ravel(), steps, np.empty(parts.size, np.int32))
+    _number_components(parts.ravel(), steps, np.empty(parts.size, np.int32))
     return parts[1:-1, 1:-1, 1:-1]
 
 
 @kernel
-def _number(parts: np.ndarray, steps: np.ndarray, stack: np.ndarray) -> None:
-    """Flood from each cell that is still -1."""
+def _number_components(parts: np.ndarray, steps: np.ndarray, stack: np.ndarray) -> None:
+    """Give a new number to each cell that is still -1, and flood its component with that number."""
     count = 0
     for first in range(len(parts)):
         if parts[first] < 0:
@@ -78,7 +81,7 @@ def _number(parts: np.ndarray, steps: np.ndarray, stack: np.ndarray) -> None:
 
 
 def main_parts(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """The largest connected part, and any rival that is not far below it: the other hemisphere."""
+    """Return the largest component, and any large one not far below it, such as a hemisphere."""
     parts = components(mask)
     sizes = np.bincount(parts[mask], minlength=1)
     heights = np.bincount(parts[mask], np.nonzero(mask)[2] * spacing[2], 1) / sizes.clip(1)

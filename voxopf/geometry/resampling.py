@@ -1,4 +1,4 @@
-"""The one resampler. It reads an image, a box at a time, where a transform points."""
+"""All resampling goes through this module. It reads an image a box at a time, by a transform."""
 
 import math
 from collections.abc import Callable

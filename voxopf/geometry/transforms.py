@@ -1,4 +1,4 @@
-"""Transforms that map points, compose and invert. Points are arrays (..., 3) of float32."""
+"""Transforms map points, compose and invert. Points are arrays (..., 3) of float32."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -70,10 +70,8 @@ class _InverseField(Transform):
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         lattice = self.field.lattice
-        to_world, in_cells = (
-            Affine(lattice.affine),
-            self.field.displacement / np.float32(lattice.size),
-        )
+        to_world = Affine(lattice.affine)
+        in_cells = self.field.displacement / np.float32(lattice.size)
         return to_world(invert_field(in_cells, to_world.inverse()(points)))
 
     def inverse(self) -> Transform:

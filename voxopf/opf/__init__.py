@@ -1,1 +1,1 @@
-"""The optimum-path forest on plain arrays: training, search, learning. Knows no images."""
+"""This package trains and searches the optimum-path forest on plain arrays. It knows no images."""

@@ -1,4 +1,4 @@
-"""Probabilities from a classifier's evidence, with one temperature."""
+"""This module turns a classifier's evidence (n, classes) into probabilities by one temperature."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ def softmax(evidence: np.ndarray, temperature: float) -> np.ndarray:
 
 
 def probabilities(evidence: np.ndarray, temperature: float, labels: np.ndarray) -> np.ndarray:
-    """Rows that sum to 1, and whose largest entry is the label's even where evidence ties."""
+    """Return rows that sum to 1. Each row's label gets the largest entry, even if evidence ties."""
     probabilities = softmax(evidence, temperature)
     rows = np.arange(len(labels))
     probabilities[rows, labels] = np.nextafter(probabilities.max(axis=1), 2.0).clip(max=1.0)
@@ -17,7 +17,7 @@ def probabilities(evidence: np.ndarray, temperature: float, labels: np.ndarray) 
 
 
 def fit_temperature(evidence: np.ndarray, truth: np.ndarray) -> float:
-    """The temperature with the least Brier score, which a few wild labels cannot drag."""
+    """Return the temperature with the least Brier score, which a few wrong labels cannot skew."""
     gaps = evidence.max(axis=1, keepdims=True) - evidence
     gaps = gaps[(gaps > 0) & np.isfinite(gaps)]
     if not len(gaps):
@@ -31,9 +31,8 @@ def fit_temperature(evidence: np.ndarray, truth: np.ndarray) -> float:
 
 
 def calibration_error(probabilities: np.ndarray, truth: np.ndarray, bins: int = 15) -> float:
-    """The expected gap between the winner's probability and how often the winner is right."""
+    """Return the expected gap between the winning class's probability and how often it is right."""
     confidence = probabilities.max(axis=1)
     gap = confidence - (probabilities.argmax(axis=1) == truth)
-    return float(
-        np.abs(np.bincount((confidence * bins * 0.9999).astype(int), gap)).sum() / len(gap)
-    )
+    bin_of = (confidence * bins * 0.9999).astype(int)
+    return float(np.abs(np.bincount(bin_of, gap)).sum() / len(gap))

@@ -1,11 +1,11 @@
-"""Grids over a low-dimensional feature space, whose cells settle a label without a search.
+"""Grids over a low-dimensional feature space cache labels, so that most samples need no search.
 
-Each class's best cost moves no faster than the sample does. If at a cell's centre every other
-class trails the winner by more than the cell's diagonal, the winner holds the whole cell. The same
-is true after head starts are taken off the costs.
+A class's best path cost changes by no more than the distance that the sample moves. So if every
+other class trails the winner at a cell's centre by more than the cell's diagonal, the winner holds
+the whole cell. That stays true when head starts, a bonus for each class, are taken off the costs.
 
-Cells are judged when a sample first falls in them. Threads share the grids with no lock: two that
-judge one cell write the same verdict.
+A cell is judged when a sample first falls in it. Threads share the grids without a lock, because
+two threads that judge one cell write the same verdict.
 """
 
 import itertools
@@ -16,21 +16,22 @@ from voxopf.core.jit import kernel
 from voxopf.opf.search import Index
 
 OVERRULE = 1e30
-"""A head start that no path cost makes up for."""
+"""No path cost can make up for a head start of this size."""
 FAR_BEHIND = 1e20
-"""Stands in for the margin of a class that was not found."""
+"""This value stands in for the margin of a class that the search did not find."""
 
 _UNSEEN, _MIXED = -1, -2
 _MOST_FEATURES, _MOST_CLASSES = 4, 16
 _FEWEST_SAMPLES = 2000
 _CELLS, _MARGIN_CELLS = (2**13, 2**19), 2**17
-"""About how many cells the coarse and the fine grid have, and the one that keeps margins."""
+"""The coarse and fine label grids, and the grid of margins, have about this many cells."""
 _REACHES = (0.02, 0.08, 0.3, np.inf)
-"""Samples are searched in groups, each as far as its head starts need."""
+"""Samples are searched in groups, each up to the margin that its largest head start can
+overcome."""
 
 
 class _Grid:
-    """About ``count`` cubes around the nodes."""
+    """About ``count`` cubic cells cover the nodes. A cell's verdict is a class, unseen or mixed."""
 
     def __init__(self, nodes: np.ndarray, count: int) -> None:
         span = np.ptp(nodes, axis=0)
@@ -43,24 +44,25 @@ class _Grid:
 
     @staticmethod
     def suits(nodes: np.ndarray) -> bool:
-        """A cell must be far wider than the rounding of a coordinate."""
+        """Return whether features are few, and a cell is far wider than a coordinate's rounding."""
         least = max(1e-6 * np.abs(nodes.min(axis=0)).max(), 1e-100)
         return nodes.shape[1] <= _MOST_FEATURES and np.ptp(nodes, axis=0).max() > least
 
     def locate(self, samples: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The cell of each of these rows, or -1 outside the grid, and the cells not yet judged."""
-        cells, fresh = np.empty(len(rows), np.int64), np.zeros(len(self.verdicts), np.bool_)
+        """Return the cell of each of the ``rows``, or -1 outside, and the cells not yet judged."""
+        cells = np.empty(len(rows), np.int64)
+        unseen = np.zeros(len(self.verdicts), np.bool_)
         layout = (self._origin, 1 / self._edge, self._shape)
-        _locate(samples, rows, *layout, self.verdicts, cells, fresh)
-        return cells, np.flatnonzero(fresh)
+        _locate(samples, rows, *layout, self.verdicts, cells, unseen)
+        return cells, np.flatnonzero(unseen)
 
     def centres(self, cells: np.ndarray) -> np.ndarray:
-        places = np.column_stack(np.unravel_index(cells, self._shape))
-        return self._origin + self._edge * (places + 0.5)
+        indices = np.column_stack(np.unravel_index(cells, self._shape))
+        return self._origin + self._edge * (indices + 0.5)
 
 
-class Cells:
-    """Each cell keeps its winner, if it has but one."""
+class LabelCells:
+    """Each cell caches its class, if one class wins throughout the cell."""
 
     def __init__(self, index: Index) -> None:
         self._index = index
@@ -70,36 +72,37 @@ class Cells:
         labels = np.empty(len(samples), np.int32)
         open_rows = np.arange(len(samples))
         for grid in self._grids if len(samples) >= _FEWEST_SAMPLES else ():
-            cells, fresh = grid.locate(samples, open_rows)
-            rivals = np.isfinite(self._index.margins(grid.centres(fresh), grid.diagonal))
-            grid.verdicts[fresh] = np.where(rivals.sum(axis=1) == 1, rivals.argmax(axis=1), _MIXED)
+            cells, unseen = grid.locate(samples, open_rows)
+            rivals = np.isfinite(self._index.margins(grid.centres(unseen), grid.diagonal))
+            grid.verdicts[unseen] = np.where(rivals.sum(axis=1) == 1, rivals.argmax(axis=1), _MIXED)
             open_rows = open_rows[: _settle(open_rows, cells, grid.verdicts, labels)]
         labels[open_rows] = self._index.labels[self._index.winners(samples[open_rows])]
         return labels
 
 
 class MarginCells:
-    """Each cell keeps how far every class trails at its centre, for samples with head starts."""
+    """Each cell caches how far every class trails at its centre, for samples with head starts."""
 
     def __init__(self, index: Index) -> None:
-        self._index, self._grid = index, None
+        self._index = index
+        self._grid = None
         if _Grid.suits(index.nodes) and index.n_classes <= _MOST_CLASSES:
             self._grid = _Grid(index.nodes, _MARGIN_CELLS)
             self._margins = np.empty((len(self._grid.verdicts), index.n_classes))
 
     def classify(self, samples: np.ndarray, head_starts: np.ndarray) -> np.ndarray:
-        labels, rows = np.empty(len(samples), np.int32), np.arange(len(samples))
+        labels = np.empty(len(samples), np.int32)
+        rows = np.arange(len(samples))
         if (grid := self._grid) and len(samples) >= _FEWEST_SAMPLES:
-            cells, fresh = grid.locate(samples, rows)
-            margins = self._index.margins(grid.centres(fresh), np.inf)
-            self._margins[fresh] = margins.clip(max=FAR_BEHIND)
-            grid.verdicts[fresh] = _MIXED  # Only now may other threads read these margins.
-            rows = rows[
-                : _settle_with_head_starts(
-                    cells, self._margins, head_starts, grid.diagonal, rows, labels
-                )
-            ]
-        # A class that trails by more than a sample's largest start needs no search.
+            cells, unseen = grid.locate(samples, rows)
+            margins = self._index.margins(grid.centres(unseen), np.inf)
+            self._margins[unseen] = margins.clip(max=FAR_BEHIND)
+            grid.verdicts[unseen] = _MIXED  # Only now may other threads read these margins.
+            left = _settle_with_head_starts(
+                cells, self._margins, head_starts, grid.diagonal, rows, labels
+            )
+            rows = rows[:left]
+        # A class that trails by more than a sample's largest head start needs no search.
         largest = np.where(head_starts[rows] < OVERRULE, head_starts[rows], 0).max(axis=1)
         for low, reach in itertools.pairwise((-1, *_REACHES)):
             if len(some := rows[(largest > low) & (largest <= reach)]):
@@ -117,7 +120,7 @@ def _locate(
     shape: np.ndarray,
     verdicts: np.ndarray,
     cells: np.ndarray,
-    fresh: np.ndarray,
+    unseen: np.ndarray,
 ) -> None:
     """Find each row's cell, or -1 outside the grid, and flag the cells not yet judged."""
     for k in range(len(rows)):
@@ -130,7 +133,7 @@ def _locate(
             cell = cell * shape[f] + int(position)
         cells[k] = cell
         if cell >= 0 and verdicts[cell] == _UNSEEN:
-            fresh[cell] = True
+            unseen[cell] = True
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The optimum-path forest as a scikit-learn estimator."""
+"""This module wraps the optimum-path forest as a scikit-learn estimator."""
 
 from numbers import Integral, Real
 
@@ -17,21 +17,21 @@ from sklearn.utils import check_random_state, multiclass, validation  # noqa: E4
 
 
 class OPFClassifier(ClassifierMixin, BaseEstimator):
-    """A supervised optimum-path forest with Euclidean arcs. By default, plain and exact.
+    """Classify by a supervised optimum-path forest with Euclidean arcs, by default plain and exact.
 
     Parameters
     ----------
     learning : None, "swap" or "edit"
-        Hold out Z2 and improve the rest, Z1, with it: by the paper's swapping, or by dropping the
-        samples that their neighbours in Z2 outvote.
+        Hold out an evaluation set Z2, and improve the training set Z1 with it: by the paper's
+        swapping, or by dropping the samples that their neighbours in Z2 outvote.
     iterations : int
-        Rounds of swapping.
+        The number of rounds of swapping.
     calibrate : bool
         Hold out Z2 and fit the probabilities' temperature on it.
     z2_fraction : float
         The share of the samples that is held out, if any is.
     random_state : None, int or RandomState
-        Decides the split and the swaps.
+        The seed of the split and the swaps.
 
     Attributes
     ----------
@@ -45,8 +45,8 @@ class OPFClassifier(ClassifierMixin, BaseEstimator):
     learning_curve_ : (points,)
         The paper's accuracy on Z2 before each round and after the last. Empty without Z2.
     temperature_ : float
-        Probabilities are a softmax of each class's best path cost over this. Uncalibrated, it is
-        the mean length of the forest's arcs.
+        Probabilities are a softmax of each class's best path cost, negated and divided by this
+        temperature. Without calibration, it is the mean length of the forest's arcs.
 
     Examples
     --------
@@ -89,17 +89,19 @@ class OPFClassifier(ClassifierMixin, BaseEstimator):
         z1, z2 = (X, y), (X[:0], y[:0])
         if self.learning or self.calibrate:
             rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-            first, second, _ = learning.split(
-                y, round(len(y) * (1 - self.z2_fraction)), len(y), rng
-            )
+            z1_size = round(len(y) * (1 - self.z2_fraction))
+            first, second, _ = learning.split(y, z1_size, len(y), rng)
             z1, z2 = (X[first], y[first]), (X[second], y[second])
         forest, z2, curve = fit_forest(
             z1, z2, len(self.classes_), self.learning, self.iterations, rng
         )
         self._forest = forest
-        self.nodes_, self.node_labels_ = forest.nodes, self.classes_[forest.labels]
-        self.costs_, self.predecessors_ = np.sqrt(forest.squared_costs), forest.predecessors
-        self.prototypes_, self.learning_curve_ = forest.prototypes, np.array(curve)
+        self.nodes_ = forest.nodes
+        self.node_labels_ = self.classes_[forest.labels]
+        self.costs_ = np.sqrt(forest.squared_costs)
+        self.predecessors_ = forest.predecessors
+        self.prototypes_ = forest.prototypes
+        self.learning_curve_ = np.array(curve)
         if self.calibrate and len(z2[1]):
             self.temperature_ = calibration.fit_temperature(forest.evidence(z2[0]), z2[1])
         else:
@@ -108,16 +110,16 @@ class OPFClassifier(ClassifierMixin, BaseEstimator):
             self.temperature_ = float(np.linalg.norm(spans, axis=1).mean()) or 1.0
         return self
 
-    def _samples(self, X: ArrayLike) -> np.ndarray:
+    def _check_samples(self, X: ArrayLike) -> np.ndarray:
         validation.check_is_fitted(self)
         return checked(validation.validate_data(self, X, dtype=np.float64, order="C", reset=False))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        X = self._samples(X)
+        X = self._check_samples(X)
         return self.classes_[self._forest.predict(X)]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """One column for each of ``classes_``. The predicted class has the largest."""
-        X = self._samples(X)
+        """Return probabilities (n, classes). The predicted class has the largest in its row."""
+        X = self._check_samples(X)
         evidence = self._forest.evidence(X)
         return calibration.probabilities(evidence, self.temperature_, self._forest.predict(X))

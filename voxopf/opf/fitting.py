@@ -1,4 +1,4 @@
-"""From Z1 and Z2 to a classifier, by whichever kind and learning rule is asked for."""
+"""This module fits a forest to a training set Z1, which an evaluation set Z2 may improve."""
 
 import numpy as np
 
@@ -21,9 +21,9 @@ def fit_forest(
     with_curve: bool = True,
     runner: Runner = SERIAL,
 ) -> tuple[Forest, Samples, list[float]]:
-    """Learn by ``rule`` (swap, edit or None), then train.
+    """Return the trained forest, Z2 after learning by ``rule`` (swap, edit or None), and a curve.
 
-    Also returns Z2 as it then stands, and the accuracy on Z2 before each round and after the last.
+    The curve holds the accuracy on Z2 before each round of learning and after the last.
     """
     curve: list[float] = []
     if len(z2[1]) and iterations and rule == "swap":

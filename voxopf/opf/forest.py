@@ -1,4 +1,5 @@
-"""Training: prototypes from the spanning tree, and every node's cheapest path from one."""
+"""Training takes prototypes from the spanning tree, and finds each node's cheapest path from
+one."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -7,20 +8,20 @@ import numpy as np
 
 from voxopf.core.errors import VoxopfError
 from voxopf.core.jit import kernel
-from voxopf.opf.cells import Cells, MarginCells
+from voxopf.opf.cells import LabelCells, MarginCells
 from voxopf.opf.search import Index
 from voxopf.opf.spanning import spanning_tree
 
 LARGEST = 1e150
-"""Past this, squared distances overflow."""
+"""Features must be smaller than this, or their squared distances overflow."""
 
 _REACH = 16.0
-"""A class that trails by this many temperatures has no probability worth a search."""
+"""A class that trails by this many temperatures is too improbable to be worth a search."""
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """A trained optimum-path forest. Classes are numbered from 0.
+    """This is a trained optimum-path forest. Its classes are numbered from 0.
 
     Attributes
     ----------
@@ -44,8 +45,8 @@ class Forest:
         return Index(self.nodes, self.labels, self.squared_costs, self.n_classes)
 
     @cached_property
-    def _cells(self) -> Cells:
-        return Cells(self.index)
+    def _cells(self) -> LabelCells:
+        return LabelCells(self.index)
 
     @cached_property
     def _margin_cells(self) -> MarginCells:
@@ -56,15 +57,15 @@ class Forest:
         return np.flatnonzero(self.predecessors < 0)
 
     def predict(self, samples: np.ndarray) -> np.ndarray:
-        """The class of each row of ``samples``."""
+        """Return the class (n,) of each row of ``samples`` (n, d)."""
         return self._cells.classify(samples)
 
     def predict_with_head_starts(self, samples: np.ndarray, head_starts: np.ndarray) -> np.ndarray:
-        """The same, with ``head_starts`` (n, classes) taken off the path costs."""
+        """Return each row's class after ``head_starts`` (n, classes) are taken off path costs."""
         return self._margin_cells.classify(samples, head_starts)
 
     def evidence(self, samples: np.ndarray, temperature: float = np.inf) -> np.ndarray:
-        """Each class's best path cost, negated and less the winner's: (n, classes), at most 0.
+        """Return the winner's path cost minus each class's best: (n, classes), at most 0.
 
         A class too far behind to matter at ``temperature`` is not searched, and gets -inf.
         """
@@ -80,7 +81,7 @@ def checked(samples: np.ndarray) -> np.ndarray:
 
 def train(samples: np.ndarray, labels: np.ndarray, n_classes: int) -> tuple[Forest, np.ndarray]:
     """Return the forest, and the node that each row of ``samples`` became."""
-    nodes, labels, node_of = _merge(checked(samples), labels, n_classes)
+    nodes, labels, node_of = _merge_duplicates(checked(samples), labels, n_classes)
     arcs, lengths = spanning_tree(nodes)
     crossing = labels[arcs[:, 0]] != labels[arcs[:, 1]]
     costs = np.full(len(nodes), np.inf if crossing.any() else 0.0)
@@ -89,28 +90,30 @@ def train(samples: np.ndarray, labels: np.ndarray, n_classes: int) -> tuple[Fore
     ends = arcs.ravel()
     by_node = np.argsort(ends, kind="stable")
     first = np.concatenate([[0], np.cumsum(np.bincount(ends, minlength=len(nodes)))])
-    _flood(ends, lengths, by_node, first, np.empty_like(predecessors), costs, predecessors)
+    _propagate_costs(
+        ends, lengths, by_node, first, np.empty_like(predecessors), costs, predecessors
+    )
     return Forest(nodes, labels, costs, predecessors, n_classes), node_of
 
 
-def _merge(
+def _merge_duplicates(
     samples: np.ndarray, labels: np.ndarray, n_classes: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Make one node of identical rows, with the majority's label, then the lowest."""
+    """Return the distinct rows, their majority labels (the lowest in a tie) and each row's node."""
     order = np.lexsort(samples.T[::-1])
     ordered = samples[order]
-    fresh = np.concatenate([[True], (ordered[1:] != ordered[:-1]).any(axis=1)])
+    is_new = np.concatenate([[True], (ordered[1:] != ordered[:-1]).any(axis=1)])
     node_of = np.empty(len(samples), np.int64)
-    node_of[order] = np.cumsum(fresh) - 1
+    node_of[order] = np.cumsum(is_new) - 1
     pairs, votes = np.unique(node_of * n_classes + labels, return_counts=True)
     node, label = np.divmod(pairs, n_classes)
     ranked = np.lexsort((label, -votes, node))
     winners = ranked[np.diff(node[ranked], prepend=-1) > 0]
-    return ordered[fresh], label[winners], node_of
+    return ordered[is_new], label[winners], node_of
 
 
 @kernel
-def _flood(
+def _propagate_costs(
     ends: np.ndarray,
     lengths: np.ndarray,
     by_node: np.ndarray,
@@ -119,10 +122,10 @@ def _flood(
     costs: np.ndarray,
     predecessors: np.ndarray,
 ) -> None:
-    """Open the arcs from short to long; one that links a reached node conquers all behind it.
+    """Open the arcs from short to long. An arc from a reached node conquers all nodes behind it.
 
     Arc ``a`` joins ``ends[2a]`` and ``ends[2a + 1]``. Both ends of an arc between classes are
-    prototypes, so no path ever crosses one.
+    prototypes, so no path ever crosses such an arc.
     """
     for arc in range(len(lengths)):
         source, target = ends[2 * arc], ends[2 * arc + 1]

@@ -1,4 +1,4 @@
-"""k-d trees in flat arrays, shared by the spanning tree and the search."""
+"""The spanning tree and the searches share these k-d trees, which are stored in flat arrays."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,11 @@ import numpy as np
 from voxopf.core.jit import inline, kernel
 
 DENSE_FROM = 17
-"""From this many features on, boxes prune too little to pay for themselves."""
+"""From this many features on, the tree's boxes prune too little to save time."""
 
 
 class Tree(NamedTuple):
-    """One tree for each group of points. Node ``g`` is the root of group ``g``.
+    """The arrays hold one tree for each group of points. Node ``g`` is the root of group ``g``.
 
     Node ``i`` holds ``order[start[i]:stop[i]]`` inside the box ``low[i]`` to ``high[i]``. Its
     children are ``child[i]`` and ``child[i] + 1``, both later than ``i``; a leaf has -1.
@@ -26,7 +26,7 @@ class Tree(NamedTuple):
 
 
 def search_stack() -> tuple[np.ndarray, np.ndarray]:
-    """Room for the nodes that a search has yet to visit, and for their distances."""
+    """Return arrays for the nodes that a search has yet to visit, and for their distances."""
     return np.empty(128, np.int64), np.empty(128)
 
 
@@ -40,8 +40,18 @@ def build(points: np.ndarray, groups: np.ndarray, n_groups: int, leaf_size: int)
     start[:n_groups] = stop[:n_groups] - sizes
     low = np.full((most, points.shape[1]), np.inf)
     high = -low
-    n = _grow(points[order], order, start, stop, child, low, high, n_groups, leaf_size)
+    n = _split_nodes(points[order], order, start, stop, child, low, high, n_groups, leaf_size)
     return Tree(order, start[:n], stop[:n], child[:n], low[:n], high[:n])
+
+
+@inline
+def box_distance(points: np.ndarray, i: int, low: np.ndarray, high: np.ndarray, node: int) -> float:
+    """Return the squared distance from point ``i`` to the box of a tree's ``node``."""
+    total = 0.0
+    for f in range(points.shape[1]):
+        step = max(low[node, f] - points[i, f], points[i, f] - high[node, f], 0.0)
+        total += step * step
+    return total
 
 
 @inline
@@ -69,7 +79,7 @@ def _quickselect(
 
 
 @kernel
-def _grow(
+def _split_nodes(
     points: np.ndarray,
     order: np.ndarray,
     start: np.ndarray,
@@ -105,7 +115,7 @@ def _grow(
 
 
 def node_minimum(values: np.ndarray, tree: Tree) -> np.ndarray:
-    """The least of ``values``, which are in tree order, under every node."""
+    """Return the least of the ``values``, which are in tree order, under every node."""
     least = np.empty(len(tree.start))
     _node_minimum(values, tree.start, tree.stop, tree.child, least)
     return least

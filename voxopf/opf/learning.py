@@ -1,4 +1,4 @@
-"""Improving the training set Z1 from an evaluation set Z2."""
+"""Learning improves the training set Z1 with the help of an evaluation set Z2."""
 
 import numpy as np
 
@@ -8,17 +8,17 @@ from voxopf.opf.forest import Forest, train
 from voxopf.opf.neighbours import nearest
 
 Samples = tuple[np.ndarray, np.ndarray]
-"""Vectors (n, d) and their classes (n,)."""
+"""A set of samples is a pair of feature vectors (n, d) and their classes (n,)."""
 
 
 def confusion(truth: np.ndarray, found: np.ndarray, n_classes: int) -> np.ndarray:
-    """Counts with the true class by row and the class found by column."""
+    """Return the confusion matrix, with the true class by row and the class found by column."""
     pairs = truth.astype(np.int64).ravel() * n_classes + found.ravel()
     return np.bincount(pairs, minlength=n_classes**2).reshape(n_classes, n_classes)
 
 
 def accuracy(counts: np.ndarray) -> float:
-    """The paper's accuracy, from a confusion matrix: every true class weighs the same."""
+    """Return the OPF paper's accuracy from a confusion matrix. Each true class weighs the same."""
     size, hits = counts.sum(axis=1), np.diag(counts)
     false_positives = (counts.sum(axis=0) - hits) / np.maximum(size.sum() - size, 1)
     false_negatives = (size - hits) / np.maximum(size, 1)
@@ -27,7 +27,7 @@ def accuracy(counts: np.ndarray) -> float:
 
 
 def shares(sizes: np.ndarray, total: int, least: int = 1) -> np.ndarray:
-    """Divide about ``total`` among classes by their ``sizes``; a rare one gets ``least``."""
+    """Divide about ``total`` among classes by their ``sizes``. A rare class gets ``least``."""
     exact = sizes * min(total / max(sizes.sum(), 1), 1.0)
     counts = np.floor(exact).astype(np.int64)
     counts[np.argsort(counts - exact, kind="stable")[: round(exact.sum()) - counts.sum()]] += 1
@@ -37,7 +37,7 @@ def shares(sizes: np.ndarray, total: int, least: int = 1) -> np.ndarray:
 def split(
     labels: np.ndarray, n1: int, n2: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows of stratified, disjoint sets Z1 and Z2, and of the rest. Z1 has every class."""
+    """Return the rows of stratified, disjoint sets Z1 and Z2, and the rest. Z1 has every class."""
     sizes = np.bincount(labels)
     first = shares(sizes, n1)
     second = shares(sizes - first, n2, least=0)
@@ -56,11 +56,12 @@ def score(forest: Forest, z2: Samples) -> float:
 def swap(
     z1: Samples, z2: Samples, n_classes: int, rounds: int, rng: np.random.Generator
 ) -> tuple[Samples, Samples, list[float]]:
-    """The paper's learning: trade Z1's irrelevant samples for Z2's misclassified ones.
+    """Trade Z1's irrelevant samples for Z2's misclassified ones, as the OPF paper does.
 
-    Returns the new Z1 and Z2, and the accuracy on Z2 at the start of each round.
+    Return the new Z1 and Z2, and the accuracy on Z2 at the start of each round.
     """
-    (x1, y1), (x2, y2) = (z1[0].copy(), z1[1]), (z2[0].copy(), z2[1])
+    (x1, y1) = (z1[0].copy(), z1[1])
+    (x2, y2) = (z2[0].copy(), z2[1])
     eligible = np.ones(len(y2), bool)
     curve = []
     for _ in range(rounds):
@@ -85,12 +86,12 @@ def path_totals(values: np.ndarray, predecessors: np.ndarray) -> np.ndarray:
     """Add each node's value to every node on its path back to the prototype."""
     totals = values.copy()
     waiting = np.bincount(predecessors[predecessors >= 0], minlength=len(values))
-    _pass_up(totals, predecessors, waiting)
+    _add_to_predecessors(totals, predecessors, waiting)
     return totals
 
 
 @kernel
-def _pass_up(totals: np.ndarray, predecessors: np.ndarray, waiting: np.ndarray) -> None:
+def _add_to_predecessors(totals: np.ndarray, predecessors: np.ndarray, waiting: np.ndarray) -> None:
     for first in range(len(totals)):
         node = first
         while waiting[node] == 0 and predecessors[node] >= 0:
@@ -109,7 +110,8 @@ def edit(
     A plain forest acts much like the nearest-neighbour rule, and pays for every sample that lies
     on the wrong side of a boundary. A class that would vanish keeps its samples.
     """
-    (x1, y1), (x2, y2) = z1, z2
+    (x1, y1) = z1
+    (x2, y2) = z2
     voters = max(min(voters, len(y2) // (4 * n_classes)), 1)
     ballots = np.arange(len(y1))[:, None] * n_classes + y2[nearest(x2, x1, voters, runner)]
     votes = np.bincount(ballots.ravel(), minlength=len(y1) * n_classes).reshape(-1, n_classes)

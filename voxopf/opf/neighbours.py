@@ -1,4 +1,4 @@
-"""Nearest neighbours, for editing. SciPy has them, but its import takes longer than the search."""
+"""Editing needs nearest neighbours. SciPy's are not used, as its import outlasts the search."""
 
 import numpy as np
 
@@ -9,32 +9,25 @@ from voxopf.opf.forest import checked
 
 
 def nearest(points: np.ndarray, samples: np.ndarray, k: int, runner: Runner = SERIAL) -> np.ndarray:
-    """For each sample, the rows of the ``k`` nearest ``points``, nearest first: (n, k)."""
+    """Return the rows (n, k) of each sample's ``k`` nearest ``points``, nearest first."""
     points, samples = checked(points), checked(samples)
     tree = kdtree.build(points, np.zeros(len(points), np.int64), 1, 48)
     rows = np.empty((len(samples), k), np.int64)
     shared = (points[tree.order], *tree, np.ascontiguousarray(samples))
 
     def search(share: np.ndarray) -> None:
-        # Samples that follow each other then visit the same leaves, which stay in the cache.
-        turns = share[kdtree.build(samples[share], np.zeros(len(share), np.int64), 1, 48).order]
-        _nearest(*shared, turns, kdtree.search_stack()[0], np.empty(k), rows)
+        # In tree order, successive samples visit the same leaves, which stay in the CPU's cache.
+        tree = kdtree.build(samples[share], np.zeros(len(share), np.int64), 1, 48)
+        sample_order = share[tree.order]
+        _find_nearest(*shared, sample_order, kdtree.search_stack()[0], np.empty(k), rows)
 
     shares = np.array_split(np.arange(len(samples)), runner.threads)
     runner.local().map("Training", search, shares)
     return rows
 
 
-@inline
-def _gap(sample: np.ndarray, low: np.ndarray, high: np.ndarray, node: int) -> float:
-    total = 0.0
-    for f in range(len(sample)):
-        total += max(low[node, f] - sample[f], sample[f] - high[node, f], 0.0) ** 2
-    return total
-
-
 @kernel
-def _nearest(
+def _find_nearest(
     points: np.ndarray,
     row: np.ndarray,
     start: np.ndarray,
@@ -43,24 +36,25 @@ def _nearest(
     low: np.ndarray,
     high: np.ndarray,
     samples: np.ndarray,
-    turns: np.ndarray,
+    sample_order: np.ndarray,
     stack: np.ndarray,
     lengths: np.ndarray,
     rows: np.ndarray,
 ) -> None:
     last = len(lengths) - 1
-    for q in turns:
+    for q in sample_order:
         sample = samples[q]
-        for place in range(last + 1):
-            lengths[place] = np.inf
+        for rank in range(last + 1):
+            lengths[rank] = np.inf
         stack[0], top = 0, 1
         while top:
             top -= 1
             node, left = stack[top], child[stack[top]]
-            if _gap(sample, low, high, node) >= lengths[last]:
+            if kdtree.box_distance(samples, q, low, high, node) >= lengths[last]:
                 continue
             if left >= 0:
-                right_first = _gap(sample, low, high, left + 1) < _gap(sample, low, high, left)
+                to_left = kdtree.box_distance(samples, q, low, high, left)
+                right_first = kdtree.box_distance(samples, q, low, high, left + 1) < to_left
                 stack[top], stack[top + 1] = left + 1 - right_first, left + right_first
                 top += 2
                 continue
@@ -69,8 +63,8 @@ def _nearest(
                 for f in range(len(sample)):
                     length += (points[i, f] - sample[f]) ** 2
                 if length < lengths[last]:
-                    place = last
-                    while place and lengths[place - 1] > length:
-                        lengths[place], rows[q, place] = lengths[place - 1], rows[q, place - 1]
-                        place -= 1
-                    lengths[place], rows[q, place] = length, row[i]
+                    rank = last
+                    while rank and lengths[rank - 1] > length:
+                        lengths[rank], rows[q, rank] = lengths[rank - 1], rows[q, rank - 1]
+                        rank -= 1
+                    lengths[rank], rows[q, rank] = length, row[i]

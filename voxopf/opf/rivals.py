@@ -1,4 +1,4 @@
-"""scikit-learn's SVM and random forest, behind the same two methods as the optimum-path forest."""
+"""The rivals are scikit-learn's SVM and random forest, behind the optimum-path forest's methods."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,7 +19,8 @@ _TUNING_SAMPLES = 5000
 
 @dataclass(frozen=True, eq=False)
 class Rival:
-    """Holds what it was fitted from, so that a file needs no pickle: loading fits it again."""
+    """A rival keeps its training samples and is fitted again on loading, so files need no
+    pickle."""
 
     kind: str
     nodes: np.ndarray
@@ -28,8 +29,8 @@ class Rival:
     options: Mapping[str, object]
 
     @cached_property
-    def _standard(self) -> tuple[np.ndarray, float]:
-        """One scale for all features, which keeps the weights that they came with."""
+    def _centre_and_scale(self) -> tuple[np.ndarray, float]:
+        """Return the mean, and one scale for all features, which keeps their relative weights."""
         return self.nodes.mean(axis=0), float(np.sqrt(self.nodes.var(axis=0).sum())) or 1.0
 
     @cached_property
@@ -45,24 +46,24 @@ class Rival:
             estimator = optional("sklearn.ensemble", "the random forest").RandomForestClassifier(
                 100, min_samples_leaf=self.options["leaf"], random_state=self.options["seed"]
             )
-        return estimator.fit(self._scaled(self.nodes), self.labels)
+        return estimator.fit(self._standardise(self.nodes), self.labels)
 
-    def _scaled(self, samples: np.ndarray) -> np.ndarray:
-        return (samples - self._standard[0]) / self._standard[1]
+    def _standardise(self, samples: np.ndarray) -> np.ndarray:
+        return (samples - self._centre_and_scale[0]) / self._centre_and_scale[1]
 
     def predict(self, samples: np.ndarray) -> np.ndarray:
         return self.evidence(samples).argmax(axis=1)
 
     def predict_with_head_starts(self, samples: np.ndarray, head_starts: np.ndarray) -> np.ndarray:
-        """The same, with ``head_starts`` (n, classes) added to the evidence."""
+        """Return each row's class after ``head_starts`` (n, classes) are added to the evidence."""
         return (self.evidence(samples).clip(-FAR_BEHIND) + head_starts).argmax(axis=1)
 
     def evidence(self, samples: np.ndarray, temperature: float = np.inf) -> np.ndarray:
         if self.kind == "svm":
-            scores = self.fitted.decision_function(self._scaled(samples))
+            scores = self.fitted.decision_function(self._standardise(samples))
             scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
         else:
-            scores = np.log(self.fitted.predict_proba(self._scaled(samples)) + 1e-3)
+            scores = np.log(self.fitted.predict_proba(self._standardise(samples)) + 1e-3)
         evidence = np.full((len(samples), self.n_classes), -np.inf)
         evidence[:, self.fitted.classes_] = scores
         return evidence

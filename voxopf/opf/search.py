@@ -1,4 +1,4 @@
-"""Classifying by branch and bound: find the node that minimises max(its cost, its distance)."""
+"""Branch and bound finds the node that minimises max(its path cost, its distance to a sample)."""
 
 import functools
 
@@ -9,9 +9,9 @@ from voxopf.opf import kdtree
 
 
 class Index:
-    """A k-d tree for each class, whose leaves are in order of cost.
+    """The index has a k-d tree for each class, with the nodes in each leaf sorted by path cost.
 
-    In high dimensions each tree is a single leaf, and the search a cost-ordered scan.
+    In high dimensions each tree is a single leaf, and the search is a scan in order of cost.
     """
 
     def __init__(
@@ -27,11 +27,11 @@ class Index:
         self._arrays = (nodes[order], costs, cheapest, *tree._replace(order=order))
 
     def winners(self, samples: np.ndarray) -> np.ndarray:
-        """For each row, the least node by (path cost, distance, number)."""
+        """Return each sample's winning node: the least by (path cost, distance, node number)."""
         return self._search(samples, 0.0)[0]
 
     def margins(self, samples: np.ndarray, reach: float) -> np.ndarray:
-        """How far each class's best cost trails the winner's; infinite past ``reach``."""
+        """Return how far each class's cost (n, classes) trails the best, or inf past ``reach``."""
         costs = np.sqrt(self._search(samples, reach)[1])
         least = functools.reduce(np.minimum, costs.T)  # min(axis=1) is slow on short rows.
         costs -= least[:, None]
@@ -49,21 +49,12 @@ class Index:
         return winners, costs
 
 
-@inline
-def _box_distance(samples: np.ndarray, q: int, low: np.ndarray, high: np.ndarray, n: int) -> float:
-    total = 0.0
-    for f in range(samples.shape[1]):
-        step = max(low[n, f] - samples[q, f], samples[q, f] - high[n, f], 0.0)
-        total += step * step
-    return total
-
-
 @kernel
 def _branch_and_bound(
     points: np.ndarray,
     costs: np.ndarray,
     cheapest: np.ndarray,
-    name: np.ndarray,
+    node_numbers: np.ndarray,
     start: np.ndarray,
     stop: np.ndarray,
     child: np.ndarray,
@@ -76,19 +67,20 @@ def _branch_and_bound(
     winners: np.ndarray,
     class_costs: np.ndarray,
 ) -> None:
-    """No point under a tree node can offer less than max(cheapest there, distance to its box)."""
+    """Search the trees. No point under a node costs less than max(cheapest there, box distance)."""
     n_classes = class_costs.shape[1]
     leader = 0
     for q in range(len(samples)):
         best = (np.inf, np.inf, 0)
         first = leader  # Neighbouring samples tend to share a class, and an early bound prunes.
-        for turn in range(n_classes):
-            label = (first + turn) % n_classes
+        for offset in range(n_classes):
+            label = (first + offset) % n_classes
             cost, distance, winner = best
             if reach > 0:
                 cost, distance = max(cost, (np.sqrt(cost) + reach) ** 2), np.inf
             found = False
-            stack[0], bounds[0], top = label, _box_distance(samples, q, low, high, label), 1
+            stack[0], top = label, 1
+            bounds[0] = kdtree.box_distance(samples, q, low, high, label)
             while top:
                 top -= 1
                 node, gap = stack[top], bounds[top]
@@ -98,8 +90,8 @@ def _branch_and_bound(
                 near = child[node]
                 if near >= 0:
                     far = near + 1
-                    to_near = _box_distance(samples, q, low, high, near)
-                    to_far = _box_distance(samples, q, low, high, far)
+                    to_near = kdtree.box_distance(samples, q, low, high, near)
+                    to_far = kdtree.box_distance(samples, q, low, high, far)
                     if to_far < to_near:
                         near, far, to_near, to_far = far, near, to_far, to_near
                     stack[top], bounds[top] = far, to_far
@@ -114,7 +106,7 @@ def _branch_and_bound(
                         step = points[i, f] - samples[q, f]
                         length += step * step
                     if length <= cost:
-                        offer = (max(length, costs[i]), length, name[i])
+                        offer = (max(length, costs[i]), length, node_numbers[i])
                         if offer < (cost, distance, winner):
                             cost, distance, winner = offer
                             found = True

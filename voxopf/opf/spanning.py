@@ -1,4 +1,4 @@
-"""The minimum spanning tree of the complete Euclidean graph.
+"""This module finds the minimum spanning tree of the complete Euclidean graph.
 
 Arcs are ordered by (squared distance, lower node, higher node), so the tree is unique.
 """
@@ -32,7 +32,7 @@ def _precedes(length: float, a: int, b: int, other: float, c: int, d: int) -> bo
 
 
 @inline
-def _distance(points: np.ndarray, i: int, j: int) -> float:
+def _squared_distance(points: np.ndarray, i: int, j: int) -> float:
     total = 0.0
     for f in range(points.shape[1]):
         step = points[i, f] - points[j, f]
@@ -46,12 +46,12 @@ def _prim(
 ) -> None:
     last = 0
     for arc in range(len(lengths)):
-        best[last] = -1.0  # Marks a node as in the tree.
+        best[last] = -1.0  # A negative length marks a node as part of the tree.
         pick = -1
         for i in range(len(points)):
             if best[i] < 0:
                 continue
-            length = _distance(points, last, i)
+            length = _squared_distance(points, last, i)
             if _precedes(length, last, i, best[i], source[i], i):
                 best[i], source[i] = length, last
             if pick < 0 or _precedes(best[i], source[i], i, best[pick], source[pick], pick):
@@ -61,37 +61,31 @@ def _prim(
 
 
 def _boruvka(points: np.ndarray, arcs: np.ndarray, lengths: np.ndarray) -> None:
-    """Join every component to its nearest other, until one is left. Works in tree order."""
+    """Join each component to its nearest until one is left. Points are numbered in tree order."""
     n = len(points)
     tree = kdtree.build(points, np.zeros(n, np.int64), 1, 16)
     points = points[tree.order]
     component = np.arange(n)
-    neighbour, floor = np.full(n, -1), np.zeros(n)
-    found, stack = 0, kdtree.search_stack()
+    neighbour = np.full(n, -1)
+    floor = np.zeros(n)
+    found = 0
+    stack = kdtree.search_stack()
     while found < n - 1:
         ids = component.astype(np.float64)
         lowest = kdtree.node_minimum(ids, tree)
         highest = -kdtree.node_minimum(-ids, tree)
         owner = np.where(lowest == highest, lowest, -1).astype(np.int64)
-        best, ends = np.full(n, np.inf), np.zeros((n, 2), np.int64)
-        _shortest_exits(points, *tree, owner, component, neighbour, floor, *stack, best, ends)
-        found = _join(component, best, ends, arcs, lengths, found)
+        best = np.full(n, np.inf)
+        ends = np.zeros((n, 2), np.int64)
+        _find_shortest_exits(points, *tree, owner, component, neighbour, floor, *stack, best, ends)
+        found = _join_components(component, best, ends, arcs, lengths, found)
     arcs[:] = tree.order[arcs]
 
 
-@inline
-def _box_distance(points: np.ndarray, i: int, low: np.ndarray, high: np.ndarray, n: int) -> float:
-    total = 0.0
-    for f in range(points.shape[1]):
-        step = max(low[n, f] - points[i, f], points[i, f] - high[n, f], 0.0)
-        total += step * step
-    return total
-
-
 @kernel
-def _shortest_exits(
+def _find_shortest_exits(
     points: np.ndarray,
-    name: np.ndarray,
+    node_numbers: np.ndarray,
     start: np.ndarray,
     stop: np.ndarray,
     child: np.ndarray,
@@ -108,15 +102,20 @@ def _shortest_exits(
 ) -> None:
     """Fill ``best`` and ``ends`` with the shortest arc that leaves each component.
 
-    Between rounds a point remembers its nearest outside ``neighbour``, if it found one, and a
-    ``floor`` under that distance. Components only grow, so most points need no new search.
+    Between rounds a point remembers its nearest outside ``neighbour``, if it found one, and a lower
+    bound, ``floor``, on that distance. Components only grow, so most points need no new search.
     """
     for i in range(len(points)):
         c, j = component[i], neighbour[i]
         if j >= 0 and component[j] == c:
             neighbour[i] = -1
         elif j >= 0 and _precedes(
-            floor[i], name[i], name[j], best[c], name[ends[c, 0]], name[ends[c, 1]]
+            floor[i],
+            node_numbers[i],
+            node_numbers[j],
+            best[c],
+            node_numbers[ends[c, 0]],
+            node_numbers[ends[c, 1]],
         ):
             best[c], ends[c, 0], ends[c, 1] = floor[i], i, j
 
@@ -124,7 +123,7 @@ def _shortest_exits(
         c = component[i]
         if neighbour[i] >= 0 or floor[i] > best[c]:
             continue
-        shortest, a, b = best[c], name[ends[c, 0]], name[ends[c, 1]]
+        shortest, a, b = best[c], node_numbers[ends[c, 0]], node_numbers[ends[c, 1]]
         stack[0], bounds[0], top = 0, 0.0, 1
         while top:
             top -= 1
@@ -135,13 +134,18 @@ def _shortest_exits(
             if near < 0:
                 for j in range(start[node], stop[node]):
                     if component[j] != c:
-                        length = _distance(points, i, j)
-                        if _precedes(length, name[i], name[j], shortest, a, b):
-                            shortest, a, b, neighbour[i] = length, name[i], name[j], j
+                        length = _squared_distance(points, i, j)
+                        if _precedes(length, node_numbers[i], node_numbers[j], shortest, a, b):
+                            shortest, a, b, neighbour[i] = (
+                                length,
+                                node_numbers[i],
+                                node_numbers[j],
+                                j,
+                            )
                 continue
             far = near + 1
-            to_near = _box_distance(points, i, low, high, near)
-            to_far = _box_distance(points, i, low, high, far)
+            to_near = kdtree.box_distance(points, i, low, high, near)
+            to_far = kdtree.box_distance(points, i, low, high, far)
             if to_far < to_near:
                 near, far, to_near, to_far = far, near, to_far, to_near
             stack[top], bounds[top] = far, to_far
@@ -153,7 +157,7 @@ def _shortest_exits(
 
 
 @inline
-def _root(parent: np.ndarray, i: int) -> int:
+def _find_root(parent: np.ndarray, i: int) -> int:
     while parent[i] != i:
         parent[i] = parent[parent[i]]
         i = parent[i]
@@ -161,7 +165,7 @@ def _root(parent: np.ndarray, i: int) -> int:
 
 
 @kernel
-def _join(
+def _join_components(
     component: np.ndarray,
     best: np.ndarray,
     ends: np.ndarray,
@@ -171,11 +175,11 @@ def _join(
 ) -> int:
     for c in range(len(best)):
         if best[c] < np.inf:
-            a, b = _root(component, ends[c, 0]), _root(component, ends[c, 1])
+            a, b = _find_root(component, ends[c, 0]), _find_root(component, ends[c, 1])
             if a != b:
                 component[max(a, b)] = min(a, b)
                 arcs[found, 0], arcs[found, 1], lengths[found] = ends[c, 0], ends[c, 1], best[c]
                 found += 1
     for i in range(len(component)):
-        component[i] = _root(component, i)
+        component[i] = _find_root(component, i)
     return found

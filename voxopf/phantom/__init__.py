@@ -1,1 +1,1 @@
-"""Synthetic heads with known truth."""
+"""This package makes phantoms, which are synthetic heads with a known truth."""

@@ -1,4 +1,4 @@
-"""What a phantom is made of: the procedural head or a label map, as fractions on any grid."""
+"""A phantom's anatomy is the procedural head or a label map, painted as fractions on any grid."""
 
 import itertools
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ Shape = int | Sequence[int] | None
 VoxelSize = float | Sequence[float] | None
 
 MATERIALS = ("muscle", *LAYERS)
-"""The last three are the tissues."""
+"""The last three materials are the tissues CSF, GM and WM."""
 
 _AROUND_THE_BRAIN = {
     "brainweb": {"fat": [4], "muscle": [5, 9], "skin": [6], "bone": [7]},
@@ -29,23 +29,23 @@ _AROUND_THE_BRAIN = {
 }
 
 
-class Painted(NamedTuple):
-    """A box's signal, the shares (3, x, y, z) of its tissues, and the largest share of any else."""
+class PaintedBox(NamedTuple):
+    """A box has a signal, tissue shares (3, x, y, z), and the largest share of anything else."""
 
     signal: np.ndarray
     tissues: np.ndarray
     rest: np.ndarray
 
 
-def _painted(fractions: np.ndarray, signals: dict[str, float]) -> Painted:
-    """From each material's share of each voxel."""
+def _mix_materials(fractions: np.ndarray, signals: dict[str, float]) -> PaintedBox:
+    """Return a painted box, from each material's share (materials, x, y, z) of each voxel."""
     signal = np.einsum("c...,c", fractions, np.array([signals[m] for m in MATERIALS], "f4"))
     rest = np.maximum(fractions[:-3].max(axis=0), 1 - fractions.sum(axis=0))
-    return Painted(signal, fractions[-3:], rest)
+    return PaintedBox(signal, fractions[-3:], rest)
 
 
 def grid_about(extent: np.ndarray, shape: Shape, voxel_size: VoxelSize, frame: np.ndarray) -> Grid:
-    """A grid about the origin of ``frame``. What is not given is chosen to cover ``extent``."""
+    """Return a grid centred on ``frame``'s origin. A missing shape or size covers ``extent`` mm."""
     try:
         zooms = np.broadcast_to(np.array(1 if voxel_size is None else voxel_size, float), 3)
         counts = np.broadcast_to(np.array(2 if shape is None else shape, int), 3)
@@ -63,8 +63,8 @@ def grid_about(extent: np.ndarray, shape: Shape, voxel_size: VoxelSize, frame: n
     return plain_grid(tuple(counts.tolist()), frame @ affine)
 
 
-def _parts(counts: np.ndarray) -> np.ndarray:
-    """The centres of a voxel's equal parts, in voxels from its own."""
+def _subvoxel_offsets(counts: np.ndarray) -> np.ndarray:
+    """Return the centres (n, 3) of a voxel's equal parts, in voxels from the voxel's centre."""
     return np.array(list(itertools.product(*((np.arange(n) + 0.5) / n - 0.5 for n in counts))))
 
 
@@ -80,19 +80,19 @@ class Procedural:
         self.grid = grid_about(EXTENT, shape, voxel_size, np.eye(4))
         self._head = Head(rng)
 
-    def paint(self, box: Box) -> Painted:
+    def paint(self, box: Box) -> PaintedBox:
         zooms, origin = self.grid.zooms, self.grid.affine[:3, 3]
         counts = np.ceil(zooms / 1.2).astype(int)
         centres = [o + z * np.r_[s] for o, z, s in zip(origin, zooms, box, strict=True)]
         total = np.zeros((len(MATERIALS), *map(len, centres)), np.float32)
-        for part in _parts(counts) * zooms:
-            places = [centre + offset for centre, offset in zip(centres, part, strict=True)]
-            total[1:] += self._head.fractions(places, 1.1 * float((zooms / counts).mean()))
-        return _painted(total / np.float32(counts.prod()), self._signals)
+        for part in _subvoxel_offsets(counts) * zooms:
+            coordinates = [centre + offset for centre, offset in zip(centres, part, strict=True)]
+            total[1:] += self._head.fractions(coordinates, 1.1 * float((zooms / counts).mean()))
+        return _mix_materials(total / np.float32(counts.prod()), self._signals)
 
 
 class FromLabels:
-    """Partial volumes come from the label map's finer grid, if it has one."""
+    """This anatomy paints a label map. Partial volumes come from the map's grid, if it is finer."""
 
     def __init__(
         self,
@@ -121,18 +121,15 @@ class FromLabels:
         self.grid = grid_about(own.zooms * own.shape, shape, voxel_size, frame)
         self.files = labels.volume.files
         to_labels = np.linalg.solve(own.affine, self.grid.affine)
-        self._views = [
-            replace(
-                labels, lookup=lookup, mapping=to_labels @ nib.affines.from_matvec(np.eye(3), p)
-            )
-            for p in _parts(np.rint(self.grid.zooms / own.zooms).clip(1).astype(int))
-        ]
+        offsets = _subvoxel_offsets(np.rint(self.grid.zooms / own.zooms).clip(1).astype(int))
+        mappings = [to_labels @ nib.affines.from_matvec(np.eye(3), offset) for offset in offsets]
+        self._views = [replace(labels, lookup=lookup, mapping=mapping) for mapping in mappings]
 
-    def paint(self, box: Box) -> Painted:
+    def paint(self, box: Box) -> PaintedBox:
         numbers = np.arange(1, len(MATERIALS) + 1, dtype=np.uint16)[:, None, None, None]
         first, *rest = (view.classes(box) for view in self._views)
         # One part weighs a little more, so that a tie for the truth favours no tissue.
         total = (first == numbers) * np.float32(1.001)
         for classes in rest:
             total += classes == numbers
-        return _painted(total / np.float32(len(self._views) + 0.001), self._signals)
+        return _mix_materials(total / np.float32(len(self._views) + 0.001), self._signals)

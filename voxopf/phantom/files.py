@@ -1,4 +1,4 @@
-"""A phantom as files."""
+"""This module writes a phantom to files."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from voxopf.phantom.imaging import Phantom
 def write_phantom(
     phantom: Phantom, folder: Path, name: str, settings: Settings, overwrite: bool, runner: Runner
 ) -> list[Path]:
-    """Return the paths: the scan, the truth, any fractions, and the truth's table."""
+    """Write the scan, the truth, any fractions and the truth's table, and return their paths."""
     keys = ["dseg", *(f"label-{tissue}_pve" for tissue in schemes.TISSUES if settings.pve)]
     suffix = SUFFIXES[settings.format]
     paths = {"T1w": folder / f"{name}_T1w{suffix}"}

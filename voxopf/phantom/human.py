@@ -1,4 +1,4 @@
-"""A real head's label map, painted with the tissues' signals.
+"""The human phantom is a real head's label map, painted with the tissues' signals.
 
 The map is one of SynthSeg's, by Billot, Iglesias and colleagues (Apache 2.0; see NOTICE). The
 anatomy network was not trained on it.
@@ -13,7 +13,7 @@ from voxopf.geometry import boxes
 from voxopf.geometry.blur import blur
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.interpolation import trilinear
-from voxopf.phantom.anatomy import Painted, Shape, VoxelSize, grid_about
+from voxopf.phantom.anatomy import PaintedBox, Shape, VoxelSize, grid_about
 
 NAME = "human"
 LABEL_MAP = Path(__file__).parent / "data" / "head.nii.gz"
@@ -27,7 +27,7 @@ _GREY = {
     0.75: (13, 52),
 }
 _WHITE = {0.8: (16, 28, 60, 85), 0.9: (7, 46), 1.0: (2, 41, 25, 57)}
-"""FreeSurfer's codes, by where their signal lies from grey matter's (0) to white matter's (1)."""
+"""FreeSurfer's codes are grouped by where their signal lies from GM's (0) to WM's (1)."""
 _SCALP = {
     0.1: (515,),
     0.45: (502, 514),
@@ -36,14 +36,14 @@ _SCALP = {
     0.8: (511, 512, 530),
     0.9: (516,),
 }
-"""The other codes, by their signal: bone, vessels, muscle, mucosa, skin and nerves, marrow."""
+"""The other codes are grouped by signal: bone, vessels, muscle, mucosa, skin and nerves, marrow."""
 _EYES_AND_SPINAL_FLUID = 506
 _NECK = 205
-"""In mm below the crown. The map is cut there."""
+"""The label map is cut off this many mm below the crown."""
 
 
 class Human:
-    """Its truth follows the structures, as with ``--convention anatomy``."""
+    """This anatomy's truth follows the structures, as with ``--convention anatomy``."""
 
     def __init__(self, shape: Shape, voxel_size: VoxelSize, signals: dict[str, float]) -> None:
         codes = np.asarray(nib.as_closest_canonical(nib.load(LABEL_MAP)).dataobj, np.int16)
@@ -51,7 +51,8 @@ class Human:
         codes = np.pad(codes, ((4, 4), (4, 4), (0, 4)))
         self.grid = grid_about(np.array(codes.shape, float), shape, voxel_size, np.eye(4))
         signal, tissue = np.zeros(600, np.float32), np.zeros(600, np.uint8)
-        signal[[*_CSF, _EYES_AND_SPINAL_FLUID]], tissue[list(_CSF)] = signals["CSF"], 1
+        signal[[*_CSF, _EYES_AND_SPINAL_FLUID]] = signals["CSF"]
+        tissue[list(_CSF)] = 1
         for number, table in ((2, _GREY), (3, _WHITE)):
             for whiteness, group in table.items():
                 signal[list(group)] = np.interp(whiteness, (0, 1), (signals["GM"], signals["WM"]))
@@ -64,8 +65,8 @@ class Human:
         maps = (signal[codes], *(tissues == number for number in (1, 2, 3)))
         self._maps = [blur(values, widths) for values in maps]
 
-    def paint(self, box: Box) -> Painted:
+    def paint(self, box: Box) -> PaintedBox:
         axes = zip(box, self.grid.zooms, self.grid.affine[:3, 3], self._maps[0].shape, strict=True)
-        places = [(first + z * np.r_[s] + (n - 1) / 2).clip(0, n - 1) for s, z, first, n in axes]
-        signal, *tissues = (trilinear(values, places) for values in self._maps)
-        return Painted(signal, np.array(tissues), 1 - np.sum(tissues, axis=0))
+        cells = [(first + z * np.r_[s] + (n - 1) / 2).clip(0, n - 1) for s, z, first, n in axes]
+        signal, *tissues = (trilinear(values, cells) for values in self._maps)
+        return PaintedBox(signal, np.array(tissues), 1 - np.sum(tissues, axis=0))

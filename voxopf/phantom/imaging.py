@@ -1,4 +1,4 @@
-"""Imaging an anatomy as a T1 scan: partial volumes, a bias field and Rician noise."""
+"""This module images an anatomy as a T1 scan, with partial volumes, bias and Rician noise."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -49,20 +49,20 @@ class Phantom:
         self.grid = self.anatomy.grid
         axes = np.linspace(-70, 70, 15), np.linspace(-90, 90, 15), np.linspace(-70, 70, 15)
         ball = np.square(np.mgrid[-1:1:15j, -1:1:15j, -1:1:15j]).sum(axis=0) <= 1
-        over_brain = self._field(list(axes))[ball]
+        over_brain = self._bias_field(list(axes))[ball]
         self._field_range = float(over_brain.min()), float(over_brain.max())
 
-    def _field(self, axes: list[np.ndarray]) -> np.ndarray:
+    def _bias_field(self, axes: list[np.ndarray]) -> np.ndarray:
         return waves(axes, 330.0, np.random.default_rng([self._scanner.seed, 1]), 4)
 
     def maps(self, box: Box) -> dict[str, np.ndarray]:
-        """The scan, its truth in FAST's codes, and each tissue's true fraction."""
+        """Return a box's scan, its truth in FAST's codes, and each tissue's true fraction."""
         scanner, grid = self._scanner, self.grid
         image, tissues, rest = self.anatomy.paint(box)
         truth = np.argmax([rest, *tissues], axis=0).astype(np.uint8)
         low, high = self._field_range
         axes = zip(box, grid.shape, grid.zooms, strict=True)
-        field = self._field([(np.r_[s] - (n - 1) / 2) * zoom for s, n, zoom in axes])
+        field = self._bias_field([(np.r_[s] - (n - 1) / 2) * zoom for s, n, zoom in axes])
         image *= 1 + scanner.bias / 100 * ((field - low) / (high - low) - 0.5).clip(-0.6, 0.6)
         rng = np.random.default_rng([scanner.seed, 2, *boxes.corner(box).tolist()])
         image = np.rint(_WHITE * rician(image, scanner.noise / 100 * max(scanner.contrast), rng))
@@ -79,17 +79,13 @@ class Phantom:
         scratch: Path | None = None,
     ) -> dict[str, Volume]:
         types = {"T1w": "i2", "dseg": "u1"} | {f"label-{n}_pve": "f4" for n in TISSUES if fractions}
-        volumes = new_volumes(
-            {key: (self.grid, dtype) for key, dtype in types.items()},
-            (_TILE,) * 3,
-            file_format,
-            scratch,
-        )
+        layouts: dict = {key: (self.grid, dtype) for key, dtype in types.items()}
+        volumes = new_volumes(layouts, (_TILE,) * 3, file_format, scratch)
         tiles = boxes.tiles(boxes.whole(self.grid.shape), _TILE)
-        runner.local().map("Imaging", partial(self._fill, volumes), tiles)
+        runner.local().map("Imaging", partial(self._fill_tile, volumes), tiles)
         return volumes
 
-    def _fill(self, volumes: dict[str, Volume], box: Box) -> None:
+    def _fill_tile(self, volumes: dict[str, Volume], box: Box) -> None:
         maps = self.maps(box)
         for key, volume in volumes.items():
             volume.data[box] = maps[key]  # type: ignore[index]
@@ -107,20 +103,20 @@ def make_phantom(
     anatomy: Source | None = None,
     label_scheme: str | None = None,
 ) -> tuple[nib.Nifti1Image, nib.Nifti1Image]:
-    """A simulated T1 scan of a head, and its truth (1 CSF, 2 GM, 3 WM).
+    """Return a simulated T1 scan of a head, and its truth (1 CSF, 2 GM, 3 WM).
 
     Parameters
     ----------
     shape, voxel_size
-        Either follows from the other, so that the head fits. The default is 1 mm.
+        Either follows from the other, so that the head fits. The default voxel is 1 mm wide.
     noise, bias
-        The noise's sigma as a percentage of the brightest tissue; the field's range in percent.
+        The noise's sigma in percent of the brightest tissue, and the bias field's range in percent.
     contrast
         The signals of CSF, GM and WM.
     stripped
-        Zero all but the brain.
+        Whether to set all but the brain to 0.
     seed
-        Decides the folds, the field and the noise.
+        The seed of the folds, the bias field and the noise.
     anatomy, label_scheme
         In place of the procedural head: "human" for a real one that voxopf ships, or a label map.
     """

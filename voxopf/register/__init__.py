@@ -1,1 +1,2 @@
-"""Affine and deformable registration of label maps, on plain arrays."""
+"""This package registers label maps and images, rigidly, affinely or deformably, on plain
+arrays."""

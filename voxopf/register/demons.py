@@ -1,6 +1,6 @@
-"""Diffeomorphic demons (Vercauteren et al., NeuroImage 2009), on maps of several channels.
+"""Diffeomorphic demons (Vercauteren et al., NeuroImage 2009) register maps of several channels.
 
-Shifts (x, y, z, 3) are in cells: the fixed cell ``p`` matches the moving place ``p + shifts[p]``.
+A displacement (x, y, z, 3) is in cells: fixed cell ``p`` matches moving ``p + displacement[p]``.
 """
 
 from typing import NamedTuple
@@ -13,12 +13,13 @@ from voxopf.register.maps import CHANNELS
 
 _MOMENTUM = 0.5
 _DAMPING, _FLOOR = np.float32(1 / 9), np.float32(1e-3)
-"""In a force's divisor. The first limits it to 1.5 cells, and the second stills flat regions."""
+"""In a force's divisor, the damping limits the force to 1.5 cells, and the floor stills flat
+areas."""
 
 
 class Level(NamedTuple):
-    """Each step is blurred by ``fluid`` cells and lengthened by ``gain``. Then all of the field is
-    blurred by ``elastic``."""
+    """In each round, the update is blurred by ``fluid`` cells and multiplied by ``gain``. Then the
+    whole displacement is blurred by ``elastic`` cells."""
 
     rounds: int
     fluid: float
@@ -27,49 +28,54 @@ class Level(NamedTuple):
 
 
 def demons(
-    fixed: np.ndarray, moving: np.ndarray, counted: np.ndarray, shifts: np.ndarray, level: Level
+    fixed: np.ndarray,
+    moving: np.ndarray,
+    counted: np.ndarray,
+    displacement: np.ndarray,
+    level: Level,
 ) -> np.ndarray:
-    """Better ``shifts``. Only the ``counted`` cells pull."""
-    last = np.zeros_like(shifts)
+    """Return an improved ``displacement``. Only the ``counted`` cells exert a force."""
+    update = np.zeros_like(displacement)
     for _ in range(level.rounds):
-        last *= np.float32(_MOMENTUM)
-        last += quick_blur(forces(fixed, warped(moving, shifts), counted, level.gain), level.fluid)
-        shifts = quick_blur(composed(shifts, last), level.elastic)
-    return shifts
+        update *= np.float32(_MOMENTUM)
+        force = forces(fixed, warped(moving, displacement), counted, level.gain)
+        update += quick_blur(force, level.fluid)
+        displacement = quick_blur(composed(displacement, update), level.elastic)
+    return displacement
 
 
-def warped(moving: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+def warped(moving: np.ndarray, displacement: np.ndarray) -> np.ndarray:
     out = np.empty_like(moving)
-    _warp(moving.ravel(), shifts, out)
+    _warp(moving.ravel(), displacement, out)
     return out
 
 
-def composed(shifts: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """The shifts of going by ``step`` first."""
-    out = np.empty_like(shifts)
-    _warp_shifts(shifts.ravel(), step, out)
+def composed(displacement: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """Return the displacement that applies ``step`` first, and then ``displacement``."""
+    out = np.empty_like(displacement)
+    _warp_displacement(displacement.ravel(), step, out)
     return np.add(out, step, out=out)
 
 
 def forces(fixed: np.ndarray, moved: np.ndarray, counted: np.ndarray, gain: float) -> np.ndarray:
-    """From the mean of both maps' slopes. The outermost cells have none."""
+    """Return the forces (x, y, z, 3) from both maps' mean gradient. The outermost cells get 0."""
     out = np.zeros((*counted.shape, 3), np.float32)
-    _force(fixed, moved, counted, np.float32(gain), out)
+    _compute_forces(fixed, moved, counted, np.float32(gain), out)
     return out
 
 
 @inline
-def _below(cell: int, shift: float, cells: int) -> tuple[np.uint64, np.float32]:
-    """The cell below a place, and how far past it that lies. Edges repeat."""
-    place = min(max(np.float32(cell) + shift, np.float32(0)), np.float32(cells - 1))
-    below = min(np.int32(place), np.int32(cells - 2))
-    return np.uint64(below), np.float32(place - np.float32(below))
+def _cell_below(cell: int, offset: float, cells: int) -> tuple[np.uint64, np.float32]:
+    """Return the cell below ``cell + offset``, and the fraction past it. Edges repeat."""
+    coordinate = min(max(np.float32(cell) + offset, np.float32(0)), np.float32(cells - 1))
+    below = min(np.int32(coordinate), np.int32(cells - 2))
+    return np.uint64(below), np.float32(coordinate - np.float32(below))
 
 
 @inline
-def _between(flat: np.ndarray, at: np.uint64, strides: tuple, parts: tuple) -> float:
-    """Trilinear, from the value ``at`` an index and its seven upper neighbours."""
-    (dx, dy, dz), (u, v, w) = strides, parts
+def _interpolate(flat: np.ndarray, at: np.uint64, strides: tuple, fractions: tuple) -> float:
+    """Interpolate trilinearly between the value at index ``at`` and its seven upper neighbours."""
+    (dx, dy, dz), (u, v, w) = strides, fractions
     a = flat[at] + w * (flat[at + dz] - flat[at])
     b = flat[at + dy] + w * (flat[at + dy + dz] - flat[at + dy])
     c = flat[at + dx] + w * (flat[at + dx + dz] - flat[at + dx])
@@ -79,36 +85,38 @@ def _between(flat: np.ndarray, at: np.uint64, strides: tuple, parts: tuple) -> f
 
 
 @inline
-def _resample(flat: np.ndarray, shifts: np.ndarray, channels: int, out: np.ndarray) -> None:
-    nx, ny, nz, _ = shifts.shape
+def _resample(flat: np.ndarray, displacement: np.ndarray, channels: int, out: np.ndarray) -> None:
+    nx, ny, nz, _ = displacement.shape
     strides = np.uint64(ny * nz * channels), np.uint64(nz * channels), np.uint64(channels)
     for x in range(nx):
         for y in range(ny):
             for z in range(nz):
-                i, u = _below(x, shifts[x, y, z, 0], nx)
-                j, v = _below(y, shifts[x, y, z, 1], ny)
-                k, w = _below(z, shifts[x, y, z, 2], nz)
+                i, u = _cell_below(x, displacement[x, y, z, 0], nx)
+                j, v = _cell_below(y, displacement[x, y, z, 1], ny)
+                k, w = _cell_below(z, displacement[x, y, z, 2], nz)
                 at = i * strides[0] + j * strides[1] + k * strides[2]
                 for c in range(channels):
-                    out[x, y, z, c] = _between(flat, at + np.uint64(c), strides, (u, v, w))
+                    out[x, y, z, c] = _interpolate(flat, at + np.uint64(c), strides, (u, v, w))
 
 
 @kernel
-def _warp(moving: np.ndarray, shifts: np.ndarray, out: np.ndarray) -> None:
-    _resample(moving, shifts, CHANNELS, out)
+def _warp(moving: np.ndarray, displacement: np.ndarray, out: np.ndarray) -> None:
+    _resample(moving, displacement, CHANNELS, out)
 
 
 @kernel
-def _warp_shifts(shifts: np.ndarray, step: np.ndarray, out: np.ndarray) -> None:
-    _resample(shifts, step, 3, out)
+def _warp_displacement(displacement: np.ndarray, step: np.ndarray, out: np.ndarray) -> None:
+    _resample(displacement, step, 3, out)
 
 
 @kernel
-def _force(
+def _compute_forces(
     fixed: np.ndarray, moved: np.ndarray, counted: np.ndarray, gain: float, out: np.ndarray
 ) -> None:
     nx, ny, nz, _ = fixed.shape
-    f, m, quarter = fixed, moved, np.float32(0.25)
+    f = fixed
+    m = moved
+    quarter = np.float32(0.25)
     for x in range(1, nx - 1):
         for y in range(1, ny - 1):
             for z in range(1, nz - 1):
@@ -118,24 +126,12 @@ def _force(
                 divisor = _FLOOR
                 for c in range(CHANNELS):
                     error = f[x, y, z, c] - m[x, y, z, c]
-                    u = (
-                        f[x + 1, y, z, c]
-                        - f[x - 1, y, z, c]
-                        + m[x + 1, y, z, c]
-                        - m[x - 1, y, z, c]
-                    )
-                    v = (
-                        f[x, y + 1, z, c]
-                        - f[x, y - 1, z, c]
-                        + m[x, y + 1, z, c]
-                        - m[x, y - 1, z, c]
-                    )
-                    w = (
-                        f[x, y, z + 1, c]
-                        - f[x, y, z - 1, c]
-                        + m[x, y, z + 1, c]
-                        - m[x, y, z - 1, c]
-                    )
+                    u = f[x + 1, y, z, c] - f[x - 1, y, z, c] + m[x + 1, y, z, c]
+                    u -= m[x - 1, y, z, c]
+                    v = f[x, y + 1, z, c] - f[x, y - 1, z, c] + m[x, y + 1, z, c]
+                    v -= m[x, y - 1, z, c]
+                    w = f[x, y, z + 1, c] - f[x, y, z - 1, c] + m[x, y, z + 1, c]
+                    w -= m[x, y, z - 1, c]
                     u, v, w = quarter * u, quarter * v, quarter * w
                     along_x += error * u
                     along_y += error * v

@@ -1,4 +1,4 @@
-"""How a field of shifts changes volumes, and keeping that within bounds."""
+"""This module measures how a displacement field changes volumes, and keeps that within bounds."""
 
 import numpy as np
 
@@ -7,75 +7,76 @@ from voxopf.core.jit import inline, kernel
 _MOST_PASSES = 5000
 
 
-def determinants(places: np.ndarray) -> np.ndarray:
-    """The volume that each cell has, if its centre lies at these ``places`` (x, y, z, 3).
+def determinants(coordinates: np.ndarray) -> np.ndarray:
+    """Return the volume of each cell, given the ``coordinates`` (x, y, z, 3) of the centres.
 
-    By central differences. The outermost cells get 0.
+    The Jacobian is taken by central differences. The outermost cells get 0.
     """
-    out = np.zeros(places.shape[:3], np.float32)
-    _determinants(places, out)
+    out = np.zeros(coordinates.shape[:3], np.float32)
+    _determinants(coordinates, out)
     return out
 
 
 @kernel
-def _determinants(places: np.ndarray, out: np.ndarray) -> None:
+def _determinants(coordinates: np.ndarray, out: np.ndarray) -> None:
     for x in range(1, out.shape[0] - 1):
         for y in range(1, out.shape[1] - 1):
             for z in range(1, out.shape[2] - 1):
                 for a, b, c in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
-                    u = places[x + 1, y, z, a] - places[x - 1, y, z, a]
-                    vb = places[x, y + 1, z, b] - places[x, y - 1, z, b]
-                    vc = places[x, y + 1, z, c] - places[x, y - 1, z, c]
-                    wb = places[x, y, z + 1, b] - places[x, y, z - 1, b]
-                    wc = places[x, y, z + 1, c] - places[x, y, z - 1, c]
+                    u = coordinates[x + 1, y, z, a] - coordinates[x - 1, y, z, a]
+                    vb = coordinates[x, y + 1, z, b] - coordinates[x, y - 1, z, b]
+                    vc = coordinates[x, y + 1, z, c] - coordinates[x, y - 1, z, c]
+                    wb = coordinates[x, y, z + 1, b] - coordinates[x, y, z - 1, b]
+                    wc = coordinates[x, y, z + 1, c] - coordinates[x, y, z - 1, c]
                     out[x, y, z] += u * (vb * wc - vc * wb) / 8
 
 
-def unfold(shifts: np.ndarray, least: float, most: float) -> None:
-    """Smooth the field in place, just where it is needed to bring its Jacobian within bounds.
+def unfold(field: np.ndarray, least: float, most: float) -> None:
+    """Smooth a displacement ``field`` (x, y, z, 3) in place, where its Jacobian is out of bounds.
 
-    That holds with the differences to either neighbour along each axis, and so for their means.
-    The outermost cells are not looked at.
+    The field is in cells. The bounds then hold for the differences to either neighbour along each
+    axis, and so for central differences. The outermost cells are not checked.
     """
-    to_check, to_smooth = np.zeros((2, *shifts.shape[:3]), bool)
+    to_check, to_smooth = np.zeros((2, *field.shape[:3]), bool)
     to_check[:] = True
     for passes in range(_MOST_PASSES):
-        if not _mark(shifts, least, most, to_check, to_smooth):
+        if not _mark_out_of_bounds(field, least, most, to_check, to_smooth):
             return
-        _relax(shifts, to_smooth, 1 + passes // 20, to_check)
+        _smooth_marked(field, to_smooth, 1 + passes // 20, to_check)
     raise ArithmeticError("a warp could not be unfolded")
 
 
 @inline
 def _edge(
-    shifts: np.ndarray, x: int, y: int, z: int, i: int, j: int, k: int
+    field: np.ndarray, x: int, y: int, z: int, i: int, j: int, k: int
 ) -> tuple[float, float, float]:
-    """Where the step from a cell to its neighbour leads."""
+    """Return the displaced vector from cell (x, y, z) to its neighbour at offset (i, j, k)."""
     a, b, c = x + i, y + j, z + k
     return (
-        i + shifts[a, b, c, 0] - shifts[x, y, z, 0],
-        j + shifts[a, b, c, 1] - shifts[x, y, z, 1],
-        k + shifts[a, b, c, 2] - shifts[x, y, z, 2],
+        i + field[a, b, c, 0] - field[x, y, z, 0],
+        j + field[a, b, c, 1] - field[x, y, z, 1],
+        k + field[a, b, c, 2] - field[x, y, z, 2],
     )
 
 
 @kernel
-def _mark(
-    shifts: np.ndarray, least: float, most: float, to_check: np.ndarray, out: np.ndarray
+def _mark_out_of_bounds(
+    field: np.ndarray, least: float, most: float, to_check: np.ndarray, out: np.ndarray
 ) -> int:
-    """Mark the cells that are out of bounds, and count them."""
+    """Mark the cells whose Jacobian is out of bounds, and return their count."""
     count = 0
-    for x in range(1, shifts.shape[0] - 1):
-        for y in range(1, shifts.shape[1] - 1):
-            for z in range(1, shifts.shape[2] - 1):
+    for x in range(1, field.shape[0] - 1):
+        for y in range(1, field.shape[1] - 1):
+            for z in range(1, field.shape[2] - 1):
                 out[x, y, z] = False
                 if not to_check[x, y, z]:
                     continue
-                to_check[x, y, z], low, high = False, np.inf, 0.0
-                along_z = _edge(shifts, x, y, z, 0, 0, -1), _edge(shifts, x, y, z, 0, 0, 1)
-                along_y = _edge(shifts, x, y, z, 0, -1, 0), _edge(shifts, x, y, z, 0, 1, 0)
+                to_check[x, y, z] = False
+                low, high = np.inf, 0.0
+                along_z = _edge(field, x, y, z, 0, 0, -1), _edge(field, x, y, z, 0, 0, 1)
+                along_y = _edge(field, x, y, z, 0, -1, 0), _edge(field, x, y, z, 0, 1, 0)
                 for i in (-1, 1):
-                    a = _edge(shifts, x, y, z, i, 0, 0)
+                    a = _edge(field, x, y, z, i, 0, 0)
                     for j, b in ((-i, along_y[0]), (i, along_y[1])):
                         u, v = a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2]
                         w = a[0] * b[1] - a[1] * b[0]
@@ -88,9 +89,9 @@ def _mark(
 
 
 @kernel
-def _relax(shifts: np.ndarray, marked: np.ndarray, reach: int, to_check: np.ndarray) -> None:
-    """Move each cell within ``reach`` of a marked one some way to the mean of its neighbours."""
-    nx, ny, nz, _ = shifts.shape
+def _smooth_marked(field: np.ndarray, marked: np.ndarray, reach: int, to_check: np.ndarray) -> None:
+    """Pull the field within ``reach`` cells of a marked cell towards its neighbours' mean."""
+    nx, ny, nz, _ = field.shape
     for x in range(nx):
         for y in range(ny):
             for z in range(nz):
@@ -103,10 +104,10 @@ def _relax(shifts: np.ndarray, marked: np.ndarray, reach: int, to_check: np.ndar
                             if abs(a - x) + abs(b - y) + abs(c - z) > reach:
                                 continue
                             for n in range(3):
-                                total = shifts[max(a - 1, 0), b, c, n]
-                                total += shifts[min(a + 1, nx - 1), b, c, n]
-                                total += shifts[a, max(b - 1, 0), c, n]
-                                total += shifts[a, min(b + 1, ny - 1), c, n]
-                                total += shifts[a, b, max(c - 1, 0), n]
-                                total += shifts[a, b, min(c + 1, nz - 1), n]
-                                shifts[a, b, c, n] += 0.3 * (total / 6 - shifts[a, b, c, n])
+                                total = field[max(a - 1, 0), b, c, n]
+                                total += field[min(a + 1, nx - 1), b, c, n]
+                                total += field[a, max(b - 1, 0), c, n]
+                                total += field[a, min(b + 1, ny - 1), c, n]
+                                total += field[a, b, max(c - 1, 0), n]
+                                total += field[a, b, min(c + 1, nz - 1), n]
+                                field[a, b, c, n] += 0.3 * (total / 6 - field[a, b, c, n])

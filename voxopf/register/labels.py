@@ -1,4 +1,4 @@
-"""Registering one label map to another, of which parts may be missing."""
+"""This module registers one label map to another, of which parts may be missing."""
 
 import nibabel as nib
 import numpy as np
@@ -14,27 +14,28 @@ from voxopf.register.maps import CHANNELS, Labels, halved, painted
 from voxopf.register.warps import LEAST_JACOBIAN, MOST_JACOBIAN, Warp
 
 UNKNOWN = 255
-"""The code of voxels that may hold anything."""
+"""Voxels with this code may hold anything."""
 _LEVELS = (Level(20, 3, 0.8, 2), Level(30, 2, 0.5, 1.5), Level(6, 1.2, 0.35, 2))
-"""On cells of four times, twice and once the lattice's size."""
+"""The three levels have cells of four times, twice and once the lattice's size."""
 _LEAST_COARSE_JACOBIAN = 0.15
 _GAP_MM, _GAP_REACH_MM = 10.0, 22.0
-"""A place in the fixed labels that lies this far from any moving one shows a gap in those. All
-that is empty within reach of it belongs to the gap."""
+"""A fixed cell further than the first distance from any moving label shows a gap in the moving
+labels. Every empty cell within the second distance of that cell belongs to the gap."""
 _NEAR_MM = 12.0
 _WHOLE_LANDMARK = 0.4
-"""The least share of its fixed volume that a landmark must have."""
+"""A landmark is used only if it has more than this share of its volume in the fixed labels."""
 
 
 def by_landmarks(fixed: Labels, moving: Labels, codes: list[int]) -> np.ndarray | None:
-    """A first move, from the centres of some labels. None if too few of them are there."""
-    (here, whole), (there, found) = _centres(fixed, codes), _centres(moving, codes)
+    """Return a first affine from the centres of some labels, or None if too few are present."""
+    (here, whole) = _centres_and_volumes(fixed, codes)
+    (there, found) = _centres_and_volumes(moving, codes)
     seen = found > _WHOLE_LANDMARK * whole
     return affine.fit_landmarks(here[seen], there[seen]) if seen.sum() > 3 else None
 
 
-def _centres(labels: Labels, codes: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """And their volumes. Every second voxel will do."""
+def _centres_and_volumes(labels: Labels, codes: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the labels' centres (n, 3) in mm and volumes in mm³, from every second voxel."""
     thinned, to_world = labels.codes[::2, ::2, ::2], labels.affine @ np.diag([2, 2, 2, 1])
     where = np.nonzero(np.isin(np.arange(256), codes)[thinned])
     counts, *sums = (np.bincount(thinned[where], w, 256)[codes] for w in (None, *where))
@@ -45,30 +46,34 @@ def _centres(labels: Labels, codes: list[int]) -> tuple[np.ndarray, np.ndarray]:
 def register(
     fixed: Labels, moving: Labels, signatures: np.ndarray, lattice: Lattice, start: np.ndarray
 ) -> Warp:
-    """``lattice`` covers the fixed labels. ``start`` takes their world roughly to the other."""
-    middle, targets = lattice.halve(), _pyramid(painted(fixed, signatures, lattice))
+    """Return the warp on a ``lattice`` over the fixed labels, from the rough affine ``start``."""
+    middle = lattice.halve()
+    targets = _pyramid(painted(fixed, signatures, lattice))
     within = np.abs(painted(fixed, signatures, middle)).sum(axis=-1) > 0
     near = morphology.dilate(within, np.full(3, middle.size), _NEAR_MM)
 
-    def coarsely(move: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        counted = near & _known(moving, middle, move, within)
-        return halved(painted(moving, signatures, middle, move)), counted[::2, ::2, ::2]
+    def paint_coarsely(transform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        counted = near & _find_known_cells(moving, middle, transform, within)
+        return halved(painted(moving, signatures, middle, transform)), counted[::2, ::2, ::2]
 
-    move = affine.refined(targets[0], middle.halve(), coarsely, start)
-    counted = near & _known(moving, middle, move, within)
-    masks = counted[::2, ::2, ::2].copy(), counted, _doubled(counted, lattice.shape) > 0.75
-    sources = _pyramid(painted(moving, signatures, lattice, move))
-    shifts, scale = np.zeros((*masks[0].shape, 3), np.float32), np.linalg.det(move)
+    transform = affine.refined(targets[0], middle.halve(), paint_coarsely, start)
+    counted = near & _find_known_cells(moving, middle, transform, within)
+    masks = counted[::2, ::2, ::2].copy(), counted, _upsample(counted, lattice.shape) > 0.75
+    sources = _pyramid(painted(moving, signatures, lattice, transform))
+    displacement = np.zeros((*masks[0].shape, 3), np.float32)
+    scale = np.linalg.det(transform)
     for target, source, mask, level in zip(targets, sources, masks, _LEVELS, strict=True):
-        if mask.shape != shifts.shape[:3]:
-            shifts = np.stack([2 * _doubled(shifts[..., n], mask.shape) for n in range(3)], -1)
-        shifts = demons(target, source, mask, shifts, level)
+        if mask.shape != displacement.shape[:3]:
+            displacement = np.stack(
+                [2 * _upsample(displacement[..., n], mask.shape) for n in range(3)], -1
+            )
+        displacement = demons(target, source, mask, displacement, level)
         least = LEAST_JACOBIAN / scale if level is _LEVELS[-1] else _LEAST_COARSE_JACOBIAN
-        unfold(shifts, min(least, 0.5), MOST_JACOBIAN)
-    one, other = target[mask], warped(source, shifts)[mask]
+        unfold(displacement, min(least, 0.5), MOST_JACOBIAN)
+    one, other = target[mask], warped(source, displacement)[mask]
     fit = 2 * np.sum(one * other, dtype=float) / np.sum(one**2 + other**2 + 1e-9, dtype=float)
-    field = DisplacementField(shifts * np.float32(lattice.size), lattice)
-    return Warp(field.then(Affine(move)), float(fit))
+    field = DisplacementField(displacement * np.float32(lattice.size), lattice)
+    return Warp(field.then(Affine(transform)), float(fit))
 
 
 def _pyramid(maps: np.ndarray) -> list[np.ndarray]:
@@ -76,16 +81,19 @@ def _pyramid(maps: np.ndarray) -> list[np.ndarray]:
     return [halved(middle), middle, maps]
 
 
-def _doubled(field: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _upsample(field: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     axes = zip(shape, field.shape, strict=True)
     return trilinear(field, [np.minimum(np.arange(n) / 2, coarse - 1) for n, coarse in axes])
 
 
-def _known(moving: Labels, lattice: Lattice, move: np.ndarray, within: np.ndarray) -> np.ndarray:
-    """The cells that lie clear of what is unknown, and of any gap ``within`` the fixed labels."""
+def _find_known_cells(
+    moving: Labels, lattice: Lattice, transform: np.ndarray, within: np.ndarray
+) -> np.ndarray:
+    """Return the cells clear of unknown voxels, and of any gap ``within`` the fixed labels."""
     marks = np.zeros((256, CHANNELS))
     marks[1:UNKNOWN, 0] = marks[UNKNOWN, 1] = 1
-    shares, spacing = painted(moving, marks, lattice, move), np.full(3, lattice.size)
+    shares = painted(moving, marks, lattice, transform)
+    spacing = np.full(3, lattice.size)
     filled = shares[..., 0] > 0
     seeds = within & ~morphology.dilate(filled, spacing, _GAP_MM)
     gaps = ~filled & morphology.dilate(seeds, spacing, _GAP_REACH_MM)

@@ -1,4 +1,4 @@
-"""Maps (x, y, z, CHANNELS) to register: each label has a signature, and a cell their mean."""
+"""Registration compares maps (x, y, z, CHANNELS), whose cells average their labels' signatures."""
 
 from typing import NamedTuple
 
@@ -9,32 +9,31 @@ from voxopf.geometry.blur import quick_blur
 from voxopf.geometry.grids import Lattice
 
 CHANNELS = 4
-"""A fixed number, so that the kernels' loops over them unroll."""
+"""The number of channels is fixed, so that the kernels' loops over them unroll."""
 
 
 class Labels(NamedTuple):
-    """Codes under 256, and the affine that takes their voxels to the world, in mm."""
+    """The ``codes`` (x, y, z) are under 256. The ``affine`` takes voxels to the world, in mm."""
 
     codes: np.ndarray
     affine: np.ndarray
 
 
 def painted(
-    labels: Labels, signatures: np.ndarray, lattice: Lattice, move: np.ndarray | None = None
+    labels: Labels, signatures: np.ndarray, lattice: Lattice, transform: np.ndarray | None = None
 ) -> np.ndarray:
-    """From eight points in each cell. ``move`` takes the lattice's world to that of the labels.
+    """Return the mean signature of eight points in each cell of the lattice. Edges repeat.
 
-    ``signatures`` has a row for each label, and that of 0 is 0. Edges repeat.
+    ``signatures`` has a row (CHANNELS,) for each label, and that of label 0 is 0. ``transform``
+    takes the lattice's world to that of the labels.
     """
-    to_world = lattice.affine if move is None else move @ lattice.affine
+    to_world = lattice.affine if transform is None else transform @ lattice.affine
     to_voxels = np.linalg.solve(labels.affine, to_world)
     out = np.zeros((*lattice.shape, CHANNELS), np.float32)
     corners = (np.indices((2, 2, 2)).reshape(3, 8).T - 0.5) / 2
     offsets = corners @ to_voxels[:3, :3].T + to_voxels[:3, 3] + 0.5
-    codes, eighths = (
-        np.ascontiguousarray(labels.codes, np.uint8),
-        (signatures / 8).astype(np.float32),
-    )
+    codes = np.ascontiguousarray(labels.codes, np.uint8)
+    eighths = (signatures / 8).astype(np.float32)
     _paint(codes, eighths, to_voxels[:3, :3].copy(), offsets, out)
     return out
 
@@ -65,5 +64,5 @@ def _paint(
 
 
 def halved(maps: np.ndarray) -> np.ndarray:
-    """On every second cell, from the first."""
+    """Return the maps blurred and sampled at every second cell, starting with the first."""
     return np.ascontiguousarray(quick_blur(maps, 0.8)[::2, ::2, ::2])

@@ -1,4 +1,4 @@
-"""Rigid registration of two images of one brain, whatever their contrasts."""
+"""This module rigidly registers two images of one brain, whatever their contrasts."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,13 +10,14 @@ from voxopf.geometry import morphology
 from voxopf.geometry.blur import weighted_blur
 from voxopf.geometry.interpolation import sample
 
-_POINTS, _BINS = 30_000, 24
+_POINTS = 30_000
+_BINS = 24
 _BLURS_MM = (4.0, 1.0)
 """The images are aligned with the first blur, and then with the second."""
 
 
 class BrainImage(NamedTuple):
-    """An image on cells of ``spacing`` mm. ``coverage`` is the share of each cell that is brain."""
+    """The image has cells of ``spacing`` mm. ``coverage`` is each cell's share of brain."""
 
     values: np.ndarray
     coverage: np.ndarray
@@ -44,13 +45,13 @@ def register_rigidly(
 
 
 class _Mismatch:
-    """Measures how much of the moving image the fixed image's intensity fails to predict."""
+    """This measures how much of the moving image the fixed image's intensity fails to predict."""
 
     def __init__(self, fixed: BrainImage, moving: BrainImage, sigma_mm: float) -> None:
         rng = np.random.default_rng(0)
         cells = np.argwhere(morphology.erode(fixed.coverage > 0.5, fixed.spacing, 3.0))
         cells = cells if len(cells) else np.argwhere(fixed.coverage > 0)
-        # The points lie between the cells, or the blur of interpolation would favour some shifts.
+        # The points lie between cells, or interpolation's blur would favour some translations.
         chosen = cells[rng.integers(len(cells), size=_POINTS)]
         coordinates = chosen + rng.uniform(-0.5, 0.5, (_POINTS, 3))
         self.points = nib.affines.apply_affine(fixed.affine, coordinates)
@@ -95,10 +96,12 @@ def _refine(mismatch: _Mismatch, start: np.ndarray) -> np.ndarray:
     from scipy.spatial.transform import Rotation
     from threadpoolctl import threadpool_limits
 
-    centre, is_known = mismatch.points.mean(axis=0), mismatch.is_known(start)
+    centre = mismatch.points.mean(axis=0)
+    is_known = mismatch.is_known(start)
 
     def transform(parameters: np.ndarray) -> np.ndarray:
-        """The degrees and mm have 100 added, so that a relative step in them has a useful size."""
+        """Return the affine. Degrees and mm have 100 added, so relative steps have a useful
+        size."""
         rotation = Rotation.from_rotvec(parameters[:3] - 100, degrees=True).as_matrix()
         translation = centre - rotation @ centre + parameters[3:] - 100
         return start @ nib.affines.from_matvec(rotation, translation)

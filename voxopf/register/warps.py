@@ -1,4 +1,4 @@
-"""A registration's result, and turning a transform into a field that can be saved."""
+"""This module holds a registration's result, and turns a transform into a field for saving."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from voxopf.register.jacobians import unfold
 
 LEAST_JACOBIAN, MOST_JACOBIAN = 0.07, 10.0
 _STEPS_PER_MM = 256
-"""Displacements are rounded to steps of this size, so that their files compress."""
+"""Displacements are rounded to this many steps a mm, so that their files compress."""
 
 
 class Warp(NamedTuple):
