@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import numba
 import numpy as np
@@ -22,9 +23,9 @@ def scaling(tmp_path, monkeypatch):
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
 
-    def define(factor):
+    def define(factor, **imported):
         (source := tmp_path / "scaling.py").write_text(f"def scaled(x): return {factor} * x[0]")
-        namespace = {"__name__": "builtins"}
+        namespace = {"__name__": "builtins", **imported}
         exec(compile(source.read_text(), source, "exec"), namespace)
         return compiling.dispatcher(namespace["scaled"], allocates=False)
 
@@ -40,6 +41,22 @@ def test_a_kernel_is_kept_for_its_own_source_and_types(scaling):
     assert not is_loaded(scaling(2), WHOLE, 6) and not is_loaded(scaling(2), REAL, 1)
     assert is_loaded(scaling(2), WHOLE, 6) and is_loaded(scaling(2), REAL, 1)
     assert not is_loaded(scaling(10), WHOLE, 30)
+
+
+@pytest.mark.parametrize("term", ["FACTOR", "other.FACTOR", "helper()", "other.helper()"])
+def test_a_kernel_follows_what_it_takes_from_other_files(scaling, tmp_path, term):
+    def define(factor, body="FACTOR"):
+        other = ModuleType("voxopf.other")
+        other.FACTOR = factor  # No file holds this value.
+        (source := tmp_path / "other.py").write_text(f"def helper(): return {body}")
+        exec(compile(source.read_text(), source, "exec"), vars(other))
+        compiling.register_helper(other.helper)
+        return scaling(term, other=other, FACTOR=factor, helper=other.helper)
+
+    assert not is_loaded(define(2), WHOLE, 6) and is_loaded(define(2), WHOLE, 6)
+    assert not is_loaded(define(10), WHOLE, 30)
+    if "helper" in term:
+        assert not is_loaded(define(2, "-FACTOR"), WHOLE, -6)
 
 
 @pytest.mark.parametrize("length", [0, 100, -1])

@@ -1,8 +1,8 @@
-"""Compiled kernels on disk. This alone relies on Numba's insides, and only on known versions'.
+"""This cache keeps kernels on disk. It alone uses Numba's internals, and only on known versions.
 
 Numba's own cache imports all that it can compile before it loads anything, ignores a folder that
-it cannot write, and keeps an index that a kill can leave pointing at other code. Here a file is
-named for all that decides its code, and one that is damaged is compiled again.
+it cannot write, and keeps an index that a kill can leave pointing at other code. Here a file's name
+is a hash of all that decides its code, and a damaged file is compiled again.
 """
 
 import hashlib
@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import compiler, serialize
 
 from voxopf import __version__
@@ -24,22 +25,45 @@ from voxopf import __version__
 _CHECKSUM_BYTES = 32
 
 
+def _hash_dependencies(kernel: Callable[..., Any]) -> str:
+    """Return a hash of the files of a kernel and its helpers, and of the constants they name."""
+    digest = hashlib.sha256()
+    functions = [kernel]
+    for function in functions:  # The list grows as helpers are found.
+        digest.update(Path(inspect.getfile(function)).read_bytes())
+        names = function.__code__.co_names
+        values = [function.__globals__.get(name) for name in names]
+        for module in filter(inspect.ismodule, values.copy()):
+            if module.__name__.startswith("voxopf."):
+                values += [vars(module).get(name) for name in names]
+        for value in values:
+            if inspect.isfunction(value) and value not in functions:
+                functions.append(value)
+            elif isinstance(value, int | float | str | tuple | np.generic | np.ndarray):
+                digest.update(pickle.dumps(value))
+    return digest.hexdigest()
+
+
 class KernelCache:
-    """Has the methods that a Numba dispatcher calls on its cache."""
+    """This class has the methods that a Numba dispatcher calls on its cache."""
 
     def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
-        self._function, self._allocates = function, allocates
-        self._source = Path(inspect.getfile(function))
+        self._function = function
+        self._allocates = allocates
         home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
         chosen = os.environ.get("NUMBA_CACHE_DIR")
-        usual = [self._source.parent / "__pycache__", home / "voxopf" / "kernels"]
+        usual = [
+            Path(inspect.getfile(function)).parent / "__pycache__",
+            home / "voxopf" / "kernels",
+        ]
         self._folders = [Path(chosen)] if chosen else usual
         self.cache_path = str(self._folders[0])
 
     def _files(self, signature: Any, codegen: Any) -> list[Path]:
-        # Our version stands for the constants that a kernel takes from other files.
         machine = (codegen.magic_tuple(), numba.__version__, sys.version, __version__)
-        key = hashlib.sha256(repr((signature, machine)).encode() + self._source.read_bytes())
+        key = hashlib.sha256(
+            repr((signature, machine, _hash_dependencies(self._function))).encode()
+        )
         name = f"{self._function.__module__}.{self._function.__name__}-{key.hexdigest()[:16]}.nbc"
         return [folder / name for folder in self._folders]
 
@@ -55,7 +79,7 @@ class KernelCache:
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Into the first folder that takes it. If none does, every run compiles."""
+        """Write the kernel to the first writable folder. If there is none, every run compiles."""
         payload = serialize.dumps(compiled._reduce())
         for file in self._files(signature, compiled.codegen):
             staged = file.with_suffix(f".{secrets.token_hex(4)}")
