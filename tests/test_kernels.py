@@ -149,7 +149,7 @@ def test_the_metrics_gradient(rng):
         logits = (hidden @ layers[1][:-1] + layers[1][-1]) @ layers[2][:-1] + layers[2][-1]
         return (np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(9), labels]).sum()
 
-    for layer, slope in zip(layers, metric._slopes(layers, batch, labels), strict=True):
+    for layer, slope in zip(layers, metric._gradients(layers, batch, labels), strict=True):
         for place in np.ndindex(layer.shape):
             before = loss()
             layer[place] += 1e-6

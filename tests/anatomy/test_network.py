@@ -21,7 +21,7 @@ CLASSES = network.current().classes
 
 
 def test_the_parts_match_one_plain_graph(human, tmp_path, monkeypatch):
-    image, shipped = network.scaled(human.values)[20:68, 40:56, 50:66], network.current()
+    image, shipped = network.scale_intensities(human.values)[20:68, 40:56, 50:66], network.current()
     monkeypatch.setenv("VOXOPF_NETWORK", str(save_plain(tmp_path, shipped_weights(), CLASSES)))
     plain = network.current()
     assert np.abs(shipped.logits(image, Runner()) - plain.logits(image, Runner())).max() < 1e-3
@@ -38,7 +38,7 @@ def test_the_shipped_parts_are_those_that_the_script_exports():
 
 
 def test_threads_change_nothing(human):
-    image = network.scaled(human.values)[16:64, 20:84, 40:88]
+    image = network.scale_intensities(human.values)[16:64, 20:84, 40:88]
     assert all(
         np.array_equal(*(network.current().logits(image, Runner(k)) for k in (1, n)))
         for n in (2, 5)

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from voxopf.cortex import ribbon, surfaces, thickness, vote
-from voxopf.cortex.cells import Cells, unit
+from voxopf.cortex.cells import MaskCells, normalise
 
 MEANS = np.array([0.25, 0.7, 1.0])
 
@@ -19,32 +19,32 @@ def shell(request):
     field = ndimage.gaussian_filter(rng.normal(size=(16, 14, 15)), 2.5).astype("f4")
     field = (field - field.mean()) / field.std()
     mask = np.pad(((field < 0) & (field > -1.5))[1:-1, 1:-1, 1:-1], 1)
-    return field, Cells(mask, rng.uniform(0.8, 1.3, 3)), rng
+    return field, MaskCells(mask, rng.uniform(0.8, 1.3, 3)), rng
 
 
 def test_cells_and_their_slopes(shell):
     field, cells, _ = shell
     at = np.nonzero(cells.numbers >= 0)
-    assert np.allclose(cells.places, np.transpose(at) * cells.spacing)
+    assert np.allclose(cells.coordinates, np.transpose(at) * cells.spacing)
     for face, step in enumerate(np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]):
         assert np.array_equal(
             cells.neighbours[:, face], np.roll(cells.numbers, -step, (0, 1, 2))[at]
         )
     assert np.allclose(
-        cells.slopes(field), np.stack(np.gradient(field, *cells.spacing), -1)[at], atol=1e-5
+        cells.gradient(field), np.stack(np.gradient(field, *cells.spacing), -1)[at], atol=1e-5
     )
 
 
 def test_crossings_and_distances(shell):
     field, cells, _ = shell
-    inner, outer = (surfaces.crossings(cells, f, f > 0) for f in (field, -1.5 - field))
+    inner, outer = (surfaces.find_crossings(cells, f, f > 0) for f in (field, -1.5 - field))
     assert (
         np.abs(ndimage.map_coordinates(field, (inner.points / cells.spacing).T, order=1)).max()
         < 1e-3
     )
     nearest, tree = surfaces.nearest(cells, inner), KDTree(inner.points)
-    found = np.linalg.norm(cells.places - inner.points[nearest], axis=1)[nearest >= 0]
-    excess = found - tree.query(cells.places)[0][nearest >= 0]
+    found = np.linalg.norm(cells.coordinates - inner.points[nearest], axis=1)[nearest >= 0]
+    excess = found - tree.query(cells.coordinates)[0][nearest >= 0]
     assert (nearest >= 0).mean() > 0.98 and excess.mean() < 0.04 and excess.max() < 0.6
     excess = surfaces.distances(cells, outer, inner, nearest) - tree.query(outer.points)[0]
     assert excess.min() > -1e-4 and excess.mean() < 0.1
@@ -54,22 +54,25 @@ def test_two_banks_meet_half_way(rng):
     x = np.indices((14, 6, 6))[0] * 1.1
     low, high = rng.uniform(2, 3), rng.uniform(9, 11)
     field = np.maximum(low - x, x - high).astype("f4")
-    cells = Cells(np.pad(field[1:-1, 1:-1, 1:-1] < 0, 1), np.array([1.1, 1, 1]))
-    white = surfaces.crossings(cells, field, field > 0)
-    middle = thickness.between_banks(cells, white, surfaces.nearest(cells, white))
+    cells = MaskCells(np.pad(field[1:-1, 1:-1, 1:-1] < 0, 1), np.array([1.1, 1, 1]))
+    white = surfaces.find_crossings(cells, field, field > 0)
+    middle = thickness.find_between_banks(cells, white, surfaces.nearest(cells, white))
     assert len(middle.points) == 2 * 16 and np.allclose(middle.points[:, 0], (low + high) / 2)
 
 
 def test_the_vote(shell):
     field, cells, rng = shell
-    labels, facing = rng.integers(4, size=len(cells.flat)).astype("u1"), unit(cells.slopes(field))
-    far = np.linalg.norm(cells.places[:, None] - cells.places, axis=2) > vote._RADIUS_MM
+    labels, facing = (
+        rng.integers(4, size=len(cells.flat)).astype("u1"),
+        normalise(cells.gradient(field)),
+    )
+    far = np.linalg.norm(cells.coordinates[:, None] - cells.coordinates, axis=2) > vote._RADIUS_MM
     says, expected = (facing @ facing.T).clip(0) * ~far, labels
     for _ in range(vote._ROUNDS):
         beside = np.where(cells.neighbours < 0, expected[:, None], expected[cells.neighbours])
         winners = (says @ np.eye(4)[expected]).argmax(axis=1)
         expected = np.where((beside != expected[:, None]).any(axis=1), winners, expected)
-    assert (vote.voted(cells, labels, facing) == expected).mean() > 0.98  # But for ties.
+    assert (vote.vote_on_borders(cells, labels, facing) == expected).mean() > 0.98  # But for ties.
 
 
 def folded(ribbon_mm, gap_mm, blade_mm=3.0):
@@ -93,9 +96,11 @@ def folded(ribbon_mm, gap_mm, blade_mm=3.0):
 @pytest.mark.parametrize("ribbon_mm", [1.5, 2.5, 4])
 def test_a_known_ribbon(ribbon_mm, gap_mm):
     image, kinds = folded(ribbon_mm, gap_mm)
-    cells = Cells(kinds == ribbon.CORTEX, np.ones(3))
-    found = thickness.measure(ribbon.restored(kinds, image, MEANS, kinds < 0, np.ones(3)), cells)
-    inner = (np.abs(cells.places[found.cells] - 18.5) < 13).all(axis=1)
+    cells = MaskCells(kinds == ribbon.CORTEX, np.ones(3))
+    found = thickness.measure(
+        ribbon.restore_ribbon(kinds, image, MEANS, kinds < 0, np.ones(3)), cells
+    )
+    inner = (np.abs(cells.coordinates[found.cells] - 18.5) < 13).all(axis=1)
     mean = np.average(found.millimetres[inner], weights=found.areas[inner])
     assert mean == pytest.approx(ribbon_mm, abs=0.2)
 
@@ -105,8 +110,8 @@ def test_a_balls_area_in_uneven_voxels():
     radii = np.linalg.norm(np.indices((40, 50, 30)).T * spacing - 20, axis=-1).T
     image = np.interp(radii, [11.5, 12.5, 14.5, 15.5], MEANS[[2, 1, 1, 0]]).astype("f4")
     kinds = (ribbon.WHITE - np.digitize(radii, [12, 15])).astype("u1")
-    restored = ribbon.restored(kinds, image, MEANS, kinds < 0, spacing)
-    found = thickness.measure(restored, Cells(kinds == ribbon.CORTEX, spacing))
+    restored = ribbon.restore_ribbon(kinds, image, MEANS, kinds < 0, spacing)
+    found = thickness.measure(restored, MaskCells(kinds == ribbon.CORTEX, spacing))
     assert found.areas.sum() == pytest.approx(4 * np.pi * 12**2, rel=0.02)
     assert np.allclose(np.quantile(found.by_cell, [0.05, 0.5, 0.95]), 3, atol=0.33)
 
@@ -116,5 +121,6 @@ def test_a_faint_blade_is_restored_unless_it_was_painted():
     image[:5], kinds[:5], image[5:18, 6:8] = 1, ribbon.WHITE, 0.84
     for fixed, expected in ((kinds < 0, ribbon.WHITE), (kinds > 0, ribbon.CORTEX)):
         assert (
-            ribbon.restored(kinds, image, MEANS, fixed, np.ones(3)).kinds[9:16, 6:8] == expected
+            ribbon.restore_ribbon(kinds, image, MEANS, fixed, np.ones(3)).kinds[9:16, 6:8]
+            == expected
         ).all()

@@ -57,13 +57,15 @@ def test_painting(rng):
         expected += (
             signatures[labels.codes[*voxels.clip(0, (11, 10, 12)).transpose(3, 0, 1, 2)]] / 8
         )
-    assert np.allclose(maps.painted(labels, signatures, lattice, move), expected, atol=1e-5)
+    assert np.allclose(maps.paint_labels(labels, signatures, lattice, move), expected, atol=1e-5)
 
 
 def test_warping_and_composing(rng):
     moving, shifts, step = noise(rng, 4), 2 * noise(rng, 3), noise(rng, 3)
-    assert np.allclose(demons.warped(moving, shifts), read(moving, CELLS + shifts), atol=1e-4)
-    assert np.allclose(demons.composed(shifts, step), step + read(shifts, CELLS + step), atol=1e-4)
+    assert np.allclose(demons.warp_maps(moving, shifts), read(moving, CELLS + shifts), atol=1e-4)
+    assert np.allclose(
+        demons.compose_displacements(shifts, step), step + read(shifts, CELLS + step), atol=1e-4
+    )
 
 
 def test_forces(rng):
@@ -72,7 +74,7 @@ def test_forces(rng):
     divisor = (slopes**2).sum((3, 4)) + (error**2).sum(3) / 9 + 1e-3
     expected = 2 * (error[..., None] * slopes).sum(3) / divisor[..., None]
     expected *= np.pad(counted[1:-1, 1:-1, 1:-1], 1)[..., None]
-    assert np.allclose(demons.forces(fixed, moved, counted, 2), expected, atol=1e-4)
+    assert np.allclose(demons.compute_forces(fixed, moved, counted, 2), expected, atol=1e-4)
 
 
 def test_determinants_and_affines(rng):

@@ -74,7 +74,9 @@ def _best_orientation(
     current = network.current()
     cells = np.argwhere(guess.intracranial >= 0.5 * guess.intracranial.max())
     centre = np.rint(cells.mean(axis=0) + (guess.grid.origin - grid.origin) / grid.step)
-    cube = np.pad(network.scaled(head), _PROBE // 2)[boxes.between(centre, centre + _PROBE)]
+    cube = np.pad(network.scale_intensities(head), _PROBE // 2)[
+        boxes.between(centre, centre + _PROBE)
+    ]
 
     def confidence(orientation: Orientation) -> float:
         logits = current.logits(orientation.apply(cube), Runner())
@@ -102,7 +104,7 @@ def _resample_head(image: np.ndarray, grid: CoarseGrid) -> tuple[np.ndarray, Coa
         grid.origin - grid.step, grid.step, tuple(np.add(grid.shape, 2)), grid.spacing
     )
     image = np.pad(image, 1)
-    coordinates = bordered.places(head_grid.centres())
+    coordinates = bordered.coordinates(head_grid.centres())
     if (scale == 1).all():  # Indexing gives the same values, without waiting for Numba.
         return image[np.ix_(*(np.rint(along).astype(int) for along in coordinates))], head_grid
     return trilinear(image, coordinates), head_grid
@@ -134,7 +136,7 @@ def _infer(
     runner.report(STAGE)
     runner = replace(runner, progress=None)  # Its many short passes would each restart the bar.
     current = network.current()
-    image = orientation.apply(network.scaled(head))
+    image = orientation.apply(network.scale_intensities(head))
     slabs = current.backend(image, runner, partial(_condense_logits, current))
     inside = np.concatenate([slab.inside for slab in slabs])
     if not inside.any():

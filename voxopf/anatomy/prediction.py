@@ -51,4 +51,4 @@ class Anatomy:
 
     def on(self, grid: CoarseGrid, field: np.ndarray) -> np.ndarray:
         """Return a map of this anatomy, resampled to another ``grid`` over the same scan."""
-        return trilinear(field, self.grid.places(grid.centres()))
+        return trilinear(field, self.grid.coordinates(grid.centres()))

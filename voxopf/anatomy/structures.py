@@ -60,7 +60,7 @@ class StructureNamer:
         part = boxes.around(tissues)
         box = boxes.shift(part, boxes.corner(box))
         named = np.zeros(boxes.size(part), np.uint8)
-        coordinates = tuple(anatomy.grid.places_of(box))
+        coordinates = tuple(anatomy.grid.coordinates_of(box))
         right = anatomy.grid.interpolate(anatomy.right, box)
         tissues = np.ascontiguousarray(tissues[part], np.uint8)
         maps = (self._likeliest, anatomy.probabilities, self._firsts, self._unnamed)

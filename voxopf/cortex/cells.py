@@ -5,7 +5,7 @@ import numpy as np
 from voxopf.core.jit import kernel
 
 
-class Cells:
+class MaskCells:
     """The cells of a mask are numbered in order. No cell may lie on the array's edge.
 
     ``flat`` (n,) indexes the cells in a raveled array; ``coordinates`` (n, 3) are centres in mm.
@@ -19,17 +19,17 @@ class Cells:
         strides = np.array([mask.shape[1] * mask.shape[2], mask.shape[2], 1])
         self.steps = np.r_[strides, -strides]
         self.offsets = np.r_[np.diag(spacing), -np.diag(spacing)].astype(np.float32)
-        self.places = np.empty((len(self.flat), 3), np.float32)
+        self.coordinates = np.empty((len(self.flat), 3), np.float32)
         self.neighbours = np.empty((len(self.flat), 6), np.int32)
         self.numbers = np.full(mask.shape, -1, np.int32)
         self.numbers.ravel()[self.flat] = np.arange(len(self.flat))
         _locate_cells(
-            self.flat, self.steps, spacing, self.numbers.ravel(), self.places, self.neighbours
+            self.flat, self.steps, spacing, self.numbers.ravel(), self.coordinates, self.neighbours
         )
 
-    def slopes(self, field: np.ndarray) -> np.ndarray:
+    def gradient(self, field: np.ndarray) -> np.ndarray:
         """Return a field's gradient (n, 3) at each cell, per mm."""
-        out = np.empty_like(self.places)
+        out = np.empty_like(self.coordinates)
         _gradient(field.ravel(), self.flat, self.steps, self.spacing, out)
         return out
 
@@ -39,7 +39,7 @@ class Cells:
         return grid
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
+def normalise(vectors: np.ndarray) -> np.ndarray:
     """Return the ``vectors`` (n, 3) scaled to length 1. A zero vector stays zero."""
     return vectors / (np.sqrt(np.einsum("na,na->n", vectors, vectors)) + np.float32(1e-9))[:, None]
 

@@ -38,7 +38,7 @@ class Ribbon:
     greyness: np.ndarray
 
 
-def restored(
+def restore_ribbon(
     kinds: np.ndarray, image: np.ndarray, means: np.ndarray, fixed: np.ndarray, spacing: np.ndarray
 ) -> Ribbon:
     """Return the ribbon with its blades and sulci restored. ``fixed`` cells keep their kind.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxopf.core.jit import inline, kernel
-from voxopf.cortex.cells import Cells
+from voxopf.cortex.cells import MaskCells
 
 _SWEEPS = 2
 
@@ -17,7 +17,7 @@ class Surface(NamedTuple):
     cells: np.ndarray
 
 
-def crossings(cells: Cells, field: np.ndarray, beyond: np.ndarray) -> Surface:
+def find_crossings(cells: MaskCells, field: np.ndarray, beyond: np.ndarray) -> Surface:
     """Return the zeros of ``field`` between the cells and their neighbours in mask ``beyond``."""
     open_faces = np.flatnonzero(cells.neighbours < 0)
     rows, faces = open_faces // 6, open_faces % 6
@@ -26,11 +26,11 @@ def crossings(cells: Cells, field: np.ndarray, beyond: np.ndarray) -> Surface:
     rows, faces, others = rows[crosses], faces[crosses], others[crosses]
     here = np.abs(field.ravel()[cells.flat[rows]]) + np.float32(1e-6)
     there = np.abs(field.ravel()[others]) + np.float32(1e-6)
-    points = cells.places[rows] + (here / (here + there))[:, None] * cells.offsets[faces]
+    points = cells.coordinates[rows] + (here / (here + there))[:, None] * cells.offsets[faces]
     return Surface(points, rows)
 
 
-def nearest(cells: Cells, surface: Surface) -> np.ndarray:
+def nearest(cells: MaskCells, surface: Surface) -> np.ndarray:
     """Return the number of each cell's nearest point, or -1 if no path of cells leads to one.
 
     Cells pass their points on to their neighbours (Danielsson, 1980), which now and then misses the
@@ -39,7 +39,7 @@ def nearest(cells: Cells, surface: Surface) -> np.ndarray:
     found = np.full(len(cells.flat), -1, np.int32)
     squares = np.full(len(found), np.inf, np.float32)
     _propagate_nearest(
-        cells.places, cells.neighbours, surface.points, surface.cells, squares, found
+        cells.coordinates, cells.neighbours, surface.points, surface.cells, squares, found
     )
     return found
 
@@ -75,7 +75,9 @@ def _propagate_nearest(
                         squares[n], found[n] = square, found[other]
 
 
-def distances(cells: Cells, one: Surface, other: Surface, nearest_other: np.ndarray) -> np.ndarray:
+def distances(
+    cells: MaskCells, one: Surface, other: Surface, nearest_other: np.ndarray
+) -> np.ndarray:
     """Return the mm from each point of ``one`` to ``other``, given :func:`nearest` of ``other``."""
     out = np.full(len(one.points), np.inf, np.float32)
     _least_distances(one.points, one.cells, cells.neighbours, other.points, nearest_other, out)

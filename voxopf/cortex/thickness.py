@@ -10,7 +10,7 @@ import numpy as np
 
 from voxopf.core.jit import kernel
 from voxopf.cortex import surfaces
-from voxopf.cortex.cells import Cells, unit
+from voxopf.cortex.cells import MaskCells, normalise
 from voxopf.cortex.ribbon import CORTEX, FLUID, WHITE, Ribbon
 from voxopf.cortex.surfaces import Surface
 
@@ -33,18 +33,18 @@ class Thickness(NamedTuple):
     by_cell: np.ndarray
 
 
-def measure(ribbon: Ribbon, cortex: Cells) -> Thickness:
+def measure(ribbon: Ribbon, cortex: MaskCells) -> Thickness:
     """Return the thickness. ``cortex`` holds the ribbon's cortical cells, and may hold more."""
-    cells = Cells(ribbon.kinds == CORTEX, cortex.spacing)
-    white = surfaces.crossings(cells, ribbon.whiteness, ribbon.kinds == WHITE)
+    cells = MaskCells(ribbon.kinds == CORTEX, cortex.spacing)
+    white = surfaces.find_crossings(cells, ribbon.whiteness, ribbon.kinds == WHITE)
     nearest_white = surfaces.nearest(cells, white)
-    open_pial = surfaces.crossings(cells, ribbon.greyness, ribbon.kinds == FLUID)
-    touching = between_banks(cells, white, nearest_white)
+    open_pial = surfaces.find_crossings(cells, ribbon.greyness, ribbon.kinds == FLUID)
+    touching = find_between_banks(cells, white, nearest_white)
     pial = Surface(*(np.concatenate(parts) for parts in zip(open_pial, touching, strict=True)))
     millimetres = surfaces.distances(cells, white, pial, surfaces.nearest(cells, pial))
     millimetres = millimetres.clip(max=_MOST_MM)
     # A surface has a point for each face that it crosses, and a slanted one crosses more of them.
-    normals = np.abs(unit(cells.slopes(ribbon.whiteness)[white.cells]))
+    normals = np.abs(normalise(cells.gradient(ribbon.whiteness)[white.cells]))
     lengths = np.einsum("na,a->n", normals, cells.spacing).clip(cells.spacing.min())
     areas = cells.spacing.prod() / lengths
     beside = cortex.numbers.ravel()[cells.flat[white.cells]].astype(int)
@@ -52,17 +52,17 @@ def measure(ribbon: Ribbon, cortex: Cells) -> Thickness:
     return Thickness(beside, areas, millimetres, np.append(millimetres, np.float32(0))[nearest])
 
 
-def between_banks(cells: Cells, white: Surface, nearest_white: np.ndarray) -> Surface:
+def find_between_banks(cells: MaskCells, white: Surface, nearest_white: np.ndarray) -> Surface:
     """Return the points that lie half-way between the white surfaces of two touching banks."""
     most = 6 * len(cells.flat)
     points, beside = np.empty((most, 3), np.float32), np.empty(most, int)
-    arrays = (cells.places, cells.neighbours, cells.spacing, white.points, nearest_white)
-    count = _between_banks(*arrays, points, beside)
+    arrays = (cells.coordinates, cells.neighbours, cells.spacing, white.points, nearest_white)
+    count = _find_between_banks(*arrays, points, beside)
     return Surface(points[:count], beside[:count])
 
 
 @kernel
-def _between_banks(
+def _find_between_banks(
     coordinates: np.ndarray,
     neighbours: np.ndarray,
     spacing: np.ndarray,

@@ -3,13 +3,13 @@
 import numpy as np
 
 from voxopf.core.jit import kernel
-from voxopf.cortex.cells import Cells
+from voxopf.cortex.cells import MaskCells
 
 _RADIUS_MM = 3.5
 _ROUNDS = 3
 
 
-def voted(cells: Cells, labels: np.ndarray, normals: np.ndarray) -> np.ndarray:
+def vote_on_borders(cells: MaskCells, labels: np.ndarray, normals: np.ndarray) -> np.ndarray:
     """Return the labels (n,), all under 256, after nearby cells have voted on each border cell.
 
     A vote weighs the cosine between the two cells' ``normals`` (n, 3), so the other bank has none.

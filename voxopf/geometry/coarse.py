@@ -47,24 +47,24 @@ class CoarseGrid:
         """Return the cell coordinates (n, 3) of ``voxels`` (n, 3)."""
         return (voxels - self.origin + 0.5) / self.step - 0.5
 
-    def places(self, voxels: list[np.ndarray]) -> list[np.ndarray]:
+    def coordinates(self, voxels: list[np.ndarray]) -> list[np.ndarray]:
         """Return the cell coordinates of each axis's voxel indices, clipped to the grid."""
         axes = zip(voxels, self.origin, self.step, self.shape, strict=True)
         return [np.clip((at - origin + 0.5) / step - 0.5, 0, n - 1) for at, origin, step, n in axes]
 
-    def places_of(self, box: Box) -> list[np.ndarray]:
-        return self.places([np.arange(s.start, s.stop) for s in box])
+    def coordinates_of(self, box: Box) -> list[np.ndarray]:
+        return self.coordinates([np.arange(s.start, s.stop) for s in box])
 
     def interpolate(self, field: np.ndarray, box: Box) -> np.ndarray:
         """Return a field at the voxels of ``box``, as float32. It is constant past its edges."""
-        return trilinear(field, self.places_of(box))
+        return trilinear(field, self.coordinates_of(box))
 
     def interpolate_inside(
         self, fields: Sequence[np.ndarray], box: Box, inside: np.ndarray
     ) -> np.ndarray:
         """Return the ``fields`` at the n true voxels of a mask of ``box``, as (fields, n)."""
         wanted = np.flatnonzero(inside)
-        coordinates = self.places_of(box)
+        coordinates = self.coordinates_of(box)
         out = np.empty((len(fields), len(wanted)), np.float32)
         for field, column in zip(fields, out, strict=True):
             trilinear(field, coordinates).take(wanted, out=column, mode="clip")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from voxopf.core.errors import UsageError, optional
 from voxopf.opf import calibration, learning
 from voxopf.opf.fitting import fit_forest
-from voxopf.opf.forest import checked
+from voxopf.opf.forest import check_features
 
 optional("sklearn", "OPFClassifier")
 
@@ -112,7 +112,9 @@ class OPFClassifier(ClassifierMixin, BaseEstimator):
 
     def _check_samples(self, X: ArrayLike) -> np.ndarray:
         validation.check_is_fitted(self)
-        return checked(validation.validate_data(self, X, dtype=np.float64, order="C", reset=False))
+        return check_features(
+            validation.validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        )
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         X = self._check_samples(X)

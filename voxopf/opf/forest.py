@@ -72,7 +72,7 @@ class Forest:
         return -self.index.margins(samples, _REACH * temperature)
 
 
-def checked(samples: np.ndarray) -> np.ndarray:
+def check_features(samples: np.ndarray) -> np.ndarray:
     samples = np.asarray(samples, np.float64)
     if not (np.abs(samples) < LARGEST).all():
         raise VoxopfError(f"features must be finite and smaller than {LARGEST:g}")
@@ -81,7 +81,7 @@ def checked(samples: np.ndarray) -> np.ndarray:
 
 def train(samples: np.ndarray, labels: np.ndarray, n_classes: int) -> tuple[Forest, np.ndarray]:
     """Return the forest, and the node that each row of ``samples`` became."""
-    nodes, labels, node_of = _merge_duplicates(checked(samples), labels, n_classes)
+    nodes, labels, node_of = _merge_duplicates(check_features(samples), labels, n_classes)
     arcs, lengths = spanning_tree(nodes)
     crossing = labels[arcs[:, 0]] != labels[arcs[:, 1]]
     costs = np.full(len(nodes), np.inf if crossing.any() else 0.0)

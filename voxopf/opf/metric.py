@@ -69,7 +69,7 @@ def learn_metric(
             rows = rng.integers(0, len(scaled), _BATCH)
             batch = scaled[rows] + rng.standard_normal((_BATCH, len(jitter)), np.float32) @ jitter
             rate = 0.005 * min(step / 100, 1 - step / (steps + 1))
-            gradients = _slopes(layers, batch, labels[rows])
+            gradients = _gradients(layers, batch, labels[rows])
             # The optimiser is Adam, with decoupled weight decay.
             for layer, gradient, (mean, square) in zip(layers, gradients, moments, strict=True):
                 mean += 0.1 * (gradient - mean)
@@ -80,7 +80,7 @@ def learn_metric(
     return tuple(layers[:-1])
 
 
-def _slopes(layers: list[np.ndarray], batch: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+def _gradients(layers: list[np.ndarray], batch: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
     """Return the cross-entropy's gradient for each layer. The last two layers have no ReLU."""
     inputs = []
     for depth, layer in enumerate(layers):

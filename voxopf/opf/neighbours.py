@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from voxopf.core.jit import inline, kernel
+from voxopf.core.jit import kernel
 from voxopf.core.parallel import SERIAL, Runner
 from voxopf.opf import kdtree
-from voxopf.opf.forest import checked
+from voxopf.opf.forest import check_features
 
 
 def nearest(points: np.ndarray, samples: np.ndarray, k: int, runner: Runner = SERIAL) -> np.ndarray:
     """Return the rows (n, k) of each sample's ``k`` nearest ``points``, nearest first."""
-    points, samples = checked(points), checked(samples)
+    points, samples = check_features(points), check_features(samples)
     tree = kdtree.build(points, np.zeros(len(points), np.int64), 1, 48)
     rows = np.empty((len(samples), k), np.int64)
     shared = (points[tree.order], *tree, np.ascontiguousarray(samples))

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from voxopf.core.jit import inline, kernel
+from voxopf.core.jit import kernel
 from voxopf.opf import kdtree
 
 

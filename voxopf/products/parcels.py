@@ -10,8 +10,8 @@ import numpy as np
 from voxopf.anatomy.structures import codes_of
 from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
-from voxopf.cortex.cells import Cells
-from voxopf.cortex.vote import voted
+from voxopf.cortex.cells import MaskCells
+from voxopf.cortex.vote import vote_on_borders
 from voxopf.features.parcels import FACING, parcel_features
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
@@ -96,7 +96,7 @@ class Cortex:
 
     brain: ReducedBrain
     codes: np.ndarray
-    cells: Cells
+    cells: MaskCells
     right: np.ndarray
 
     @classmethod
@@ -106,7 +106,7 @@ class Cortex:
         left, right = codes == _LEFT, codes == _RIGHT
         if brain.grid.step.max() > 1:
             left, right = (brain.averaged(partial(_is, code, read)) > 0 for code in (_LEFT, _RIGHT))
-        cells = Cells(left | right, brain.grid.spacing)
+        cells = MaskCells(left | right, brain.grid.spacing)
         return cls(brain, codes, cells, right.ravel()[cells.flat])
 
     def features(self, result: Segmentation) -> np.ndarray:
@@ -117,7 +117,9 @@ class Cortex:
         """The parcels' codes."""
         facing = features[:, FACING].copy()
         facing[~self.right, 0] *= -1
-        return NUMBERS[voted(self.cells, classes, facing)] + np.uint16(1000) * (1 + self.right)
+        return NUMBERS[vote_on_borders(self.cells, classes, facing)] + np.uint16(1000) * (
+            1 + self.right
+        )
 
 
 def _is(code: int, read: Callable[[Box], np.ndarray], box: Box) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 from voxopf.anatomy.classes import NUCLEI
 from voxopf.anatomy.structures import codes_of
 from voxopf.cortex import thickness
-from voxopf.cortex.cells import Cells
-from voxopf.cortex.ribbon import CORTEX, FLUID, NUCLEUS, OTHER, VENTRICLE, WHITE, restored
+from voxopf.cortex.cells import MaskCells
+from voxopf.cortex.ribbon import CORTEX, FLUID, NUCLEUS, OTHER, VENTRICLE, WHITE, restore_ribbon
 from voxopf.geometry.blur import quick_blur
 from voxopf.geometry.boxes import Box
 from voxopf.io.contrasts import T1W, T2W
@@ -81,7 +81,7 @@ def _with_usual_sharpness(
 
 
 def measure(
-    result: Segmentation, brain: ReducedBrain, codes: np.ndarray, cortex: Cells
+    result: Segmentation, brain: ReducedBrain, codes: np.ndarray, cortex: MaskCells
 ) -> thickness.Thickness:
     """``codes`` are the reduced brain's structures. Painted corrections stay as they are."""
     contrast = result.survey.first
@@ -91,7 +91,9 @@ def measure(
     if resolution := result.survey.resolution:
         image = _with_usual_sharpness(image, cortex.spacing, resolution)
     corrected = brain.picked(partial(result.maps.read, CORRECTED_VOXELS)) > 0
-    ribbon = restored(_KINDS.take(codes), image, contrast.relative_means, corrected, cortex.spacing)
+    ribbon = restore_ribbon(
+        _KINDS.take(codes), image, contrast.relative_means, corrected, cortex.spacing
+    )
     return thickness.measure(ribbon, cortex)
 
 

@@ -143,7 +143,7 @@ def _labels(result: Segmentation) -> Labels:
 
 def _make(result: Segmentation, maker: MapMaker) -> Values:
     scan, moving = result.survey.scan, _labels(result)
-    if (start := labels.by_landmarks(template(), moving, _LANDMARKS)) is None:
+    if (start := labels.align_landmarks(template(), moving, _LANDMARKS)) is None:
         raise VoxopfError(
             f"{scan.title}: shows too little of the brain's middle to be matched to the template; "
             "give a scan, or a mask, that covers it"

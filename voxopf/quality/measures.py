@@ -150,7 +150,7 @@ def masked_out(survey: Survey, anatomy: Anatomy) -> float | None:
     head, (fluid, *tissues) = survey.head, survey.first.means
     region = survey.mask.region if isinstance(survey.mask, Without) else survey.mask
     inside = reduce(survey.first.volume, region, head.grid, Runner())[1]
-    bias = trilinear(survey.first.bias, survey.first.grid.places(head.grid.centres()))
+    bias = trilinear(survey.first.bias, survey.first.grid.coordinates(head.grid.centres()))
     from_tissue = np.minimum(*(np.abs(head.image / bias - mean) for mean in tissues))
     is_tissue = anatomy.on(head.grid, anatomy.probability(*CORTICES)) > 0.8
     is_tissue &= from_tissue < np.abs(head.image / bias - fluid)

@@ -136,4 +136,6 @@ def of_segmentation(result: Segmentation, cropped: bool = False) -> View:
     view = of_maps(result.maps, contrast.volume, result.plan.written, names, cropped)
     true = renumbering(truth.names, names)[view.thinned(truth.classes)] if truth else None
     voxels = [np.arange(s.start, s.stop, step) for s, step in zip(view.box, view.step, strict=True)]
-    return replace(view, truth=true, bias=trilinear(contrast.bias, contrast.grid.places(voxels)))
+    return replace(
+        view, truth=true, bias=trilinear(contrast.bias, contrast.grid.coordinates(voxels))
+    )

@@ -26,7 +26,7 @@ def fit_landmarks(source: np.ndarray, target: np.ndarray, may_scale: bool = True
     return nib.affines.from_matvec(linear, target.mean(axis=0) - linear @ source.mean(axis=0))
 
 
-def refined(
+def refine_affine(
     fixed: np.ndarray,
     lattice: Lattice,
     moving: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],

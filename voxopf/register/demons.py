@@ -38,26 +38,28 @@ def demons(
     update = np.zeros_like(displacement)
     for _ in range(level.rounds):
         update *= np.float32(_MOMENTUM)
-        force = forces(fixed, warped(moving, displacement), counted, level.gain)
+        force = compute_forces(fixed, warp_maps(moving, displacement), counted, level.gain)
         update += quick_blur(force, level.fluid)
-        displacement = quick_blur(composed(displacement, update), level.elastic)
+        displacement = quick_blur(compose_displacements(displacement, update), level.elastic)
     return displacement
 
 
-def warped(moving: np.ndarray, displacement: np.ndarray) -> np.ndarray:
+def warp_maps(moving: np.ndarray, displacement: np.ndarray) -> np.ndarray:
     out = np.empty_like(moving)
     _warp(moving.ravel(), displacement, out)
     return out
 
 
-def composed(displacement: np.ndarray, step: np.ndarray) -> np.ndarray:
+def compose_displacements(displacement: np.ndarray, step: np.ndarray) -> np.ndarray:
     """Return the displacement that applies ``step`` first, and then ``displacement``."""
     out = np.empty_like(displacement)
     _warp_displacement(displacement.ravel(), step, out)
     return np.add(out, step, out=out)
 
 
-def forces(fixed: np.ndarray, moved: np.ndarray, counted: np.ndarray, gain: float) -> np.ndarray:
+def compute_forces(
+    fixed: np.ndarray, moved: np.ndarray, counted: np.ndarray, gain: float
+) -> np.ndarray:
     """Return the forces (x, y, z, 3) from both maps' mean gradient. The outermost cells get 0."""
     out = np.zeros((*counted.shape, 3), np.float32)
     _compute_forces(fixed, moved, counted, np.float32(gain), out)

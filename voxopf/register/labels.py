@@ -8,9 +8,9 @@ from voxopf.geometry.grids import Lattice
 from voxopf.geometry.interpolation import trilinear
 from voxopf.geometry.transforms import Affine, DisplacementField
 from voxopf.register import affine
-from voxopf.register.demons import Level, demons, warped
+from voxopf.register.demons import Level, demons, warp_maps
 from voxopf.register.jacobians import unfold
-from voxopf.register.maps import CHANNELS, Labels, halved, painted
+from voxopf.register.maps import CHANNELS, Labels, halve_maps, paint_labels
 from voxopf.register.warps import LEAST_JACOBIAN, MOST_JACOBIAN, Warp
 
 UNKNOWN = 255
@@ -26,7 +26,7 @@ _WHOLE_LANDMARK = 0.4
 """A landmark is used only if it has more than this share of its volume in the fixed labels."""
 
 
-def by_landmarks(fixed: Labels, moving: Labels, codes: list[int]) -> np.ndarray | None:
+def align_landmarks(fixed: Labels, moving: Labels, codes: list[int]) -> np.ndarray | None:
     """Return a first affine from the centres of some labels, or None if too few are present."""
     (here, whole) = _centres_and_volumes(fixed, codes)
     (there, found) = _centres_and_volumes(moving, codes)
@@ -48,18 +48,20 @@ def register(
 ) -> Warp:
     """Return the warp on a ``lattice`` over the fixed labels, from the rough affine ``start``."""
     middle = lattice.halve()
-    targets = _pyramid(painted(fixed, signatures, lattice))
-    within = np.abs(painted(fixed, signatures, middle)).sum(axis=-1) > 0
+    targets = _pyramid(paint_labels(fixed, signatures, lattice))
+    within = np.abs(paint_labels(fixed, signatures, middle)).sum(axis=-1) > 0
     near = morphology.dilate(within, np.full(3, middle.size), _NEAR_MM)
 
     def paint_coarsely(transform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         counted = near & _find_known_cells(moving, middle, transform, within)
-        return halved(painted(moving, signatures, middle, transform)), counted[::2, ::2, ::2]
+        return halve_maps(paint_labels(moving, signatures, middle, transform)), counted[
+            ::2, ::2, ::2
+        ]
 
-    transform = affine.refined(targets[0], middle.halve(), paint_coarsely, start)
+    transform = affine.refine_affine(targets[0], middle.halve(), paint_coarsely, start)
     counted = near & _find_known_cells(moving, middle, transform, within)
     masks = counted[::2, ::2, ::2].copy(), counted, _upsample(counted, lattice.shape) > 0.75
-    sources = _pyramid(painted(moving, signatures, lattice, transform))
+    sources = _pyramid(paint_labels(moving, signatures, lattice, transform))
     displacement = np.zeros((*masks[0].shape, 3), np.float32)
     scale = np.linalg.det(transform)
     for target, source, mask, level in zip(targets, sources, masks, _LEVELS, strict=True):
@@ -70,15 +72,15 @@ def register(
         displacement = demons(target, source, mask, displacement, level)
         least = LEAST_JACOBIAN / scale if level is _LEVELS[-1] else _LEAST_COARSE_JACOBIAN
         unfold(displacement, min(least, 0.5), MOST_JACOBIAN)
-    one, other = target[mask], warped(source, displacement)[mask]
+    one, other = target[mask], warp_maps(source, displacement)[mask]
     fit = 2 * np.sum(one * other, dtype=float) / np.sum(one**2 + other**2 + 1e-9, dtype=float)
     field = DisplacementField(displacement * np.float32(lattice.size), lattice)
     return Warp(field.then(Affine(transform)), float(fit))
 
 
 def _pyramid(maps: np.ndarray) -> list[np.ndarray]:
-    middle = halved(maps)
-    return [halved(middle), middle, maps]
+    middle = halve_maps(maps)
+    return [halve_maps(middle), middle, maps]
 
 
 def _upsample(field: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -92,7 +94,7 @@ def _find_known_cells(
     """Return the cells clear of unknown voxels, and of any gap ``within`` the fixed labels."""
     marks = np.zeros((256, CHANNELS))
     marks[1:UNKNOWN, 0] = marks[UNKNOWN, 1] = 1
-    shares = painted(moving, marks, lattice, transform)
+    shares = paint_labels(moving, marks, lattice, transform)
     spacing = np.full(3, lattice.size)
     filled = shares[..., 0] > 0
     seeds = within & ~morphology.dilate(filled, spacing, _GAP_MM)

@@ -19,7 +19,7 @@ class Labels(NamedTuple):
     affine: np.ndarray
 
 
-def painted(
+def paint_labels(
     labels: Labels, signatures: np.ndarray, lattice: Lattice, transform: np.ndarray | None = None
 ) -> np.ndarray:
     """Return the mean signature of eight points in each cell of the lattice. Edges repeat.
@@ -63,6 +63,6 @@ def _paint(
                             out[a, b, c, channel] += eighths[label, channel]
 
 
-def halved(maps: np.ndarray) -> np.ndarray:
+def halve_maps(maps: np.ndarray) -> np.ndarray:
     """Return the maps blurred and sampled at every second cell, starting with the first."""
     return np.ascontiguousarray(quick_blur(maps, 0.8)[::2, ::2, ::2])
