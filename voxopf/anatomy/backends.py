@@ -72,7 +72,7 @@ class OneGraph:
         return [keep(_run(self.path, scan=np.ascontiguousarray(image[None, None], "f4"))[0][0])]
 
 
-class _FeatureMaps:
+class _Level:
     """One U-Net level's features (x, channels, y, z) are stored between two planes of zeros."""
 
     def __init__(self, image_shape: tuple[int, ...], level: int, width: int) -> None:
@@ -108,12 +108,11 @@ class Slabs:
     def __call__(
         self, image: np.ndarray, runner: Runner, keep: Callable[[np.ndarray], Out]
     ) -> list[Out]:
-        each, run = functools.partial(runner.local().map, STAGE), self._run
+        each = functools.partial(runner.local().map, STAGE)
+        run = self._run
         scan = np.pad(np.ascontiguousarray(2 * image - 0.5, np.float32), [(2, 2), (0, 0), (0, 0)])
         within = np.pad(np.ones(len(image), np.float32), 1)
-        levels = [
-            _FeatureMaps(image.shape, level, width) for level, width in enumerate(self.widths)
-        ]
+        levels = [_Level(image.shape, level, width) for level, width in enumerate(self.widths)]
 
         def enter(x: int) -> None:
             levels[0].slab(x)[:], levels[1].half_slab(x)[:] = run(
@@ -123,7 +122,7 @@ class Slabs:
         def run_block(direction: str, level: int) -> None:
             """Run a level's residual block. Level 0 has none, so block 0 belongs to level 1."""
             name, maps = f"{direction}{level - 1}", levels[level]
-            inner = _FeatureMaps(image.shape, level, self.widths[level])
+            inner = _Level(image.shape, level, self.widths[level])
 
             def first(x: int) -> None:
                 (inner.slab(x)[:],) = run(f"{name}a", maps=maps.with_halo(x))

@@ -20,13 +20,11 @@ from voxopf.geometry.interpolation import trilinear
 _HEAD_LEVEL = 0.2
 """Cells darker than this share of the brightest cells' intensity are not part of the head."""
 _NEAR_ENOUGH = 0.07
-"""Cells within this share of 2 mm are taken as they are, because resampling would only blur
-them."""
+"""Cells within this share of 2 mm are taken as they are, as resampling would only blur them."""
 _MARGIN = 2
 """The network is shown this many cells of air on each side of the head."""
 _CROWN_TO_NECK = 96
-"""The network first sees only this many cells from the top, as a long neck would double its
-time."""
+"""The network first sees this many cells from the top, as a long neck would double its time."""
 _MOST_CELLS = 176
 _RULED_OUT = -9.0
 """A cell is certainly outside if every class's logit trails the outside's by more than this."""
@@ -57,11 +55,8 @@ def find_anatomy(
     fits = guess and guess.recognised and guess.grid.origin[2] > head_grid.crop(top).origin[2]
     if top != whole and not fits:
         guess = _infer(head, head_grid, UPRIGHT, runner)
-    if (
-        guess
-        and not guess.recognised
-        and (other := _best_orientation(head, head_grid, guess, runner))
-    ):
+    is_doubtful = guess and not guess.recognised
+    if guess and is_doubtful and (other := _best_orientation(head, head_grid, guess, runner)):
         reoriented = _infer(head, head_grid, other, runner)
         guess = reoriented if reoriented and reoriented.recognised else guess
     return guess if guess and (insist or guess.recognised) else None
@@ -74,9 +69,8 @@ def _best_orientation(
     current = network.current()
     cells = np.argwhere(guess.intracranial >= 0.5 * guess.intracranial.max())
     centre = np.rint(cells.mean(axis=0) + (guess.grid.origin - grid.origin) / grid.step)
-    cube = np.pad(network.scale_intensities(head), _PROBE // 2)[
-        boxes.between(centre, centre + _PROBE)
-    ]
+    padded = np.pad(network.scale_intensities(head), _PROBE // 2)
+    cube = padded[boxes.between(centre, centre + _PROBE)]
 
     def confidence(orientation: Orientation) -> float:
         logits = current.logits(orientation.apply(cube), Runner())

@@ -1,5 +1,4 @@
-"""The network draws structures into anything, so this module judges whether it saw a human
-brain."""
+"""The network draws structures into anything, so this module checks that it saw a human brain."""
 
 import numpy as np
 

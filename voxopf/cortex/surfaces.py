@@ -38,9 +38,7 @@ def nearest(cells: MaskCells, surface: Surface) -> np.ndarray:
     """
     found = np.full(len(cells.flat), -1, np.int32)
     squares = np.full(len(found), np.inf, np.float32)
-    _propagate_nearest(
-        cells.coordinates, cells.neighbours, surface.points, surface.cells, squares, found
-    )
+    _propagate(cells.coordinates, cells.neighbours, surface.points, surface.cells, squares, found)
     return found
 
 
@@ -51,7 +49,7 @@ def _squared_distance(coordinates: np.ndarray, n: int, points: np.ndarray, point
 
 
 @kernel
-def _propagate_nearest(
+def _propagate(
     coordinates: np.ndarray,
     neighbours: np.ndarray,
     points: np.ndarray,
@@ -75,12 +73,10 @@ def _propagate_nearest(
                         squares[n], found[n] = square, found[other]
 
 
-def distances(
-    cells: MaskCells, one: Surface, other: Surface, nearest_other: np.ndarray
-) -> np.ndarray:
-    """Return the mm from each point of ``one`` to ``other``, given :func:`nearest` of ``other``."""
+def distances(cells: MaskCells, one: Surface, other: Surface, closest: np.ndarray) -> np.ndarray:
+    """Return the mm from each point of ``one`` to ``other``. ``closest`` is its ``nearest()``."""
     out = np.full(len(one.points), np.inf, np.float32)
-    _least_distances(one.points, one.cells, cells.neighbours, other.points, nearest_other, out)
+    _least_distances(one.points, one.cells, cells.neighbours, other.points, closest, out)
     return np.sqrt(out)
 
 
@@ -90,11 +86,11 @@ def _least_distances(
     beside: np.ndarray,
     neighbours: np.ndarray,
     others: np.ndarray,
-    nearest_other: np.ndarray,
+    closest: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for n in range(len(points)):
         for face in range(7):
             cell = neighbours[beside[n], face] if face < 6 else np.int32(beside[n])
-            if cell >= 0 and nearest_other[cell] >= 0:
-                out[n] = min(out[n], _squared_distance(points, n, others, nearest_other[cell]))
+            if cell >= 0 and closest[cell] >= 0:
+                out[n] = min(out[n], _squared_distance(points, n, others, closest[cell]))

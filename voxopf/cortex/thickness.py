@@ -17,8 +17,7 @@ from voxopf.cortex.surfaces import Surface
 _MOST_MM = 5.0
 """Thickness is capped as in FreeSurfer. A longer distance runs along the ribbon, not across it."""
 _OPPOSED = -0.75
-"""Neighbours lie on opposite banks if their directions from the white surface have a lower
-cosine."""
+"""Two cells are on opposite banks if their vectors from the white surface have a lower cosine."""
 _NARROWEST_MM = 1.5
 """A narrower gap in the white matter is only roughness, and not a sulcus."""
 

@@ -16,7 +16,7 @@ def invert_field(displacement: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """
     rows = np.ascontiguousarray(targets, np.float32).reshape(-1, targets.shape[-2], 3)
     out = np.empty_like(rows)
-    _newton_search(displacement, rows, np.empty((4, 3)), out)
+    _solve(displacement, rows, np.empty((4, 3)), out)
     return out.reshape(targets.shape)
 
 
@@ -52,9 +52,7 @@ def _determinant(m: np.ndarray, a: int, b: int, c: int) -> float:
 
 
 @kernel
-def _newton_search(
-    field: np.ndarray, targets: np.ndarray, local: np.ndarray, out: np.ndarray
-) -> None:
+def _solve(field: np.ndarray, targets: np.ndarray, local: np.ndarray, out: np.ndarray) -> None:
     """Solve for each target, from the last answer in its row. Halve a step that does no good."""
     for row in range(out.shape[0]):
         dx = dy = dz = 0.0

@@ -17,17 +17,13 @@ def squared_distance(targets: np.ndarray, spacing: np.ndarray, reach: float) -> 
     layouts = ((1, nx, ny * nz), (nx, ny, nz), (nx * ny, nz, 1))
     for layout, step in zip(layouts, spacing, strict=True):
         flat = (layout[0], -1)
-        _spread_along_axis(
-            field.reshape(flat), layout[2], float(step), int(reach / step), out.reshape(flat)
-        )
+        _spread(field.reshape(flat), layout[2], float(step), int(reach / step), out.reshape(flat))
         field, out = out, field
     return field
 
 
 @kernel
-def _spread_along_axis(
-    field: np.ndarray, stride: int, step: float, cells: int, out: np.ndarray
-) -> None:
+def _spread(field: np.ndarray, stride: int, step: float, cells: int, out: np.ndarray) -> None:
     """Run the distance transform along one axis, whose neighbours lie ``stride`` apart in a row."""
     for row in range(len(field)):
         source, target = field[row], out[row]

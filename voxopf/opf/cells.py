@@ -26,8 +26,7 @@ _FEWEST_SAMPLES = 2000
 _CELLS, _MARGIN_CELLS = (2**13, 2**19), 2**17
 """The coarse and fine label grids, and the grid of margins, have about this many cells."""
 _REACHES = (0.02, 0.08, 0.3, np.inf)
-"""Samples are searched in groups, each up to the margin that its largest head start can
-overcome."""
+"""Samples are searched in groups, each up to the margin that its head starts can overcome."""
 
 
 class _Grid:

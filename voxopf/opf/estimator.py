@@ -112,9 +112,8 @@ class OPFClassifier(ClassifierMixin, BaseEstimator):
 
     def _check_samples(self, X: ArrayLike) -> np.ndarray:
         validation.check_is_fitted(self)
-        return check_features(
-            validation.validate_data(self, X, dtype=np.float64, order="C", reset=False)
-        )
+        samples = validation.validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        return check_features(samples)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         X = self._check_samples(X)

@@ -1,5 +1,4 @@
-"""Training takes prototypes from the spanning tree, and finds each node's cheapest path from
-one."""
+"""Training takes prototypes from the spanning tree, and finds each node's cheapest path."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -90,9 +89,8 @@ def train(samples: np.ndarray, labels: np.ndarray, n_classes: int) -> tuple[Fore
     ends = arcs.ravel()
     by_node = np.argsort(ends, kind="stable")
     first = np.concatenate([[0], np.cumsum(np.bincount(ends, minlength=len(nodes)))])
-    _propagate_costs(
-        ends, lengths, by_node, first, np.empty_like(predecessors), costs, predecessors
-    )
+    stack = np.empty_like(predecessors)
+    _propagate_costs(ends, lengths, by_node, first, stack, costs, predecessors)
     return Forest(nodes, labels, costs, predecessors, n_classes), node_of
 
 

@@ -40,7 +40,7 @@ def build(points: np.ndarray, groups: np.ndarray, n_groups: int, leaf_size: int)
     start[:n_groups] = stop[:n_groups] - sizes
     low = np.full((most, points.shape[1]), np.inf)
     high = -low
-    n = _split_nodes(points[order], order, start, stop, child, low, high, n_groups, leaf_size)
+    n = _split_nodes(points[order], Tree(order, start, stop, child, low, high), n_groups, leaf_size)
     return Tree(order, start[:n], stop[:n], child[:n], low[:n], high[:n])
 
 
@@ -79,17 +79,8 @@ def _quickselect(
 
 
 @kernel
-def _split_nodes(
-    points: np.ndarray,
-    order: np.ndarray,
-    start: np.ndarray,
-    stop: np.ndarray,
-    child: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    count: int,
-    leaf_size: int,
-) -> int:
+def _split_nodes(points: np.ndarray, tree: Tree, count: int, leaf_size: int) -> int:
+    order, start, stop, child, low, high = tree
     node = 0
     while node < count:
         first, last = start[node], stop[node]

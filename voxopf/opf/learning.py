@@ -60,8 +60,8 @@ def swap(
 
     Return the new Z1 and Z2, and the accuracy on Z2 at the start of each round.
     """
-    (x1, y1) = (z1[0].copy(), z1[1])
-    (x2, y2) = (z2[0].copy(), z2[1])
+    x1, y1 = z1[0].copy(), z1[1]
+    x2, y2 = z2[0].copy(), z2[1]
     eligible = np.ones(len(y2), bool)
     curve = []
     for _ in range(rounds):
@@ -110,8 +110,8 @@ def edit(
     A plain forest acts much like the nearest-neighbour rule, and pays for every sample that lies
     on the wrong side of a boundary. A class that would vanish keeps its samples.
     """
-    (x1, y1) = z1
-    (x2, y2) = z2
+    x1, y1 = z1
+    x2, y2 = z2
     voters = max(min(voters, len(y2) // (4 * n_classes)), 1)
     ballots = np.arange(len(y1))[:, None] * n_classes + y2[nearest(x2, x1, voters, runner)]
     votes = np.bincount(ballots.ravel(), minlength=len(y1) * n_classes).reshape(-1, n_classes)

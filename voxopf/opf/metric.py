@@ -11,8 +11,7 @@ from threadpoolctl import threadpool_limits
 from voxopf.core.jit import kernel
 
 Layers = tuple[np.ndarray, ...]
-"""A layer is a float32 matrix (inputs + 1, outputs) with the bias last. ReLUs lie between
-layers."""
+"""A layer is a float32 matrix (inputs + 1, outputs) with the bias last. ReLUs join the layers."""
 
 _BATCH = 512
 

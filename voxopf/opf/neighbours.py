@@ -13,12 +13,12 @@ def nearest(points: np.ndarray, samples: np.ndarray, k: int, runner: Runner = SE
     points, samples = check_features(points), check_features(samples)
     tree = kdtree.build(points, np.zeros(len(points), np.int64), 1, 48)
     rows = np.empty((len(samples), k), np.int64)
-    shared = (points[tree.order], *tree, np.ascontiguousarray(samples))
+    shared = (points[tree.order], tree, np.ascontiguousarray(samples))
 
     def search(share: np.ndarray) -> None:
         # In tree order, successive samples visit the same leaves, which stay in the CPU's cache.
-        tree = kdtree.build(samples[share], np.zeros(len(share), np.int64), 1, 48)
-        sample_order = share[tree.order]
+        sample_tree = kdtree.build(samples[share], np.zeros(len(share), np.int64), 1, 48)
+        sample_order = share[sample_tree.order]
         _find_nearest(*shared, sample_order, kdtree.search_stack()[0], np.empty(k), rows)
 
     shares = np.array_split(np.arange(len(samples)), runner.threads)
@@ -29,18 +29,14 @@ def nearest(points: np.ndarray, samples: np.ndarray, k: int, runner: Runner = SE
 @kernel
 def _find_nearest(
     points: np.ndarray,
-    row: np.ndarray,
-    start: np.ndarray,
-    stop: np.ndarray,
-    child: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
+    tree: kdtree.Tree,
     samples: np.ndarray,
     sample_order: np.ndarray,
     stack: np.ndarray,
     lengths: np.ndarray,
     rows: np.ndarray,
 ) -> None:
+    row, start, stop, child, low, high = tree
     last = len(lengths) - 1
     for q in sample_order:
         sample = samples[q]

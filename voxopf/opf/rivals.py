@@ -19,8 +19,7 @@ _TUNING_SAMPLES = 5000
 
 @dataclass(frozen=True, eq=False)
 class Rival:
-    """A rival keeps its training samples and is fitted again on loading, so files need no
-    pickle."""
+    """A rival keeps its training samples and is refitted on loading, so files need no pickle."""
 
     kind: str
     nodes: np.ndarray

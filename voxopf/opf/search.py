@@ -24,7 +24,7 @@ class Index:
         order = tree.order[np.lexsort((squared_costs[tree.order], leaf))]
         costs = squared_costs[order]
         cheapest = kdtree.node_minimum(costs, tree)
-        self._arrays = (nodes[order], costs, cheapest, *tree._replace(order=order))
+        self._arrays = (nodes[order], costs, cheapest, tree._replace(order=order))
 
     def winners(self, samples: np.ndarray) -> np.ndarray:
         """Return each sample's winning node: the least by (path cost, distance, node number)."""
@@ -54,12 +54,7 @@ def _branch_and_bound(
     points: np.ndarray,
     costs: np.ndarray,
     cheapest: np.ndarray,
-    node_numbers: np.ndarray,
-    start: np.ndarray,
-    stop: np.ndarray,
-    child: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
+    tree: kdtree.Tree,
     samples: np.ndarray,
     reach: float,
     stack: np.ndarray,
@@ -68,6 +63,7 @@ def _branch_and_bound(
     class_costs: np.ndarray,
 ) -> None:
     """Search the trees. No point under a node costs less than max(cheapest there, box distance)."""
+    node_numbers, start, stop, child, low, high = tree
     n_classes = class_costs.shape[1]
     leader = 0
     for q in range(len(samples)):

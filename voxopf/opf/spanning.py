@@ -77,7 +77,7 @@ def _boruvka(points: np.ndarray, arcs: np.ndarray, lengths: np.ndarray) -> None:
         owner = np.where(lowest == highest, lowest, -1).astype(np.int64)
         best = np.full(n, np.inf)
         ends = np.zeros((n, 2), np.int64)
-        _find_shortest_exits(points, *tree, owner, component, neighbour, floor, *stack, best, ends)
+        _find_shortest_exits(points, tree, owner, component, neighbour, floor, *stack, best, ends)
         found = _join_components(component, best, ends, arcs, lengths, found)
     arcs[:] = tree.order[arcs]
 
@@ -85,12 +85,7 @@ def _boruvka(points: np.ndarray, arcs: np.ndarray, lengths: np.ndarray) -> None:
 @kernel
 def _find_shortest_exits(
     points: np.ndarray,
-    node_numbers: np.ndarray,
-    start: np.ndarray,
-    stop: np.ndarray,
-    child: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
+    tree: kdtree.Tree,
     owner: np.ndarray,
     component: np.ndarray,
     neighbour: np.ndarray,
@@ -105,17 +100,13 @@ def _find_shortest_exits(
     Between rounds a point remembers its nearest outside ``neighbour``, if it found one, and a lower
     bound, ``floor``, on that distance. Components only grow, so most points need no new search.
     """
+    numbers, start, stop, child, low, high = tree
     for i in range(len(points)):
         c, j = component[i], neighbour[i]
         if j >= 0 and component[j] == c:
             neighbour[i] = -1
         elif j >= 0 and _precedes(
-            floor[i],
-            node_numbers[i],
-            node_numbers[j],
-            best[c],
-            node_numbers[ends[c, 0]],
-            node_numbers[ends[c, 1]],
+            floor[i], numbers[i], numbers[j], best[c], numbers[ends[c, 0]], numbers[ends[c, 1]]
         ):
             best[c], ends[c, 0], ends[c, 1] = floor[i], i, j
 
@@ -123,7 +114,7 @@ def _find_shortest_exits(
         c = component[i]
         if neighbour[i] >= 0 or floor[i] > best[c]:
             continue
-        shortest, a, b = best[c], node_numbers[ends[c, 0]], node_numbers[ends[c, 1]]
+        shortest, a, b = best[c], numbers[ends[c, 0]], numbers[ends[c, 1]]
         stack[0], bounds[0], top = 0, 0.0, 1
         while top:
             top -= 1
@@ -135,13 +126,9 @@ def _find_shortest_exits(
                 for j in range(start[node], stop[node]):
                     if component[j] != c:
                         length = _squared_distance(points, i, j)
-                        if _precedes(length, node_numbers[i], node_numbers[j], shortest, a, b):
-                            shortest, a, b, neighbour[i] = (
-                                length,
-                                node_numbers[i],
-                                node_numbers[j],
-                                j,
-                            )
+                        if _precedes(length, numbers[i], numbers[j], shortest, a, b):
+                            shortest, a, b = length, numbers[i], numbers[j]
+                            neighbour[i] = j
                 continue
             far = near + 1
             to_near = kdtree.box_distance(points, i, low, high, near)

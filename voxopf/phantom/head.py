@@ -14,9 +14,7 @@ _BELOW_SKULL = (-11.5, -9.0, -6.0)
 """Skin, fat and bone begin at these depths in mm below the skull's inner surface."""
 
 
-def _depth_in_ellipsoid(
-    at: list[np.ndarray], centre: tuple[float, ...], radii: np.ndarray
-) -> np.ndarray:
+def _ellipsoid(at: list[np.ndarray], centre: tuple[float, ...], radii: np.ndarray) -> np.ndarray:
     """Return the approximate depth below an ellipsoid's surface, which is negative outside."""
     scaled = [(a - c) / float(r) for a, c, r in zip(at, centre, radii, strict=True)]
     norm = np.sqrt(sum(s * s for s in scaled) + 1e-12)
@@ -43,9 +41,7 @@ class Head:
         side = np.abs(x)
 
         def solid(centre: tuple[float, ...], *radii: float, at: list | None = None) -> np.ndarray:
-            return _depth_in_ellipsoid(
-                at or [side, y, z], centre, np.array(radii) * rng.uniform(0.96, 1.02)
-            )
+            return _ellipsoid(at or [side, y, z], centre, np.array(radii) * rng.uniform(0.96, 1.02))
 
         narrowed = [side * (1 + y / 900), y, z]
         cerebrum = _intersect(solid((0, 0, 10), 67, 87, 62, at=narrowed), z + 24, 12)

@@ -1,2 +1,1 @@
-"""This package registers label maps and images, rigidly, affinely or deformably, on plain
-arrays."""
+"""This package does rigid, affine and deformable registration, on plain arrays."""

@@ -13,8 +13,7 @@ from voxopf.register.maps import CHANNELS
 
 _MOMENTUM = 0.5
 _DAMPING, _FLOOR = np.float32(1 / 9), np.float32(1e-3)
-"""In a force's divisor, the damping limits the force to 1.5 cells, and the floor stills flat
-areas."""
+"""In a force's divisor, the damping caps it at 1.5 cells, and the floor stills flat regions."""
 
 
 class Level(NamedTuple):
@@ -116,8 +115,7 @@ def _compute_forces(
     fixed: np.ndarray, moved: np.ndarray, counted: np.ndarray, gain: float, out: np.ndarray
 ) -> None:
     nx, ny, nz, _ = fixed.shape
-    f = fixed
-    m = moved
+    f, m = fixed, moved
     quarter = np.float32(0.25)
     for x in range(1, nx - 1):
         for y in range(1, ny - 1):

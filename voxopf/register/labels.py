@@ -28,8 +28,8 @@ _WHOLE_LANDMARK = 0.4
 
 def align_landmarks(fixed: Labels, moving: Labels, codes: list[int]) -> np.ndarray | None:
     """Return a first affine from the centres of some labels, or None if too few are present."""
-    (here, whole) = _centres_and_volumes(fixed, codes)
-    (there, found) = _centres_and_volumes(moving, codes)
+    here, whole = _centres_and_volumes(fixed, codes)
+    there, found = _centres_and_volumes(moving, codes)
     seen = found > _WHOLE_LANDMARK * whole
     return affine.fit_landmarks(here[seen], there[seen]) if seen.sum() > 3 else None
 
@@ -54,9 +54,8 @@ def register(
 
     def paint_coarsely(transform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         counted = near & _find_known_cells(moving, middle, transform, within)
-        return halve_maps(paint_labels(moving, signatures, middle, transform)), counted[
-            ::2, ::2, ::2
-        ]
+        maps = paint_labels(moving, signatures, middle, transform)
+        return halve_maps(maps), counted[::2, ::2, ::2]
 
     transform = affine.refine_affine(targets[0], middle.halve(), paint_coarsely, start)
     counted = near & _find_known_cells(moving, middle, transform, within)
@@ -66,9 +65,8 @@ def register(
     scale = np.linalg.det(transform)
     for target, source, mask, level in zip(targets, sources, masks, _LEVELS, strict=True):
         if mask.shape != displacement.shape[:3]:
-            displacement = np.stack(
-                [2 * _upsample(displacement[..., n], mask.shape) for n in range(3)], -1
-            )
+            components = [2 * _upsample(displacement[..., n], mask.shape) for n in range(3)]
+            displacement = np.stack(components, -1)
         displacement = demons(target, source, mask, displacement, level)
         least = LEAST_JACOBIAN / scale if level is _LEVELS[-1] else _LEAST_COARSE_JACOBIAN
         unfold(displacement, min(least, 0.5), MOST_JACOBIAN)

@@ -100,8 +100,7 @@ def _refine(mismatch: _Mismatch, start: np.ndarray) -> np.ndarray:
     is_known = mismatch.is_known(start)
 
     def transform(parameters: np.ndarray) -> np.ndarray:
-        """Return the affine. Degrees and mm have 100 added, so relative steps have a useful
-        size."""
+        """Return the affine. Degrees and mm have 100 added, so relative steps are not tiny."""
         rotation = Rotation.from_rotvec(parameters[:3] - 100, degrees=True).as_matrix()
         translation = centre - rotation @ centre + parameters[3:] - 100
         return start @ nib.affines.from_matvec(rotation, translation)
