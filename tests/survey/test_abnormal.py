@@ -28,7 +28,7 @@ def patient(request, human):
     )
 
 
-def test_it_is_left_out_and_flagged_with_its_size_and_side(patient, human):
+def test_a_mass_is_left_out_and_flagged_with_its_size_and_side(patient, human):
     result, found = patient.result, voxels(patient.result.abnormal) > 0
     assert 2 * (found & patient.mass).sum() / (found.sum() + patient.mass.sum()) > 0.8
     assert not voxels(result.labels)[found].any() and result.qc["flags"] == ["abnormal"]
@@ -38,20 +38,20 @@ def test_it_is_left_out_and_flagged_with_its_size_and_side(patient, human):
     assert ventricles[0] < ventricles[1] + 3 and human.result.abnormal is None
 
 
-def test_chunks_have_no_say(patient):
+def test_the_chunk_size_changes_nothing(patient):
     pieces = voxopf.segment_volume(patient.scan, chunk=29, threads=1)
     assert np.array_equal(voxels(pieces.labels), voxels(patient.result.labels))
     assert np.array_equal(voxels(pieces.abnormal), voxels(patient.result.abnormal))
 
 
-def test_it_can_be_kept(patient):
+def test_a_mass_can_be_kept(patient):
     kept = voxopf.segment_volume(patient.scan, keep_abnormal=True)
     labels = voxels(kept.labels)[patient.mass]
     assert (labels == 1 if patient.is_cavity else labels > 0).mean() > 0.9
     assert kept.qc["flags"] == ["abnormal"] and not kept.info["abnormal_left_out"]
 
 
-def test_its_mask_can_be_corrected_and_given_back(patient, cli):
+def test_the_written_mask_can_be_given_back_to_exclude(patient, cli):
     save("T1.nii", *patient.scan)
     assert cli("segment", "T1.nii", "-o", "out", "--report").err.count("so the mask is") == 1
     assert "was left out" in Path("out/methods.md").read_text("utf-8")

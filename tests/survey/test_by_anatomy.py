@@ -12,21 +12,21 @@ from voxopf.phantom.human import LABEL_MAP
 pytestmark = pytest.mark.slow
 
 
-def coil(values, factor):
-    places = np.indices(values.shape, sparse=True)
+def add_coil_bias(values, factor):
+    indices = np.indices(values.shape, sparse=True)
     centre = np.multiply(values.shape, (0.5, 0.45, 0.62))
-    axes = zip(places, centre, (35, 44, 38), strict=True)
+    axes = zip(indices, centre, (35, 44, 38), strict=True)
     return values * factor ** sum(((at - c) / r) ** 2 for at, c, r in axes).clip(max=2)
 
 
-def overflowed(values):
+def add_overflow(values):
     values = values.copy()
     values[:12, :12, -12:] = 32767
     return values
 
 
-def signed(values):
-    """As an inversion recovery: CSF is negative, and much air is noise about 0."""
+def make_signed(values):
+    """Return the scan as an inversion recovery: CSF is negative, and much air is noise about 0."""
     values = np.pad(values, 16)
     head = ndimage.binary_fill_holes(ndimage.binary_closing(values > 200, iterations=3))
     return np.where(head, values - 450, np.random.default_rng(0).normal(0, 20, values.shape))
@@ -36,12 +36,12 @@ STEADY = {
     "noise": lambda v: np.hypot(v + np.random.default_rng(0).normal(0, 10, v.shape), 10),
     "crop": lambda v: v[8:-8, :, 1:],
     "pitch": lambda v: ndimage.rotate(np.pad(v, 8), 20, (1, 2), reshape=False).clip(0),
-    "bright centre": lambda v: coil(v, 0.4),
-    "bright rim": lambda v: coil(v, 2.5),
+    "bright centre": lambda v: add_coil_bias(v, 0.4),
+    "bright rim": lambda v: add_coil_bias(v, 2.5),
     "offset": lambda v: v + 100,
     "z-scored": lambda v: (v - v.mean()) / v.std(),
-    "overflow": overflowed,
-    "signed": signed,
+    "overflow": add_overflow,
+    "signed": make_signed,
     "huge": lambda v: v * 1e30,
 }
 
@@ -101,9 +101,9 @@ def test_bright_sinuses_are_no_tissue_and_bone_is_not_in_the_mask():
     assert np.count_nonzero(labels[bone]) < 0.05 * np.count_nonzero(labels == 1)
 
 
-@pytest.mark.parametrize("turn", ["quarter", "upside down over a long neck"])
-def test_a_turned_head_gets_the_right_tissues_and_a_warning(human, turn, fresh_anatomy):
-    if turn == "quarter":
+@pytest.mark.parametrize("rotation", ["quarter", "upside down over a long neck"])
+def test_a_rotated_head_gets_the_right_tissues_and_a_warning(human, rotation, fresh_anatomy):
+    if rotation == "quarter":
         values, truth = (v.transpose(0, 2, 1)[:, ::-1] for v in (human.values, human.labels))
     else:
         long = (np.pad(v, ((0, 0), (0, 0), (30, 0)), "edge") for v in (human.values, human.labels))
@@ -127,7 +127,7 @@ def test_what_is_no_brain_goes_by_intensity(procedural, cli, rng, fresh_anatomy)
     assert "not_recognised" in noise.qc["flags"]
 
 
-def test_an_excluded_lesion_has_no_say(human):
+def test_an_excluded_lesion_does_not_change_other_labels(human):
     lesion = np.zeros(human.truth.shape, bool)
     lesion[22:36, 45:65, 66:78] = True
     results = [

@@ -8,7 +8,7 @@ import voxopf
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unrecognised")]
 
 
-def extracted(values, affine, brain):
+def extraction_dice(values, affine, brain):
     result = voxopf.segment_volume(values, affine)
     assert result.info["mask"] == "extract"
     return dice(*(np.array([*mask.ravel(), 2, 3]) for mask in (voxels(result.mask), brain)))[0]
@@ -40,12 +40,8 @@ def test_bone_in_the_mask_does_not_pass_for_csf():
 def test_extraction_copes_with_a_long_neck(procedural, rng):
     neck = np.hypot(*np.ogrid[-30:30, -36:36])[..., None] < np.full(50, 22)
     values = np.concatenate([neck * rng.normal(650, 30, neck.shape), procedural.head], axis=2)
-    assert (
-        extracted(
-            values, procedural.affine, np.concatenate([0 * neck, procedural.truth > 0], axis=2)
-        )
-        > 0.96
-    )
+    brain = np.concatenate([0 * neck, procedural.truth > 0], axis=2)
+    assert extraction_dice(values, procedural.affine, brain) > 0.96
 
 
 def test_extraction_copes_with_tilt(procedural):
@@ -53,24 +49,23 @@ def test_extraction_copes_with_tilt(procedural):
         ndimage.rotate(np.pad(values, 6), 30, (1, 2), reshape=False, order=order)
         for values, order in ((procedural.head, 1), (procedural.truth, 0))
     )
-    assert extracted(head, procedural.affine, brain > 0) > 0.95
+    assert extraction_dice(head, procedural.affine, brain > 0) > 0.95
 
 
 @pytest.mark.parametrize("voxel_size", [5, (1.5, 1.5, 5)])
 def test_extraction_copes_with_coarse_voxels(voxel_size):
     image, truth = voxopf.make_phantom(voxel_size=voxel_size)
-    assert extracted(voxels(image), image.affine, voxels(truth) > 0) > 0.95
+    assert extraction_dice(voxels(image), image.affine, voxels(truth) > 0) > 0.95
 
 
 def test_auto_tells_a_tight_brain_from_a_zeroed_or_defaced_head(procedural, cli):
     box = ndimage.find_objects((procedural.truth > 0).astype(int))[0]
-    assert (
-        voxopf.segment_volume(procedural.values[box], procedural.affine).info["mask"] == "nonzero"
-    )
+    tight = voxopf.segment_volume(procedural.values[box], procedural.affine)
+    assert tight.info["mask"] == "nonzero"
     zeroed = procedural.head * ndimage.binary_fill_holes(procedural.head > 300)
-    assert extracted(zeroed, procedural.affine, procedural.truth > 0) > 0.96
+    assert extraction_dice(zeroed, procedural.affine, procedural.truth > 0) > 0.96
     zeroed[:, 58:, :20] = 0
-    assert extracted(zeroed, procedural.affine, procedural.truth > 0) > 0.96
+    assert extraction_dice(zeroed, procedural.affine, procedural.truth > 0) > 0.96
     assert "'extract'" in cli("segment", procedural.head_path, "-o", "out").err
 
 

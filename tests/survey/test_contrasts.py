@@ -1,4 +1,4 @@
-"""Which contrast a scan has, and what follows from that."""
+"""A scan's contrast is recognised or stated, and decides how the scan is used."""
 
 from pathlib import Path
 

@@ -1,1 +1,1 @@
-"""All that is global about a scan: its mask, bias field, tissue means and noise."""
+"""The survey measures what is global about a scan: its mask, bias field, tissue means and noise."""

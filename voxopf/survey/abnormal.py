@@ -1,4 +1,4 @@
-"""Finding cavities, infarcts and tumours: the network's sure cores, grown to their borders."""
+"""Find cavities, infarcts and tumours by growing the cores that the network marks as abnormal."""
 
 from dataclasses import dataclass
 
@@ -21,93 +21,92 @@ from voxopf.survey.masks import Labelled, Region
 from voxopf.survey.reduction import reduce
 
 _LEAST_CORE_ML = 3.0
-_SOUND_MARGIN = 0.15
-"""A cell stands out if it is this much brighter than GM and WM, or twice this much darker."""
+_HEALTHY_MARGIN = 0.15
+"""A cell stands out if it is brighter than GM and WM by this share, or darker by twice as much."""
 _LEAST_STANDING_OUT, _SURE, _LEAST_SURE_ML = 0.35, 0.8, 1.5
-"""Outside a T1 a true mass stands out. So that share of a core must, and so many mL of it where
-the network is this sure. In an old person's FLAIR the network also marks sound, featureless gyri.
-"""
+"""Except in a T1, this share of a core must stand out, as must this many mL with a probability over
+``_SURE``. A true mass does, but the healthy gyri that the network marks in an aged FLAIR do not."""
 _LEAST_UNLIKE_WHITE = 0.5
 """In a T1 a tumour may look like GM, but at least this share of its core is unlike WM."""
-_IF_ODD, _IF_WHITE, _IF_SOUND = 0.08, 0.3, 0.7
-"""The probability that a cell needs to join a core: if it looks odd; if it looks like WM beside a
-faint tumour; and if it looks like sound tissue beside a core that stands out."""
-_AROUND_A_CAVITY = 0.25
-"""This takes the place of the first around a cavity, which would else spread into the sulci."""
+_NEEDED_IF_ODD, _NEEDED_IF_WHITE, _NEEDED_IF_HEALTHY = 0.08, 0.3, 0.7
+"""A cell needs these probabilities to join a core: if it looks odd, if it looks like WM beside a
+faint tumour, and if it looks like healthy tissue beside a core that stands out."""
+_NEEDED_AROUND_CAVITY = 0.25
+"""An odd cell needs this probability to join a cavity, lest the cavity spread into the sulci."""
 _OEDEMA_WEIGHT, _OEDEMA_MM = 0.25, 20.0
-"""The network takes oedema for lesions. Their probability counts so much, so near a core."""
+"""The network takes oedema for lesions, so their probability has this weight this near a core."""
 _DRAWN_BY_THE_USER = 0.1
-"""A core is the user's to draw if their masks cover this share of it."""
+"""A core counts as drawn by the user if their masks cover this share of it."""
 _BESIDE_A_MASK_MM = 4.0
 _FRINGE = 0.1
-"""This share of a core may lie beyond the user's mask, since the network draws it larger."""
+"""This share of a core may lie beyond the user's mask, since the network draws cores larger."""
 
 
 def find_abnormality(survey: Survey, may_leave_out: bool, runner: Runner) -> Abnormality | None:
-    """Return what looks abnormal and is in no mask of the user's.
+    """Return the abnormality that the user's masks do not already cover, or None.
 
-    It is not left out if the user has drawn any of it, or has given an empty mask to exclude:
-    their mask may be ours, corrected. Nor is it left out if the network is nowhere sure of it.
+    It is not left out if the user has drawn any of it or has given an empty mask to exclude, since
+    their mask may be a correction of this one. Nor is it left out if the network is nowhere sure.
     """
-    anatomy, grid = survey.anatomy, survey.brain.grid
+    anatomy = survey.anatomy
+    grid = survey.brain.grid
     assert anatomy is not None
     probability = anatomy.probability("abnormal")
     if np.count_nonzero(probability > 0.5) * anatomy.grid.cell_ml < _LEAST_CORE_ML:
         return None
     probability = anatomy.on(grid, probability)
-    drawn, is_corrected = _users_masks(survey, runner)
+    drawn, is_corrected = _read_user_masks(survey, runner)
     undrawn = ~morphology.dilate(drawn, grid.spacing, _BESIDE_A_MASK_MM)
     level = np.full(grid.shape, -1, np.float32)
-    cores = _cores(survey, probability)
+    cores = _find_cores(survey, probability)
     sure = [c for c in cores if np.sum(probability[c] > _SURE) * grid.cell_ml > _LEAST_SURE_ML]
     for core in sure or cores:
         is_corrected |= bool(drawn[core].mean() > _DRAWN_BY_THE_USER)
         rest = core & undrawn
         if rest.sum() > max(_LEAST_CORE_ML / grid.cell_ml, _FRINGE * core.sum()):
-            level = np.maximum(level, _grow(survey, anatomy, probability, core))
+            level = np.maximum(level, _grow_core(survey, anatomy, probability, core))
     if level.max() <= 0:
         return None
-    voxels = _Voxels(survey.first.volume, survey.mask, survey.lesion_mask, grid, level)
+    voxels = _AbnormalVoxels(survey.first.volume, survey.mask, survey.lesion_mask, grid, level)
     mask = as_mask(Volume(voxels, plain_grid(voxels.shape, survey.scan.grid.affine), "abnormal"))
-    if pieces := _pieces(survey, anatomy, mask, runner):
+    if pieces := _measure_pieces(survey, anatomy, mask, runner):
         return Abnormality(
             mask, pieces, is_left_out=may_leave_out and bool(sure) and not is_corrected
         )
     return None
 
 
-def _users_masks(survey: Survey, runner: Runner) -> tuple[np.ndarray, bool]:
+def _read_user_masks(survey: Survey, runner: Runner) -> tuple[np.ndarray, bool]:
     """Return the cells that the user has marked, and whether the mask to exclude is empty."""
-    drawn, excludes_nothing = np.zeros(survey.brain.grid.shape, bool), False
+    drawn = np.zeros(survey.brain.grid.shape, bool)
+    excludes_nothing = False
     for mask in filter(None, (survey.excluded, survey.lesion_mask)):
-        covered = _coverage(survey, mask, runner) > 0
+        covered = _measure_coverage(survey, mask, runner) > 0
         excludes_nothing |= mask is survey.excluded and not covered.any()
         drawn |= covered
     return drawn, excludes_nothing
 
 
-def _coverage(survey: Survey, mask: LabelMap, runner: Runner) -> np.ndarray:
+def _measure_coverage(survey: Survey, mask: LabelMap, runner: Runner) -> np.ndarray:
     return reduce(survey.first.volume, Labelled(mask), survey.brain.grid, runner)[1]
 
 
-def _oddness(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
-    """Return how far each cell lies outside the range of GM and WM, and how far from WM.
-
-    Both run from 0 to 1.
-    """
+def _measure_oddness(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
+    """Return, from 0 to 1, how far each cell is from the range of GM and WM, and from WM alone."""
     contrast = survey.first
     image = blur(contrast.corrected / contrast.brightest, 1.2 / contrast.grid.spacing)
     _, grey, white = contrast.relative_means
-    brighter = (image / max(grey, white) - 1) / (2 * _SOUND_MARGIN)
-    darker = (1 - image / min(grey, white)) / (4 * _SOUND_MARGIN)
+    brighter = (image / max(grey, white) - 1) / (2 * _HEALTHY_MARGIN)
+    darker = (1 - image / min(grey, white)) / (4 * _HEALTHY_MARGIN)
     unlike_white = 2 * np.abs((image - white) / (grey - white)) - 0.5
     return np.maximum(brighter, darker).clip(0, 1), unlike_white.clip(0, 1)
 
 
-def _cores(survey: Survey, probability: np.ndarray) -> list[np.ndarray]:
-    """Return each piece that the network finds abnormal, if its intensity bears that out."""
-    cell_ml, numbers = survey.brain.grid.cell_ml, morphology.components(probability > 0.5)
-    standing_out, unlike_white = (oddness > 0.5 for oddness in _oddness(survey))
+def _find_cores(survey: Survey, probability: np.ndarray) -> list[np.ndarray]:
+    """Return a mask of each piece that the network finds abnormal and whose intensity agrees."""
+    cell_ml = survey.brain.grid.cell_ml
+    numbers = morphology.components(probability > 0.5)
+    standing_out, unlike_white = (oddness > 0.5 for oddness in _measure_oddness(survey))
     is_large = np.bincount(numbers.ravel())[1:] * cell_ml > _LEAST_CORE_ML
     cores = []
     for number in np.flatnonzero(is_large) + 1:
@@ -122,18 +121,19 @@ def _cores(survey: Survey, probability: np.ndarray) -> list[np.ndarray]:
     return cores
 
 
-def _grow(
+def _grow_core(
     survey: Survey, anatomy: Anatomy, probability: np.ndarray, core: np.ndarray
 ) -> np.ndarray:
-    """Return a field that is positive in all that belongs to a core."""
-    contrast, grid = survey.first, survey.brain.grid
-    standing_out, unlike_white = _oddness(survey)
+    """Return a field on the brain's grid that is positive in the cells that belong to a core."""
+    contrast = survey.first
+    grid = survey.brain.grid
+    standing_out, unlike_white = _measure_oddness(survey)
     if contrast.name == T1W and np.median(standing_out[core]) < 0.9:
-        needed = _IF_WHITE + (_IF_ODD - _IF_WHITE) * unlike_white
+        needed = _NEEDED_IF_WHITE + (_NEEDED_IF_ODD - _NEEDED_IF_WHITE) * unlike_white
     else:
         nearest = np.abs(np.median(contrast.corrected[core]) - contrast.means).argmin()
-        least = _AROUND_A_CAVITY if nearest == 0 else _IF_ODD
-        needed = _IF_SOUND + (least - _IF_SOUND) * standing_out
+        least = _NEEDED_AROUND_CAVITY if nearest == 0 else _NEEDED_IF_ODD
+        needed = _NEEDED_IF_HEALTHY + (least - _NEEDED_IF_HEALTHY) * standing_out
     near = morphology.dilate(core, grid.spacing, _OEDEMA_MM)
     oedema = anatomy.on(grid, anatomy.probability("lesion")) * near
     level = probability + _OEDEMA_WEIGHT * oedema - needed
@@ -144,8 +144,8 @@ def _grow(
 
 
 @dataclass(frozen=True, eq=False)
-class _Voxels:
-    """The voxels of a ``region`` where ``level`` is positive, less the user's own lesions."""
+class _AbnormalVoxels:
+    """This lazy array marks ``region`` where ``level`` is positive, except in ``lesions``."""
 
     scan: Volume
     region: Region
@@ -169,11 +169,12 @@ class _Voxels:
         return inside.view(np.uint8)
 
 
-def _pieces(
+def _measure_pieces(
     survey: Survey, anatomy: Anatomy, mask: LabelMap, runner: Runner
 ) -> list[tuple[float, float]]:
-    """Return each piece's mL and the share of it on the right, the largest first."""
-    grid, coverage = survey.brain.grid, _coverage(survey, mask, runner)
+    """Return each piece's volume in mL and its share in the right hemisphere, the largest first."""
+    grid = survey.brain.grid
+    coverage = _measure_coverage(survey, mask, runner)
     numbers = morphology.components(morphology.dilate(coverage > 0, grid.spacing, 4.0)).ravel()
     cells = np.bincount(numbers, coverage.ravel())[1:]
     on_the_right = np.bincount(numbers, (coverage * (anatomy.on(grid, anatomy.right) > 0)).ravel())

@@ -1,4 +1,4 @@
-"""Aligning a further contrast with the first, rigidly."""
+"""Align a further contrast rigidly with the first contrast."""
 
 import nibabel as nib
 import numpy as np
@@ -23,65 +23,66 @@ _LANDMARKS = (
 _FEWEST_LANDMARKS, _FEWEST_CELLS = 6, 30_000
 
 
-def _world(survey: Survey, grid: CoarseGrid) -> np.ndarray:
-    """The affine of a coarse grid over this scan."""
+def _to_world(survey: Survey, grid: CoarseGrid) -> np.ndarray:
     return survey.scan.grid.affine @ grid.to_voxels
 
 
-def _landmarks(survey: Survey, anatomy: Anatomy) -> np.ndarray:
-    """The centres of some structures, left and right apart; NaN for one that is not in view."""
+def _find_landmarks(survey: Survey, anatomy: Anatomy) -> np.ndarray:
+    """Return the world centres (12, 3) of the left and right landmarks, with NaN if out of view."""
     centres = []
     for name in _LANDMARKS:
         for side in (anatomy.right < 0, anatomy.right > 0):
             cells = np.argwhere((anatomy.probability(name) > 0.5) & side)
             centres.append(cells.mean(axis=0) if len(cells) > 20 else np.full(3, np.nan))
-    return nib.affines.apply_affine(_world(survey, anatomy.grid), np.array(centres))
+    return nib.affines.apply_affine(_to_world(survey, anatomy.grid), np.array(centres))
 
 
 def align(fixed: Survey, moving: Survey) -> tuple[np.ndarray, float]:
-    """Return the rigid affine from the fixed scan's world to the other's, and how well they agree.
+    """Return the rigid transform (4, 4) from the fixed world to the moving one, and its score.
 
-    The search starts from the headers, or else from the structures' centres or the brains'.
+    The search starts from the headers, or else from the centres of the landmarks or of the brains.
     """
-    images = _brain_image(fixed), _brain_image(moving)
+    images = _make_brain_image(fixed), _make_brain_image(moving)
     start = nib.affines.from_matvec(np.eye(3), images[1].centre - images[0].centre)
     if fixed.anatomy and moving.anatomy:
-        here, there = _landmarks(fixed, fixed.anatomy), _landmarks(moving, moving.anatomy)
+        here, there = _find_landmarks(fixed, fixed.anatomy), _find_landmarks(moving, moving.anatomy)
         if (seen := np.isfinite(here + there).all(axis=1)).sum() >= _FEWEST_LANDMARKS:
             start = fit_landmarks(here[seen], there[seen], may_scale=False)
     return register_rigidly(*images, [np.eye(4), start])
 
 
-def _brain_image(survey: Survey) -> BrainImage:
+def _make_brain_image(survey: Survey) -> BrainImage:
     contrast, brain = survey.first, survey.brain
     values = contrast.corrected / contrast.brightest
-    return BrainImage(values, brain.coverage, _world(survey, brain.grid), brain.grid.spacing)
+    return BrainImage(values, brain.coverage, _to_world(survey, brain.grid), brain.grid.spacing)
 
 
-def carry_over(
+def resample_anatomy_map(
     field: np.ndarray, moving: Survey, fixed: Survey, transform: np.ndarray
 ) -> np.ndarray:
-    """Return a map of the moving scan's anatomy on the grid of the fixed scan's anatomy."""
+    """Return a ``field`` of the moving scan's anatomy on the grid of the fixed scan's anatomy."""
     assert fixed.anatomy and moving.anatomy
     grid = fixed.anatomy.grid
-    mapping = np.linalg.solve(_world(moving, moving.anatomy.grid), transform @ _world(fixed, grid))
+    mapping = np.linalg.solve(
+        _to_world(moving, moving.anatomy.grid), transform @ _to_world(fixed, grid)
+    )
     whole = boxes.whole(grid.shape)
     return resample(field.__getitem__, field.shape, Affine(mapping), whole, "linear")
 
 
-def anatomical_likeness(fixed: Survey, moving: Survey, transform: np.ndarray) -> float:
+def correlate_anatomies(fixed: Survey, moving: Survey, transform: np.ndarray) -> float:
     """Return how well the two anatomies correlate where both scans see the brain, or else 0.
 
-    Unlike intensities, they agree whatever the contrasts, the lesions and the slices' thickness.
+    Unlike intensities, anatomies agree whatever the contrast, the lesions and the slice thickness.
     """
     if not (fixed.anatomy and moving.anatomy):
         return 0.0
-    seen = carry_over(moving.anatomy.intracranial, moving, fixed, transform) > 0.9
+    seen = resample_anatomy_map(moving.anatomy.intracranial, moving, fixed, transform) > 0.9
     seen &= fixed.anatomy.intracranial > 0.9
     if np.count_nonzero(seen) < _FEWEST_CELLS:
         return 0.0
     correlations = []
     for names in (("white_matter", "lesion"), ("cortex",), ("csf", "lateral_ventricle")):
-        there = carry_over(moving.anatomy.probability(*names), moving, fixed, transform)
+        there = resample_anatomy_map(moving.anatomy.probability(*names), moving, fixed, transform)
         correlations.append(np.corrcoef(fixed.anatomy.probability(*names)[seen], there[seen])[0, 1])
     return float(np.mean(correlations))

@@ -1,4 +1,4 @@
-"""The survey with anatomy, which gives the mask and the cells that are measured."""
+"""Find the brain and measure its tissues with the help of the network's anatomy."""
 
 import numpy as np
 
@@ -18,61 +18,63 @@ from voxopf.survey.polynomial import DEGREES, Polynomial
 from voxopf.survey.weighting import guess_contrast
 
 _SCALP_MM = (4.0, 14.0)
-"""Outside the skull's inner surface. A whole head has signal in much of this shell."""
+"""A whole head has signal in much of the shell this far outside the skull's inner surface."""
 _MOST_SCALP = 0.12
-"""The share of that shell in which a stripped scan may have signal."""
+"""A stripped scan has signal in less than this share of the scalp's shell."""
 _HALO = 0.16
-"""Of the level that counts as faint. A blur of 1 mm leaves .22 beside the brain, a spline .12."""
+"""A halo exceeds this share of the faint threshold. A blur of 1 mm leaves 0.22, a spline 0.12."""
 _MOST_BACKGROUND = 0.03
-"""This share of a stripped scan's non-zero voxels may be faint, before they count as background."""
+"""If this share of a stripped scan's non-zero voxels is faint, the faint ones are background."""
 _INSIDE, _SURELY_INSIDE = 0.4, 0.97
-"""The probabilities of being intracranial between which the rim of the mask lies."""
+"""The rim of the mask lies between these probabilities of being intracranial."""
 _BONE = 0.6
-"""Of the darkest tissue's mean. At the rim of the mask, what is darker is bone or air."""
+"""In the mask's rim, a voxel under this share of the darkest tissue's mean is bone or air."""
 _FEWEST_ML = 15.0
-"""Of cortex, and of white matter, that a mask must hold for them to be measured."""
+"""A mask must hold this much cortex, and this much white matter, for them to be measured."""
 _LEAST_OF_THE_VENTRICLES = 0.33
-"""The share of them that must be seen. Masks of GM and WM show under .25, whole brains over .7."""
+"""This share of the ventricles must be seen. GM and WM masks show under 0.25, brains over 0.7."""
 _STIFFNESS = 0.3
-"""The penalty on the bias field's terms of degree 3 and 4, which would bend to anatomy."""
+"""This penalty keeps the bias field's terms of degree 3 and 4 from following anatomy."""
 _LEAST_GAP = 0.02
-"""Between two tissues' means, as a share of the brightest."""
+"""Two tissue means are kept apart by at least this share of the brightest mean."""
 _SURE_CSF, _SURE_GM, _SURE_WM = 0.5, 0.5, 1.0
-"""The share of each tissue's cells, surest first, that is measured."""
+"""Each tissue is measured in this share of its cells, taking the most probable cells first."""
 _PURE_CSF = 0.05
-"""The quantile of the ventricles, counted from the side away from GM, near which pure CSF lies."""
+"""Pure CSF lies near this quantile of the ventricles' values, counted from the end far from GM."""
 _CSF_WIDTH, _GM_WIDTH = 0.025, 0.15
-"""How near its peak a cell must be to count for a tissue, as a share of the brightest tissue."""
+"""A tissue's peak is sought with a Gaussian of this width, as a share of the brightest tissue."""
 _ROUNDS = 6
 _MOST_BRIGHT_CSF, _FEW_CELLS = 0.01, 5000
-"""The share of the CSF around the brain that may be brighter than WM: vessels and dura. Plain T1s
-have .003 or less, and with gadolinium .02."""
+"""Vessels and dura may make this share of the CSF around the brain brighter than WM. Plain T1s
+have 0.003 or less, and T1s with gadolinium have 0.02."""
 
 
 def is_stripped(head: Head, anatomy: Anatomy) -> bool:
-    """Whether there is next to no signal where the scalp would be."""
-    inside, spacing = _inside(head, anatomy), head.grid.spacing
-    # Past the head's grid all is zero, unless the field of view ends there. Count it as empty.
+    """Return whether there is almost no signal where the scalp would be."""
+    inside = _find_intracranial(head, anatomy)
+    spacing = head.grid.spacing
+    # Beyond the head's grid the scan is zero or out of view, so the padding counts as empty.
     pad = np.ceil(_SCALP_MM[1] / spacing).astype(int)
     distances = morphology.squared_distance(np.pad(inside, np.c_[pad, pad]), spacing, _SCALP_MM[1])
     shell = (distances > _SCALP_MM[0] ** 2) & (distances <= _SCALP_MM[1] ** 2)
-    signal = np.pad(head.averaged > _faint(head, inside), np.c_[pad, pad])
+    signal = np.pad(head.averaged > _faint_threshold(head, inside), np.c_[pad, pad])
     return bool(signal[shell].mean() < _MOST_SCALP)
 
 
-def _inside(head: Head, anatomy: Anatomy) -> np.ndarray:
+def _find_intracranial(head: Head, anatomy: Anatomy) -> np.ndarray:
     intracranial = anatomy.on(head.grid, anatomy.intracranial)
     return intracranial >= 0.5 * intracranial.max()
 
 
-def _faint(head: Head, inside: np.ndarray) -> float:
+def _faint_threshold(head: Head, inside: np.ndarray) -> float:
     return by_intensity.FAINT * float(np.median(head.image[inside][::7]))
 
 
 def has_halo(head: Head, anatomy: Anatomy) -> bool:
-    """Whether a stripped brain's values trail off towards the background, and do not just stop."""
-    faint = _faint(head, _inside(head, anatomy))
-    image, step = np.pad(head.averaged, 4), head.grid.spacing.max()
+    """Return whether a stripped brain fades into the background, and has no hard edge."""
+    faint = _faint_threshold(head, _find_intracranial(head, anatomy))
+    image = np.pad(head.averaged, 4)
+    step = head.grid.spacing.max()
     signal = morphology.fill_holes(image > faint)
     cells_out = np.sqrt(morphology.squared_distance(signal, head.grid.spacing, 4 * step)) / step
     near, far = (np.median(image[(cells_out > n) & (cells_out < n + 1.1)]) for n in (0, 3))
@@ -82,26 +84,26 @@ def has_halo(head: Head, anatomy: Anatomy) -> bool:
 def find_brain(
     head: Head, anatomy: Anatomy, stripped: bool, kind: str, title: str
 ) -> tuple[Region, str]:
-    """The brain, and how it was found: nonzero or extract. ``kind`` may insist on the latter."""
+    """Return the brain and its kind, "nonzero" or "extract". ``kind`` may force "extract"."""
     stripped = kind != "extract" and stripped
     if kind == "auto":
-        by_intensity.announce(title, stripped)
+        by_intensity.log_mask_choice(title, stripped)
     if stripped:
-        floor = _faint(head, _inside(head, anatomy))
+        floor = _faint_threshold(head, _find_intracranial(head, anatomy))
         # A spline's ripples, once clipped at 0, fill only half of each cell of the background.
         if head.coverage[head.averaged <= floor].sum() < _MOST_BACKGROUND * head.coverage.sum():
             return NonZero(), "nonzero"
-        return by_intensity.without_background(head, floor, title), "nonzero"
+        return by_intensity.remove_background(head, floor, title), "nonzero"
     return intracranial_region(anatomy), "extract"
 
 
 def intracranial_region(
     anatomy: Anatomy, contrast: Contrast | None = None, with_black_csf: bool = False
 ) -> Outline:
-    """Once the ``contrast`` is known, without bone and air."""
+    """Return the inside of the skull. If ``contrast`` is given, bone and air are left out."""
     level = anatomy.intracranial - np.float32(_INSIDE)
     level[morphology.fill_holes(level > 0) & (level <= 0)] = 1
-    level[anatomy.probability(*VENTRICLES) > 0.25] = 1  # However dark, they are no bone.
+    level[anatomy.probability(*VENTRICLES) > 0.25] = 1  # Dark ventricles must not pass for bone.
     return Outline(
         anatomy.grid,
         level,
@@ -125,16 +127,17 @@ def _shows_ventricles(grid: CoarseGrid, coverage: np.ndarray, anatomy: Anatomy) 
     return bool(cells * grid.cell_ml >= _LEAST_OF_THE_VENTRICLES * whole_ml)
 
 
-def _fluid(
+def _sample_ventricles(
     image: np.ndarray, brain: Brain, head: Head | None, anatomy: Anatomy
 ) -> tuple[np.ndarray, bool]:
-    """The ventricles' values, and whether enough of them were seen to tell CSF from their walls."""
+    """Return the ventricles' values, and whether enough is seen to tell CSF from their walls."""
     grid, coverage = brain.grid, brain.coverage
     seen = _shows_ventricles(grid, coverage, anatomy)
     if not seen and head and _shows_ventricles(head.grid, head.coverage, anatomy):
-        image, grid, coverage, seen = head.image, head.grid, head.coverage, True
+        image, grid, coverage = head.image, head.grid, head.coverage
+        seen = True
     ventricles = anatomy.on(grid, anatomy.probability(*VENTRICLES)) * (coverage > 0)
-    return _purest(image, ventricles, _SURE_CSF), seen
+    return _sample_purest(image, ventricles, _SURE_CSF), seen
 
 
 def measure_contrast(
@@ -147,9 +150,9 @@ def measure_contrast(
     hints: Hints,
     runner: Runner,
 ) -> Contrast:
-    """``image`` is ``volume`` on the brain's grid, in any contrast.
+    """Return the contrast of ``volume``, which ``image`` shows on the brain's grid.
 
-    If the brain's mask leaves out the ventricles, CSF is measured in those of the ``head``.
+    Any contrast will do. If the mask lacks the ventricles, CSF is measured in those of ``head``.
     """
     full = (brain.coverage >= 0.9 * brain.coverage.max()) & (image > 0)
 
@@ -160,11 +163,10 @@ def measure_contrast(
     by_class = dict(zip(BRAIN_TISSUE, maps, strict=True))
     bias = regress_bias(image, maps) if hints.has_bias else np.ones_like(image)
     image = image / bias
-    fluid, saw_csf = _fluid(image, brain, head, anatomy)
-    means, spreads = _tissue_means(image, fluid, by_class["cortex"], by_class["white_matter"])
+    fluid, saw_csf = _sample_ventricles(image, brain, head, anatomy)
+    means, spreads = _measure_tissues(image, fluid, by_class["cortex"], by_class["white_matter"])
     noise = measure_noise(volume, brain, bias, by_class["white_matter"] > 0.5, rules)
     looks_t1 = bool(means[0] < means[1] < means[2])
-    noise, spreads = noise / means.max(), spreads / means.max()
     limbic = _median_in(image, by_class["hippocampus"] + by_class["amygdala"], brain.grid)
     guess = guess_contrast(means, limbic, _median_in(image, by_class["lesion"], brain.grid))
     bright = image[in_the_brain("csf") > 0.5] > means[2]
@@ -175,10 +177,10 @@ def measure_contrast(
         bias=bias,
         corrected=image,
         means=means,
-        noise=noise,
+        noise=noise / means.max(),
         looks_t1=looks_t1,
         route="anatomy",
-        spreads=spreads,
+        spreads=spreads / means.max(),
         guess=guess,
         saw_csf=saw_csf,
         enhanced=bool(guess == T1W and looks_t1 and has_bright_csf),
@@ -192,65 +194,73 @@ def _median_in(image: np.ndarray, probability: np.ndarray, grid: CoarseGrid) -> 
 
 
 def regress_bias(image: np.ndarray, probabilities: list[np.ndarray]) -> np.ndarray:
-    """Regress log intensity on a polynomial and one level for each structure."""
+    """Return the bias field, by regressing log intensity on a polynomial and structure means."""
     tissue = sum(probabilities, np.zeros_like(image)) > 0.5
     cells = flat_cells(np.log(image.clip(1e-3 * image.max())), tissue)
     logs = np.log(image.ravel()[cells], dtype=float)
     structures = np.argmax([probability.ravel()[cells] for probability in probabilities], axis=0)
-    polynomial, present = Polynomial(image.shape, cells), np.unique(structures)
+    polynomial = Polynomial(image.shape, cells)
+    present = np.unique(structures)
     design = np.vstack([polynomial.terms[1:], structures == present[:, None]])
     penalty = np.r_[np.where(DEGREES > 2, _STIFFNESS * DEGREES**2, 0)[1:], 0 * present] + 1e-6
-    weights, weighted = np.full(len(cells), 100.0), np.empty_like(design)
+    weights = np.full(len(cells), 100.0)
+    weighted = np.empty_like(design)
     for _ in range(_ROUNDS):
-        np.multiply(design, roots := np.sqrt(weights), out=weighted)
+        roots = np.sqrt(weights)
+        np.multiply(design, roots, out=weighted)
         solution = np.linalg.solve(
             weighted @ weighted.T + np.diag(len(cells) * penalty), weighted @ (roots * logs)
         )
         squares = np.square(logs - solution @ design)
         sizes = np.bincount(structures, weights).clip(1e-9)
         variances = np.bincount(structures, weights * squares) / sizes + 1e-4
-        weights = 1 / (2 * variances[structures] + squares)  # A Cauchy loss.
+        weights = 1 / (2 * variances[structures] + squares)  # These weights give a Cauchy loss.
     return polynomial.gain(np.r_[0, solution[: len(DEGREES) - 1]], overshoot=0.2)
 
 
-def _purest(image: np.ndarray, probability: np.ndarray, share: float) -> np.ndarray:
-    """The values of the flatter cells among the ``share`` of a structure that is most certain."""
+def _sample_purest(image: np.ndarray, probability: np.ndarray, share: float) -> np.ndarray:
+    """Return the values of the flatter cells in the most probable ``share`` of a structure."""
     least = np.quantile(probability[probability >= 0.5 * probability.max()], 1 - share)
     return image.ravel()[flat_cells(image, probability >= least)].astype(float)
 
 
-def spread(values: np.ndarray) -> float:
-    """A standard deviation, from the quartiles."""
+def estimate_spread(values: np.ndarray) -> float:
+    """Return a robust standard deviation, from the interquartile range."""
     return float(np.ptp(np.quantile(values, [0.25, 0.75]))) / 1.349
 
 
-def _peak(values: np.ndarray, weights: np.ndarray | float, start: float, width: float) -> float:
-    """Move towards the nearest peak of a histogram that is blurred by a Gaussian of this width."""
+def _find_peak(
+    values: np.ndarray, weights: np.ndarray | float, start: float, width: float
+) -> float:
+    """Return the histogram's peak nearest ``start``, by mean shift with a Gaussian of ``width``."""
     for _ in range(_ROUNDS):
         nearness = np.exp(-0.5 * np.square((values - start) / width).clip(max=50))
         start = float(np.average(values, weights=weights * nearness))
     return start
 
 
-def _tissue_means(
+def _measure_tissues(
     image: np.ndarray, fluid: np.ndarray, cortex: np.ndarray, white_matter: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The means of CSF, GM and WM, and their spreads. Each moves smoothly with the scan."""
-    grey, white = _purest(image, cortex, _SURE_GM), _purest(image, white_matter, _SURE_WM)
+    """Return the means and spreads of CSF, GM and WM. They vary smoothly as the scan changes."""
+    grey = _sample_purest(image, cortex, _SURE_GM)
+    white = _sample_purest(image, white_matter, _SURE_WM)
     means = np.array([np.median(fluid), np.median(grey), np.median(white)])
     # A young brain's ventricles are mostly wall and plexus, so their median is not CSF.
     means[0] = np.quantile(fluid, _PURE_CSF if means[0] < means[1] else 1 - _PURE_CSF)
-    means[0] = _peak(fluid, 1.0, means[0], _CSF_WIDTH * means.max())
+    means[0] = _find_peak(fluid, 1.0, means[0], _CSF_WIDTH * means.max())
     # Cortex has few pure cells, but is mixed with its two neighbours about equally.
     near = np.flatnonzero(cortex > 0.1 * cortex.max())[::3]
-    values, weights = image.ravel()[near].astype(float), np.square(cortex.ravel()[near])
-    means[1] = _peak(values, weights, means[1], _GM_WIDTH * means[1:].max())
+    values = image.ravel()[near].astype(float)
+    weights = np.square(cortex.ravel()[near])
+    means[1] = _find_peak(values, weights, means[1], _GM_WIDTH * means[1:].max())
     means[2] = white.clip(*np.quantile(white, [0.1, 0.9])).mean()
-    spreads = np.array([spread(white), spread(grey), spread(white)])
-    return kept_apart(means), spreads
+    spreads = np.array([estimate_spread(values) for values in (white, grey, white)])
+    return separate_means(means), spreads
 
 
-def kept_apart(means: np.ndarray) -> np.ndarray:
-    order, gaps = np.argsort(means), np.arange(3) * _LEAST_GAP * means.max()
+def separate_means(means: np.ndarray) -> np.ndarray:
+    order = np.argsort(means)
+    gaps = np.arange(3) * _LEAST_GAP * means.max()
     means[order] = np.maximum.accumulate(means[order] - gaps) + gaps
     return means

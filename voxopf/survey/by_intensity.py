@@ -1,64 +1,64 @@
-"""The survey without anatomy: the brain and its contrast, from intensity alone."""
+"""Find the brain and measure its tissues from intensity alone, without the network's anatomy."""
 
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 
 from voxopf.core.errors import VoxopfError, log, warn
-from voxopf.core.parallel import Runner
 from voxopf.geometry import morphology
 from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io.volume import Volume
 from voxopf.survey import extraction, tissues
-from voxopf.survey.bias import fit_any_bias, fit_bias
 from voxopf.survey.findings import Brain, Contrast, Head, Hints, SurveyRules
 from voxopf.survey.masks import NonZero, Outline, Region
 from voxopf.survey.noise import measure_noise
 from voxopf.survey.weighting import guess_contrast
 
+BiasFitter = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""A bias fitter takes an image and a mask of its brain, and returns the bias field."""
 FAINT = 0.05
-"""Of the brain's intensity. Resampling leaves less than this where there were zeros."""
+"""Resampling leaves less than this share of the brain's intensity where there were zeros."""
 _HEAD_MM = (50, 2000)
 _DEEPEST_MM = 12.0
 _BRIGHTEST_CSF = 0.5
-"""As a share of white matter, in any T1."""
+"""In any T1, CSF is darker than this share of white matter."""
 
 
 def find_brain(head: Head, kind: str, title: str) -> tuple[Region, str]:
-    """The brain, and how it was found: nonzero or extract. ``kind`` may insist on the latter."""
-    image, filled, grid = head.averaged, head.coverage > 0.5, head.grid
+    """Return the brain and its kind, "nonzero" or "extract". ``kind`` may force "extract"."""
+    image, grid = head.averaged, head.grid
     core = extraction.find_core(image, grid.spacing)
     floor = FAINT * float(np.median(image[core])) if core.any() else 0.0
+    filled = head.coverage > 0.5
     signal = filled & (image > floor)
     stripped = kind != "extract" and extraction.is_stripped(image, core, signal, grid.spacing)
     if kind == "auto":
-        announce(title, stripped)
+        log_mask_choice(title, stripped)
     if not stripped:
-        return _extracted(image, core, grid, title), "extract"
+        return _extract_brain(image, core, grid, title), "extract"
     if not core.any() or np.count_nonzero(filled) < 1.1 * np.count_nonzero(signal):
         return NonZero(), "nonzero"
-    return without_background(head, floor, title), "nonzero"
+    return remove_background(head, floor, title), "nonzero"
 
 
-def announce(title: str, stripped: bool) -> None:
+def log_mask_choice(title: str, stripped: bool) -> None:
     what = ("a stripped brain", "nonzero") if stripped else ("a whole head", "extract")
     log.info("%s: looks like %s, so the mask is '%s'", title, *what)
 
 
-def without_background(head: Head, floor: float, title: str) -> Region:
+def remove_background(head: Head, floor: float, title: str) -> Region:
     """Return a stripped brain's non-zero voxels, less a background of values under ``floor``."""
-    grid, spacing = head.grid, head.grid.spacing
+    spacing = head.grid.spacing
     signal = (head.coverage > 0.5) & (head.averaged > floor)
     log.info("%s: the background is not quite 0; values under %.3g count as 0 there", title, floor)
     solid = morphology.fill_holes(morphology.main_parts(signal, spacing))
-    inner, outer = (
-        f(solid, spacing, 1.8 * spacing.max()) for f in (morphology.erode, morphology.dilate)
-    )
+    inner = morphology.erode(solid, spacing, 1.8 * spacing.max())
+    outer = morphology.dilate(solid, spacing, 1.8 * spacing.max())
     level = np.select([inner, outer], [1, Outline.rim / 2], -1).astype(np.float32)
-    return Outline(grid, level, floor)
+    return Outline(head.grid, level, floor)
 
 
-def _extracted(head: np.ndarray, core: np.ndarray, grid: CoarseGrid, title: str) -> Outline:
+def _extract_brain(head: np.ndarray, core: np.ndarray, grid: CoarseGrid, title: str) -> Outline:
     span = max(head.shape * grid.spacing)
     if not _HEAD_MM[0] < span < _HEAD_MM[1]:
         raise VoxopfError(
@@ -67,7 +67,7 @@ def _extracted(head: np.ndarray, core: np.ndarray, grid: CoarseGrid, title: str)
         )
     if not core.any():
         raise VoxopfError(f"{title}: no brain was found; give a --mask")
-    region = Outline(grid, *extraction.outline(head, core, grid.spacing))
+    region = Outline(grid, *extraction.outline_brain(head, core, grid.spacing))
     if not extraction.is_plausible(region.level > 0, grid.spacing):
         warn(f"{title}: the brain found has an unlikely size; check the mask")
     return region
@@ -79,38 +79,35 @@ def measure_contrast(
     brain: Brain,
     rules: SurveyRules,
     hints: Hints,
-    runner: Runner,
+    fit_bias: BiasFitter,
 ) -> Contrast:
-    """``image`` is ``volume`` on the brain's grid. Unless hinted, the darkest tissue is CSF."""
+    """Return the contrast of ``volume``, which ``image`` shows on the brain's grid."""
     full = (brain.coverage >= 0.9 * brain.coverage[image > 0].max()) & (image > 0)
-    fit = partial(fit_any_bias, runner=runner) if rules.version > 1 else fit_bias
-    bias = fit(image, full) if hints.has_bias else np.ones_like(image)
+    bias = fit_bias(image, full) if hints.has_bias else np.ones_like(image)
     image = image / bias
     depth = morphology.depth(brain.coverage > 0.5, brain.grid.spacing, _DEEPEST_MM)
     deep = full & (depth >= rules.below_skull_mm)
     pure = deep if deep.sum() > 0.2 * full.sum() else full
-    # Negated, a T2 has the order of a T1.
-    means = (
-        -tissues.tissue_means(-image, full, pure)
-        if hints.bright_csf
-        else tissues.tissue_means(image, full, pure)
-    )
+    # The fit takes the darkest tissue for CSF. A negated T2 has its tissues in that order.
+    if hints.bright_csf:
+        means = -tissues.fit_tissue_means(-image, full, pure)
+    else:
+        means = tissues.fit_tissue_means(image, full, pure)
     noise = measure_noise(volume, brain, bias, full & (image >= image[full].mean() * 0.999), rules)
     looks_t1 = not hints.bright_csf and tissues.brightest_is_deepest(
         image[full], depth[full], means
     )
-    # Only the brightest tissue's pure cells can be told: those above its mean.
+    # The only cells known to be pure are those above the brightest tissue's mean.
     above = image[brain.coverage > 0.5][::5] / means.max() - 1
     spreads = np.full(3, 1.4826 * np.median(np.append(above[above > 0], 0)))
     saw_csf = not looks_t1 or means[0] <= _BRIGHTEST_CSF * means.max()
-    noise /= means.max()
     return Contrast(
         volume=volume,
         grid=brain.grid,
         bias=bias,
         corrected=image,
         means=means,
-        noise=noise,
+        noise=noise / means.max(),
         looks_t1=looks_t1,
         route="intensity",
         spreads=spreads,

@@ -1,4 +1,4 @@
-"""The first pass over a scan: where its head lies, and what values it holds."""
+"""The census is the first pass over a scan. It finds where the head lies and samples its values."""
 
 import math
 import zlib
@@ -16,21 +16,21 @@ from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io.volume import Volume
 
 TILE = 120
-"""Not a power of two, whose strides would make changing the axis order thrash the cache."""
+"""A tile is this many voxels wide. With a power of two, reordering axes would thrash the cache."""
 _STRAY = 3
 """A plane with this few non-zero voxels does not count towards the head's extent."""
 _VOXELS_SAMPLED = 25_000_000
-"""Of a larger scan, the sample is thinned further."""
+"""The sample is thinned further if the scan has this many voxels or more."""
 _FEWEST_CELLS, _MOST_CELLS = 70, 160
-"""Along the longest axis. A very small or very large head gets cells to match."""
+"""The head spans this many cells along its longest axis, so an odd size gets cells to match."""
 
 
 @dataclass(frozen=True, eq=False)
 class Census:
-    """``grid`` starts at the head's own corner, so padding the scan changes nothing.
+    """The census's ``grid`` starts at the head's own corner, so padding the scan changes nothing.
 
-    ``checksum`` is how a model knows a scan that it was trained on. ``sample`` holds evenly
-    spread values, with 0 for those that are not finite.
+    A model recognises a scan that it was trained on by ``checksum``. ``sample`` holds the values
+    of evenly spread voxels, with 0 for those that are not finite. ``not_finite`` counts voxels.
     """
 
     grid: CoarseGrid
@@ -48,7 +48,7 @@ class _TileCounts(NamedTuple):
     sample: np.ndarray
 
 
-def _count(volume: Volume, thinning: int, box: Box) -> _TileCounts:
+def _count_tile(volume: Volume, thinning: int, box: Box) -> _TileCounts:
     values = volume.raw(box)
     finite = np.isfinite(values) if values.dtype.kind == "f" else None
     if finite is not None:
@@ -68,12 +68,11 @@ def _count(volume: Volume, thinning: int, box: Box) -> _TileCounts:
 
 
 def take_census(volume: Volume, cell_mm: float, runner: Runner) -> Census:
-    """Lay cells of about ``cell_mm`` over the non-zero voxels."""
+    """Return the census, whose grid covers the non-zero voxels with cells of about ``cell_mm``."""
     shape, zooms = volume.grid.shape, volume.grid.zooms
     tiles = boxes.tiles(boxes.whole(shape), TILE)
-    counted = runner.map(
-        "Reading", partial(_count, volume, 1 + math.prod(shape) // _VOXELS_SAMPLED), tiles
-    )
+    thinning = 1 + math.prod(shape) // _VOXELS_SAMPLED
+    counted = runner.map("Reading", partial(_count_tile, volume, thinning), tiles)
     if min(tile.least for tile in counted) == max(tile.most for tile in counted):
         raise VoxopfError(f"{volume.title}: the image is constant; give a T1 scan")
     spans = []

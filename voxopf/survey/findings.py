@@ -1,4 +1,4 @@
-"""What the survey finds. After it, a voxel's features depend on a small neighbourhood alone."""
+"""These classes hold the survey's findings, which let features depend on a neighbourhood alone."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -16,24 +16,19 @@ from voxopf.survey.census import Census
 from voxopf.survey.masks import Region
 
 _LEAST_CSF_GAP = 0.25
-"""To GM, as a share of the brightest tissue. T1s, T2s and FLAIRs have .35 or more."""
+"""CSF is faint if it differs from GM by less than this share of the brightest tissue. In T1s, T2s
+and FLAIRs the gap is 0.35 or more."""
 
 
 @dataclass(frozen=True)
 class SurveyRules:
-    """The constants that give features their meaning. A model stores them.
+    """These constants give the features their meaning, so a model stores them.
 
-    Attributes
-    ----------
-    version
-        1 goes by intensity alone and never changes, since format-1 models were trained with it.
-        2 finds the zero, uses anatomy where it can, and follows strong bias fields.
-    cell_mm
-        The size of the coarse grid's cells.
-    below_skull_mm
-        Nearer a mask's surface there may be bone or air, which would pass for CSF.
-    noise_patches, noise_patch_edge
-        How many full-resolution patches the noise is measured in, and their size in voxels.
+    ``version`` 1 uses intensity alone, and never changes because format-1 models were trained on
+    it. Version 2 finds the zero, uses anatomy where it can, and follows strong bias fields.
+    The coarse grid's cells are about ``cell_mm`` wide. Tissues are measured ``below_skull_mm``
+    under a mask's surface, since bone or air would pass for CSF. The noise is measured in
+    ``noise_patches`` cubes of full resolution, each ``noise_patch_edge`` voxels wide.
     """
 
     version: int = 2
@@ -45,7 +40,7 @@ class SurveyRules:
 
 @dataclass(frozen=True)
 class Hints:
-    """What a caller knows of a scan. ``bright_csf``, as in a T2 or PD, matters without anatomy."""
+    """A caller may give these hints. ``bright_csf``, as in a T2 or PD, matters without anatomy."""
 
     has_bias: bool = True
     bright_csf: bool = False
@@ -53,7 +48,7 @@ class Hints:
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """The whole scan on ``grid``: the mean of each cell's non-zero voxels, and their share."""
+    """``image`` is the mean of each cell's non-zero voxels, and ``coverage`` is their share."""
 
     grid: CoarseGrid
     image: np.ndarray
@@ -61,16 +56,16 @@ class Head:
 
     @property
     def averaged(self) -> np.ndarray:
-        """The mean of all of each cell's voxels."""
+        """Return the mean of all of each cell's voxels, zeros included."""
         return self.image * self.coverage
 
 
 @dataclass(frozen=True, eq=False)
 class Brain:
-    """The brain's voxels, and how they were found.
+    """``region`` holds the brain's voxels, and ``kind`` says how they were found.
 
-    Those that are ``measured`` lack what the user has marked. ``coverage`` is their share of each
-    cell of ``grid``.
+    ``measured`` is the region without what the user has marked, and ``coverage`` is the share of
+    each cell of ``grid`` that it fills.
     """
 
     region: Region
@@ -84,31 +79,31 @@ class Brain:
         return float(self.coverage.sum(dtype=float) * self.grid.step.prod())
 
     def patches(self, cells: np.ndarray, count: int, edge: int) -> list[Box]:
-        """Cubes of voxels about ``count`` of the true ``cells``, evenly spread among them."""
+        """Return ``count`` cubes, ``edge`` voxels wide, spread evenly over the mask ``cells``."""
         flat = np.flatnonzero(cells)
         chosen = flat[np.linspace(0, len(flat) - 1, count + 2).astype(int)[1:-1]]
-        places = np.column_stack(np.unravel_index(chosen, cells.shape))
-        centres = self.grid.origin + places * self.grid.step
+        indices = np.column_stack(np.unravel_index(chosen, cells.shape))
+        centres = self.grid.origin + indices * self.grid.step
         return [boxes.grow(boxes.between(centre, centre), edge // 2) for centre in centres]
 
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """One channel's intensities.
+    """A contrast describes one channel's intensities.
 
-    ``bias`` and the ``corrected`` image are on ``grid``. ``means`` are those of CSF, GM and WM
-    after correction, and ``noise`` is relative to the brightest of them. ``volume`` is the channel
-    with its zero put right. ``route`` says what told the tissues apart. ``spreads`` are standard
-    deviations in the unit of the noise; by anatomy CSF gets WM's, and by intensity all three get
-    the brightest tissue's. ``saw_csf`` is false if there was too little of it to measure.
-    ``enhanced`` is true of a T1 with gadolinium.
+    ``volume`` is the channel with its offset removed. ``bias`` and the ``corrected`` image are on
+    ``grid``. ``means`` are those of CSF, GM and WM after correction, and ``route`` says what told
+    the tissues apart. ``noise`` and the tissues' ``spreads`` are standard deviations, as shares of
+    the brightest mean. By anatomy CSF gets WM's spread, and by intensity all tissues get the
+    brightest one's. ``saw_csf`` is false if there was too little CSF to measure. ``enhanced`` is
+    true for a T1 with gadolinium.
 
     ``guess`` is the contrast that the intensities suggest. ``stated`` is the one that the user, a
     BIDS name or a DICOM header gave, if any.
 
     The last three fields belong to a further channel. ``lesion_probability`` is what the network
-    saw in it alone, on the grid of the first channel's anatomy. ``transform`` takes the first
-    channel's world to its own. ``share_seen`` is the share of the GM and WM that it covers.
+    saw in that channel alone, on the grid of the first channel's anatomy. ``transform`` (4, 4) maps
+    the first channel's world to this one's. ``share_seen`` is the share of GM and WM it covers.
     """
 
     volume: Volume
@@ -138,18 +133,18 @@ class Contrast:
 
     @property
     def sigmas(self) -> np.ndarray:
-        """The standard deviations of CSF's, GM's and WM's voxels, against the brightest tissue."""
-        # The spreads are of cells, in which much of the noise has averaged out.
+        """Return the voxels' standard deviation in CSF, GM and WM, relative to the brightest."""
+        # The spreads are measured on cells, in which much of the noise has averaged out.
         return np.sqrt(self.spreads**2 + self.noise**2 * (1 - 1 / self.grid.step.prod())) + 1e-4
 
     @property
     def cnr(self) -> float:
-        """Between GM and WM."""
+        """Return the contrast-to-noise ratio between GM and WM."""
         return float(np.ptp(self.relative_means[1:]) / np.hypot(*self.sigmas[1:]))
 
     @property
     def csf_is_faint(self) -> bool:
-        """As in a proton-density scan."""
+        """Return whether CSF differs little from GM, as in a proton-density scan."""
         return bool(np.ptp(self.relative_means[:2]) < _LEAST_CSF_GAP)
 
     @property
@@ -158,17 +153,17 @@ class Contrast:
 
     @property
     def is_infantile(self) -> bool:
-        """Whether GM and WM have changed places, as they have in the first months of life."""
+        """Return whether GM and WM have swapped brightness, as in the first months of life."""
         _, grey, white = self.means
         return (self.name == T1W and grey > white) or (self.name == T2W and white > grey)
 
     @property
     def is_identified(self) -> bool:
-        """Whether anatomy or the caller has said which tissue is which. Else a T1 is assumed."""
+        """Return whether anatomy or the caller identified the tissues. If not, a T1 is assumed."""
         return self.route == "anatomy" or bool(self.means[0] > self.means[2])
 
     def relative(self, box: Box, values: np.ndarray) -> np.ndarray:
-        """The ``values`` of a box without their bias, as shares of the brightest tissue."""
+        """Return the ``values`` of a box without their bias, as shares of the brightest tissue."""
         relative = self.grid.interpolate(self.bias, box)
         relative *= np.float32(self.brightest)
         return np.divide(values, relative, out=relative).clip(0, 2, out=relative)
@@ -176,12 +171,12 @@ class Contrast:
 
 @dataclass(frozen=True, eq=False)
 class Resolution:
-    """How finely a scan shows the brain, in mm. The arrays have a value for each axis.
+    """A resolution says how finely a scan shows the brain, in mm. Each array has a value per axis.
 
-    ``spacings`` are those of the slices as they were acquired, before any resampling. ``borders``
-    are the widths of the sharpest borders: about 1.6 in a sharp scan of 1 mm, and the thickness of
-    thick slices. ``blur`` is their mean if an overshoot is not allowed for, so sharpening lowers
-    it more. The last two are None if the scan has no clear border.
+    ``spacings`` separate the slices as they were acquired, before any resampling. ``borders`` are
+    the widths of the sharpest borders: about 1.6 in a sharp scan of 1 mm, and the slice thickness
+    in thick slices. ``blur`` is their mean width with no allowance for overshoot, so sharpening
+    lowers it more. ``borders`` and ``blur`` are None if the scan has no clear border.
     """
 
     spacings: np.ndarray
@@ -195,9 +190,9 @@ class Resolution:
 
 @dataclass(frozen=True, eq=False)
 class Abnormality:
-    """What looks like a cavity, infarct or tumour, as a ``mask`` on the scan's grid.
+    """``mask``, on the scan's grid, marks what looks like a cavity, infarct or tumour.
 
-    ``pieces`` has each one's mL and the share of it that is on the right, the largest first.
+    ``pieces`` has each piece's volume in mL and its share on the right side, the largest first.
     """
 
     mask: LabelMap
@@ -207,11 +202,11 @@ class Abnormality:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """``mask`` holds the voxels that get a label. There is one contrast for each channel.
+    """A survey has a contrast for each channel, and a ``mask`` of the voxels that get a label.
 
-    Whether the scan is ``stripped``, and with a ``soft_edge``, is only looked at with anatomy.
-    ``offset`` is what was taken off the first channel to put its zero right. ``excluded`` is the
-    user's mask together with an ``abnormality`` that is left out.
+    ``stripped`` and ``soft_edge`` are tested only with anatomy, and are otherwise false. ``offset``
+    was subtracted from the first channel to restore its zero. ``excluded`` is the union of the
+    user's mask to exclude and any ``abnormality`` that is left out.
     """
 
     scan: Scan
@@ -245,7 +240,7 @@ class Survey:
 
     @property
     def lesion_probability(self) -> np.ndarray:
-        """On the grid of the anatomy: the mean of what the network saw in each contrast."""
+        """Return the network's lesion probability on the anatomy's grid, averaged over channels."""
         assert self.anatomy is not None
         further = (c.lesion_probability for c in self.contrasts if c.lesion_probability is not None)
         return np.mean([self.anatomy.probability("lesion"), *further], axis=0)
@@ -255,11 +250,12 @@ class Survey:
         return self.anatomy.network if self.anatomy else None
 
     def read_further(self, channel: int, box: Box, first: np.ndarray) -> np.ndarray:
-        """A further channel in a box. Where it has no value, the ``first`` channel's stand in."""
+        """Return a further channel in a box, with its gaps predicted from the ``first`` channel."""
         contrast = self.contrasts[channel]
         values = contrast.volume.read(box)
         if (missing := values == 0).any():
-            order, relative = np.argsort(self.first.means), self.first.relative(box, first)[missing]
+            order = np.argsort(self.first.means)
+            relative = self.first.relative(box, first)[missing]
             expected = np.interp(relative, self.first.relative_means[order], contrast.means[order])
             values[missing] = expected * contrast.grid.interpolate(contrast.bias, box)[missing]
         return values

@@ -1,4 +1,4 @@
-"""The kinds of mask. Each is evaluated box by box at full resolution, and holds no NaN."""
+"""Each kind of mask is evaluated box by box at full resolution, and includes no NaN voxel."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,7 +11,7 @@ from voxopf.io.labels import LabelMap
 
 
 class Region(Protocol):
-    """A set of voxels, asked for box by box."""
+    """A region is a set of voxels. Given a box and the scan's values in it, it returns a mask."""
 
     def inside(self, box: Box, values: np.ndarray) -> np.ndarray: ...
 
@@ -28,7 +28,7 @@ class NonZero:
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """The voxels of a label map's classes: all of them, or ``only`` some."""
+    """This region holds the voxels of all of a label map's classes, or of ``only`` some."""
 
     labels: LabelMap
     only: tuple[str, ...] | None = None
@@ -40,9 +40,9 @@ class Labelled:
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """The non-zero voxels where a smooth field on a coarse grid is positive.
+    """This region holds the non-zero voxels where ``level``, a smooth coarse field, is positive.
 
-    Near that surface, where ``level`` is under ``rim``, voxels below ``bone`` are left out.
+    Near the surface, where ``level`` is under ``rim``, voxels darker than ``bone`` are left out.
     Deeper, a voxel of 0 is kept if it is likely to be ``fluid``: a FLAIR's CSF can be that black.
     """
 
@@ -54,7 +54,8 @@ class Outline:
 
     def inside(self, box: Box, values: np.ndarray) -> np.ndarray:
         level = self.grid.interpolate(self.level, box)
-        deep, kept = level > self.rim, NonZero().inside(box, values)
+        deep = level > self.rim
+        kept = NonZero().inside(box, values)
         if self.fluid is not None and (black := deep & (values == 0)).any():
             kept |= black & (self.grid.interpolate(self.fluid, box) > 0.5)
         return kept & (deep | ((level > 0) & (values > np.float32(self.bone))))
@@ -62,8 +63,6 @@ class Outline:
 
 @dataclass(frozen=True, eq=False)
 class Without:
-    """A region, less the voxels of a mask."""
-
     region: Region
     excluded: LabelMap
 

@@ -1,4 +1,4 @@
-"""The noise, measured in full-resolution patches."""
+"""Measure a scan's noise in full-resolution patches."""
 
 import math
 
@@ -12,7 +12,7 @@ from voxopf.survey.findings import Brain, SurveyRules
 def measure_noise(
     volume: Volume, brain: Brain, bias: np.ndarray, bright: np.ndarray, rules: SurveyRules
 ) -> float:
-    """Its sigma after bias correction, about the ``bright`` cells: there it is Gaussian."""
+    """Return the bias-corrected noise's sigma near the ``bright`` cells, where it is Gaussian."""
     grid = volume.grid
     finest = [int(a) for a in np.argsort(grid.zooms, kind="stable") if grid.shape[a] > 2][:2]
     samples = []
@@ -20,19 +20,19 @@ def measure_noise(
         box = boxes.clip(box, grid.shape)
         values = volume.read(box)
         values = np.where(brain.measured.inside(box, values), values, np.nan)
-        samples.append(_residuals(values / brain.grid.interpolate(bias, box), finest).ravel())
+        samples.append(_filter_patch(values / brain.grid.interpolate(bias, box), finest).ravel())
     return robust_sigma(np.concatenate(samples))
 
 
-def _residuals(patch: np.ndarray, axes: list[int]) -> np.ndarray:
-    """Differences along ``axes`` that cancel smooth anatomy and keep the noise's variance."""
+def _filter_patch(patch: np.ndarray, axes: list[int]) -> np.ndarray:
+    """Return differences along ``axes`` that cancel smooth anatomy but keep noise variance."""
     for axis in axes:
         patch = np.diff(patch, 2, axis) / math.sqrt(6)
     return patch
 
 
 def robust_sigma(samples: np.ndarray) -> float:
-    """A robust standard deviation that, unlike a median, is not quantised by integer data."""
+    """Return a robust standard deviation that, unlike a median, integer data do not quantise."""
     sizes = np.abs(samples[np.isfinite(samples)])
     if not len(sizes):
         return 0.0

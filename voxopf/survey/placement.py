@@ -1,4 +1,4 @@
-"""Putting a user's mask or labels on the scan's grid. They follow the image they were drawn on."""
+"""Put a user's mask or labels on the scan's grid, following the image that they were drawn on."""
 
 import nibabel as nib
 import numpy as np
@@ -45,23 +45,24 @@ def place(labels: LabelMap, survey: Survey, runner: Runner) -> LabelMap:
     Where several images share their grid, and the head moved between those, the labels follow the
     image in which they stand out most from their surroundings.
     """
-    scan, channels = survey.scan, possible_channels(labels, survey.scan)
+    scan = survey.scan
+    channels = possible_channels(labels, scan)
     if channels[0] == 0:
-        channels = [n for n in channels if not n or _movement_mm(survey, n) > _UNMOVED_MM]
+        channels = [n for n in channels if not n or _mean_displacement_mm(survey, n) > _UNMOVED_MM]
     placed = {n: labels.on(scan.grid, survey.contrasts[n].transform) for n in channels}
     chosen = channels[0]
     if len(channels) > 1:
         images = [
             reduce(c.volume, NonZero(), survey.head.grid, runner)[0] for c in survey.contrasts
         ]
-        chosen = max(channels, key=lambda n: _salience(placed[n], survey, images, runner))
+        chosen = max(channels, key=lambda n: _score_rim(placed[n], survey, images, runner))
     if chosen:
         drawn_on = scan.channels[chosen].title
         log.info("%s: was drawn on %s, and is aligned with it", labels.volume.title, drawn_on)
     return placed[chosen]
 
 
-def _movement_mm(survey: Survey, channel: int) -> float:
+def _mean_displacement_mm(survey: Survey, channel: int) -> float:
     """Return how far the brain's cells lie, on average, from where the headers put them."""
     cells = np.argwhere(survey.brain.coverage > 0)[::50]
     points = nib.affines.apply_affine(survey.scan.grid.affine @ survey.brain.grid.to_voxels, cells)
@@ -69,7 +70,7 @@ def _movement_mm(survey: Survey, channel: int) -> float:
     return float(np.linalg.norm(moved - points, axis=1).mean())
 
 
-def _salience(labels: LabelMap, survey: Survey, images: list[np.ndarray], runner: Runner) -> float:
+def _score_rim(labels: LabelMap, survey: Survey, images: list[np.ndarray], runner: Runner) -> float:
     """Return how much the labelled cells' rim differs from the ring around it, over all images."""
     grid = survey.head.grid
     coverage = reduce(survey.first.volume, Labelled(labels), grid, runner)[1]

@@ -1,4 +1,4 @@
-"""The reduced copy of a scan that the survey works on."""
+"""Reduce a scan to the coarse grid of cells that the survey works on."""
 
 from functools import partial
 
@@ -27,8 +27,9 @@ def _reduce_tile(
 
 
 def block_sums(values: np.ndarray, step: np.ndarray, dtype: type) -> np.ndarray:
-    """The last block along an axis may be short. In NumPy, so that Numba can load later."""
-    for axis in np.argsort(np.abs(values.strides))[::-1]:  # Whole planes first, which is fastest.
+    """Return the sums of blocks of ``step`` voxels. The last block along an axis may be short."""
+    # NumPy does this so that Numba can load later. Summing whole planes first is fastest.
+    for axis in np.argsort(np.abs(values.strides))[::-1]:
         planes = np.moveaxis(values, axis, 0)
         sums: np.ndarray = planes[:: step[axis]].astype(dtype)
         for offset in range(1, step[axis]):
@@ -41,7 +42,7 @@ def block_sums(values: np.ndarray, step: np.ndarray, dtype: type) -> np.ndarray:
 def reduce(
     volume: Volume, region: Region, grid: CoarseGrid, runner: Runner
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each cell, the mean of its voxels in ``region``, and their share of the cell."""
+    """Return the mean of each cell's voxels in ``region``, and the share of the cell they fill."""
     tiles = boxes.tiles(boxes.whole(grid.shape), np.maximum(TILE // grid.step, 1))
     means, coverage = np.empty((2, *grid.shape), np.float32)
     found = runner.map("Surveying", partial(_reduce_tile, volume, region, grid), tiles)
@@ -53,7 +54,7 @@ def reduce(
 def reduce_clipped(
     volume: Volume, region: Region, grid: CoarseGrid, runner: Runner
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The same, clipped, so that one wild voxel cannot weigh on the smooth fits that follow."""
+    """Reduce a scan and clip the means, so that one extreme voxel cannot distort the later fits."""
     image, coverage = reduce(volume, region, grid, runner)
     positive = image[image > 0]
     if not len(positive):

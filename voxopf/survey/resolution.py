@@ -1,7 +1,7 @@
-"""A scan's true resolution, measured in the image, since resampling hides it from the header.
+"""Measure a scan's true resolution in the image, since resampling hides it from the header.
 
-Two things tell it. Where CSF meets white matter the true border is a step, so its width in the
-image is the blur. And slices that were interpolated from fewer slices depend on each other.
+There are two clues. The true border of CSF and white matter is a step, so its width in the image
+is the blur. And slices that were interpolated from fewer slices are linearly dependent.
 """
 
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ from voxopf.survey.findings import Contrast, Resolution
 _FINEST_MM = 0.4
 """Finer voxels are thinned to about this size, which bounds the memory that is needed."""
 _NEAR_MM, _PROFILE_MM, _NORMAL_MM = 2.1, 3.0, 1.5
-"""Borders are sought this near the ventricles or the brainstem. Each is followed so far to either
-side, and its direction is taken over this distance."""
+"""Borders are sought this near the ventricles or the brainstem. A border's profile reaches this far
+to either side, and its normal is measured over this distance."""
 _FACING = 0.8
 """A border counts for an axis if the cosine between that axis and its normal is over this."""
 _SHARPEST = 0.25
@@ -36,7 +36,7 @@ _ROUNDING = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class _Block:
-    """The middle of the brain, scaled so that CSF is 0 and WM is 1. Voxels of no value are NaN."""
+    """``image`` is the brain's middle, scaled so that CSF is 0 and WM is 1, with NaN for zeros."""
 
     image: np.ndarray
     near_borders: np.ndarray
@@ -45,35 +45,38 @@ class _Block:
 
 def measure_resolution(contrast: Contrast, anatomy: Anatomy) -> Resolution:
     grid = contrast.volume.grid
-    near = _near_borders(anatomy)
+    near = _find_border_cells(anatomy)
     if not near.any():
         return Resolution(grid.zooms, None, None)
     box = boxes.grow(anatomy.grid.voxels(boxes.around(near)), np.ceil(5 / grid.zooms).astype(int))
     box = boxes.clip(box, grid.shape)
-    spacings = np.array([_acquired_spacing(contrast, box, axis) for axis in range(3)])
+    spacings = np.array([_find_acquired_spacing(contrast, box, axis) for axis in range(3)])
     fluid, _, white = contrast.relative_means
     if abs(white - fluid) < _LEAST_STEP:
         return Resolution(spacings, None, None)
     block = _read_block(contrast, anatomy, near, box)
-    widths = [_border_widths(block, axis) for axis in range(3)]
+    widths = [_measure_border_widths(block, axis) for axis in range(3)]
     if any(len(found[0]) < _FEWEST_BORDERS for found in widths):
         return Resolution(spacings, None, None)
     own_step, whole_step = np.array([np.quantile(w, _SHARPEST, axis=1) for w in widths]).T
     return Resolution(spacings, own_step, float(whole_step.mean()))
 
 
-def _near_borders(anatomy: Anatomy) -> np.ndarray:
-    """Return the cells beside the ventricles' walls and the brainstem's surface."""
+def _find_border_cells(anatomy: Anatomy) -> np.ndarray:
+    """Return the cells sum_at the ventricles' walls and the brainstem's surface."""
     deep = anatomy.probability(*VENTRICLES, *STEM) > 0.5
     return morphology.dilate(deep, anatomy.grid.spacing, _NEAR_MM)
 
 
 def _read_block(contrast: Contrast, anatomy: Anatomy, near: np.ndarray, box: Box) -> _Block:
-    zooms, (fluid, _, white) = contrast.volume.grid.zooms, contrast.relative_means
-    step, near = np.ceil(_FINEST_MM / zooms).astype(int), near.astype(np.float32)
+    zooms = contrast.volume.grid.zooms
+    fluid, _, white = contrast.relative_means
+    step = np.ceil(_FINEST_MM / zooms).astype(int)
+    near = near.astype(np.float32)
 
-    def scaled(part: Box) -> np.ndarray:
-        values = contrast.volume.read(part := boxes.shift(part, boxes.corner(box)))
+    def read_scaled(part: Box) -> np.ndarray:
+        part = boxes.shift(part, boxes.corner(box))
+        values = contrast.volume.read(part)
         image = (contrast.relative(part, values) - np.float32(fluid)) / np.float32(white - fluid)
         image[values == 0] = np.nan
         return image
@@ -81,14 +84,14 @@ def _read_block(contrast: Contrast, anatomy: Anatomy, near: np.ndarray, box: Box
     def is_near(part: Box) -> np.ndarray:
         return anatomy.grid.interpolate(near, boxes.shift(part, boxes.corner(box))) > 0.5
 
-    image, near_borders = (thinned(read, boxes.size(box), step) for read in (scaled, is_near))
+    image, near_borders = (thinned(read, boxes.size(box), step) for read in (read_scaled, is_near))
     return _Block(image, near_borders, zooms * step)
 
 
-def _border_widths(block: _Block, axis: int) -> np.ndarray:
-    """Return the mm over which each border that faces this axis would rise at its middle slope.
+def _measure_border_widths(block: _Block, axis: int) -> np.ndarray:
+    """Return the widths (2, n) in mm of the borders that face this axis, as step over gradient.
 
-    The first row is for the border's own step, and the second for the step from CSF to WM.
+    The first row uses each border's own step, and the second uses the step from CSF to WM.
     """
     image, zooms = block.image, block.zooms
     reach = max(round(_PROFILE_MM / zooms[axis] - 0.5), 1) + 1
@@ -103,10 +106,10 @@ def _border_widths(block: _Block, axis: int) -> np.ndarray:
     strides = np.array([image.shape[1] * image.shape[2], image.shape[2], 1])
     along = strides[axis]
 
-    def beside(offset: int) -> np.ndarray:
+    def sum_at(offset: int) -> np.ndarray:
         return image.take(at + offset) + image.take(at + along + offset)
 
-    normal = np.array([beside(n * s) - beside(-n * s) for n, s in zip(spans, strides, strict=True)])
+    normal = np.array([sum_at(n * s) - sum_at(-n * s) for n, s in zip(spans, strides, strict=True)])
     cosines = np.abs(normal[axis]) / (np.linalg.norm(normal, axis=0) + 1e-9)
     profiles = image.take(at + along * np.arange(-reach, reach + 2)[:, None])
     profiles = np.where(profiles[reach + 1] > profiles[reach], profiles, profiles[::-1])
@@ -118,13 +121,14 @@ def _border_widths(block: _Block, axis: int) -> np.ndarray:
     return widths[:, np.isfinite(rises)]
 
 
-def _acquired_spacing(contrast: Contrast, box: Box, axis: int) -> float:
+def _find_acquired_spacing(contrast: Contrast, box: Box, axis: int) -> float:
     """Return the mm between the slices that this axis was resampled from, or else its own.
 
     Any interpolation makes each slice a weighted sum of the acquired ones. So the slices'
     covariance has only as many eigenvalues above the rounding as there were acquired slices.
     """
-    zooms, middle = contrast.volume.grid.zooms, boxes.corner(box) + np.array(boxes.size(box)) // 2
+    zooms = contrast.volume.grid.zooms
+    middle = boxes.corner(box) + np.array(boxes.size(box)) // 2
     cube = boxes.common(boxes.grow(boxes.between(middle, middle), _SLICES // 2), box)
     count = boxes.size(cube)[axis]
     if count < _FEWEST_SLICES:

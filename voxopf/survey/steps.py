@@ -1,7 +1,8 @@
-"""The survey, step by step. It runs once for a scan, in bounded memory."""
+"""Run the survey's steps in order. The survey runs once for each scan, in bounded memory."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from voxopf.io.masks import union
 from voxopf.io.volume import Scan, Volume
 from voxopf.survey import by_anatomy, by_intensity, placement
 from voxopf.survey.abnormal import find_abnormality
+from voxopf.survey.bias import fit_any_bias, fit_bias
 from voxopf.survey.census import Census, take_census
 from voxopf.survey.channels import align_channel, measure_channel
 from voxopf.survey.findings import Brain, Head, Hints, Survey, SurveyRules
@@ -27,12 +29,11 @@ from voxopf.survey.zero import find_zero
 
 @dataclass(frozen=True, eq=False)
 class SurveyRequest:
-    """``mask`` is auto, nonzero, extract or none, or the voxels of a label map. One of only some
-    tissues is surveyed with all of them, since the fits expect three. All masks are on their own
-    grids.
+    """A request says how to survey a scan. Each of its masks is still on its own grid.
 
-    Rules of version 1 never use anatomy. It is then looked for only if an option ``needs_anatomy``.
-    ``stated`` has each channel's contrast, where that is known.
+    ``mask`` is "auto", "nonzero", "extract", "none" or a label map's voxels. A mask of only some
+    tissues is surveyed with all of them, since the fits expect three. ``needs_anatomy`` says
+    whether an option needs it. ``stated`` has each channel's contrast, where that is known.
     """
 
     mask: str | Labelled
@@ -51,11 +52,9 @@ class SurveyRequest:
 
     @property
     def masks(self) -> list[LabelMap]:
-        return (
-            [self.mask.labels, *self.unmeasured]
-            if isinstance(self.mask, Labelled)
-            else self.unmeasured
-        )
+        if isinstance(self.mask, Labelled):
+            return [self.mask.labels, *self.unmeasured]
+        return self.unmeasured
 
     def with_masks(self, change: Callable[[LabelMap], LabelMap]) -> "SurveyRequest":
         mask = self.mask
@@ -72,7 +71,11 @@ class SurveyRequest:
 
 @dataclass(frozen=True, eq=False)
 class _Overview:
-    """What is known of one channel before any mask is applied. ``volume`` has its zero right."""
+    """An overview holds what is known of one channel before any mask is applied.
+
+    ``volume`` has its ``offset`` removed. ``guide`` is the anatomy, if the rules let it guide the
+    mask and the measurements. ``fit_bias`` is used wherever no anatomy guides them.
+    """
 
     scan: Scan
     volume: Volume
@@ -81,6 +84,8 @@ class _Overview:
     head: Head
     anatomy: Anatomy | None
     looked_for_anatomy: bool
+    guide: Anatomy | None
+    fit_bias: by_intensity.BiasFitter
 
 
 def survey_scan(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
@@ -88,18 +93,18 @@ def survey_scan(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     must_wait = any(placement.possible_channels(mask, scan) != [0] for mask in request.masks)
     placed = request.without_masks() if must_wait else request.with_masks(lambda m: m.on(scan.grid))
     overview = _take_overview(scan, request, runner)
-    survey = _measure(overview, placed, runner)
+    survey = _measure_first_channel(overview, placed, runner)
     add_channels = _align_channels(survey, request, runner)
     if must_wait:
         unmasked = add_channels(survey)
         placed = request.with_masks(lambda mask: placement.place(mask, unmasked, runner))
-        survey = _measure(overview, placed, runner)
+        survey = _measure_first_channel(overview, placed, runner)
     if survey.anatomy and survey.first.route == "anatomy":
         anatomy = survey.anatomy
         abnormality = find_abnormality(survey, not request.keep_abnormal, runner)
         if abnormality and abnormality.is_left_out:
             excluded = union(abnormality.mask, placed.exclude)
-            survey = _measure(overview, replace(placed, exclude=excluded), runner)
+            survey = _measure_first_channel(overview, replace(placed, exclude=excluded), runner)
         resolution = measure_resolution(survey.first, anatomy)
         survey = replace(survey, abnormality=abnormality, resolution=resolution)
     return add_channels(survey)
@@ -110,15 +115,16 @@ def _align_channels(
 ) -> Callable[[Survey], Survey]:
     """Align each further channel. Return a function that adds them to a survey of the first."""
     alone = replace(request.without_masks(), hints=Hints(request.hints.has_bias), priors="auto")
-    if not first.anatomy:  # Extraction by intensity only knows a T1.
+    if not first.anatomy:  # Brain extraction by intensity works only on a T1.
         alone = replace(alone, priors="off", mask="nonzero")
-    aligned, seen = [], {first.census.checksum: first.scan.title}
+    aligned = []
+    seen = {first.census.checksum: first.scan.title}
     for volume, stated in zip(first.scan.channels[1:], request.stated[1:], strict=True):
         overview = _take_overview(Scan((volume,)), alone, runner)
         if twin := seen.get(overview.census.checksum):
             raise VoxopfError(f"{volume.title}: is the same image as {twin}; give it only once")
         seen[overview.census.checksum] = volume.title
-        own = _measure(overview, replace(alone, stated=(stated,)), runner)
+        own = _measure_first_channel(overview, replace(alone, stated=(stated,)), runner)
         aligned.append((own, align_channel(first, own, runner)))
 
     def add_channels(survey: Survey) -> Survey:
@@ -129,19 +135,42 @@ def _align_channels(
 
 
 def _take_overview(scan: Scan, request: SurveyRequest, runner: Runner) -> _Overview:
-    volume, census, offset = _zeroed(scan.channels[0], request.rules, runner)
-    head = Head(census.grid, *reduce_clipped(volume, NonZero(), census.grid, runner))
-    has_a_use = request.rules.version > 1 or request.needs_anatomy
-    looks = request.priors == "on" or (request.priors == "auto" and has_a_use)
-    anatomy = _anatomy(head, request.priors, volume.title, runner) if looks else None
-    return _Overview(scan, volume, census, offset, head, anatomy, looks)
+    volume = scan.channels[0]
+    census = take_census(volume, request.rules.cell_mm, runner)
+    if count := census.not_finite:
+        warn(f"{volume.title}: {count:,} voxels are NaN or infinite, and lie outside the mask")
+    if request.rules.version <= 1:
+        return _take_version_1_overview(scan, census, request, runner)
+    offset = 0.0
+    if zero := find_zero(census.sample):
+        zero.log_changes(volume.title)
+        offset = zero.offset
+        volume = replace(volume, adjust=zero)
+        census = take_census(volume, request.rules.cell_mm, runner)
+    head, anatomy = _find_head(volume, census, request.priors, runner)
+    looked = request.priors != "off"
+    fit = partial(fit_any_bias, runner=runner)
+    return _Overview(scan, volume, census, offset, head, anatomy, looked, anatomy, fit)
 
 
-def _measure(overview: _Overview, request: SurveyRequest, runner: Runner) -> Survey:
+def _take_version_1_overview(
+    scan: Scan, census: Census, request: SurveyRequest, runner: Runner
+) -> _Overview:
+    """Return the overview that format-1 models were trained with, which must never change.
+
+    It keeps the scan's zero and fits only mild bias fields. Anatomy never guides it, and is sought
+    only if the user insists or an option needs it.
+    """
+    volume = scan.channels[0]
+    priors = "off" if request.priors == "auto" and not request.needs_anatomy else request.priors
+    head, anatomy = _find_head(volume, census, priors, runner)
+    return _Overview(scan, volume, census, 0.0, head, anatomy, priors != "off", None, fit_bias)
+
+
+def _measure_first_channel(overview: _Overview, request: SurveyRequest, runner: Runner) -> Survey:
     """Find the first channel's mask and measure its tissues. The masks are on the scan's grid."""
-    volume, head, anatomy = overview.volume, overview.head, overview.anatomy
+    volume, head, anatomy, guide = overview.volume, overview.head, overview.anatomy, overview.guide
     rules, mask, stated = request.rules, request.mask, request.stated[0]
-    guide = anatomy if rules.version > 1 else None
     stripped = bool(anatomy and by_anatomy.is_stripped(head, anatomy))
     soft_edge = bool(guide and stripped and by_anatomy.has_halo(head, guide))
     if feathered := soft_edge and mask == "auto":
@@ -150,12 +179,12 @@ def _measure(overview: _Overview, request: SurveyRequest, runner: Runner) -> Sur
     brain, image = _find_brain(volume, head, guide, stripped, request, runner)
     brain = replace(brain, kind="feathered") if feathered else brain
     if guide and brain.kind == "file" and not by_anatomy.covers_the_tissues(brain, guide):
-        # The tissues cannot be measured in so small a mask, so they are in all of the brain.
-        whole, its_image = _find_brain(
-            volume, head, guide, stripped, replace(request, mask="extract"), runner
-        )
+        # The tissues cannot be measured in so small a mask, so measure them in the whole brain.
+        extract = replace(request, mask="extract")
+        whole, whole_image = _find_brain(volume, head, guide, stripped, extract, runner)
         if by_anatomy.covers_the_tissues(whole, guide):
-            brain, image = replace(whole, kind="file"), its_image
+            brain = replace(whole, kind="file")
+            image = whole_image
     if guide and by_anatomy.covers_the_tissues(brain, guide):
         around = None if request.unmeasured else head
         contrast = by_anatomy.measure_contrast(
@@ -163,7 +192,9 @@ def _measure(overview: _Overview, request: SurveyRequest, runner: Runner) -> Sur
         )
     else:
         hints = replace(request.hints, bright_csf=request.hints.bright_csf or stated in (T2W, PDW))
-        contrast = by_intensity.measure_contrast(volume, image, brain, rules, hints, runner)
+        contrast = by_intensity.measure_contrast(
+            volume, image, brain, rules, hints, overview.fit_bias
+        )
     region = brain.region
     if isinstance(mask, Labelled) or mask == "none":
         region = mask if isinstance(mask, Labelled) else Everything()
@@ -186,28 +217,18 @@ def _measure(overview: _Overview, request: SurveyRequest, runner: Runner) -> Sur
     )
 
 
-def _zeroed(volume: Volume, rules: SurveyRules, runner: Runner) -> tuple[Volume, Census, float]:
-    """The volume with no offset and a background of 0, its census, and the offset that it had."""
-    census = take_census(volume, rules.cell_mm, runner)
-    if count := census.not_finite:
-        warn(f"{volume.title}: {count:,} voxels are NaN or infinite, and lie outside the mask")
-    if rules.version > 1 and (zero := find_zero(census.sample)):
-        if zero.offset:
-            log.info(
-                "%s: its zero is at %.4g, so that offset is removed", volume.title, zero.offset
-            )
-        for fill in filter(None, zero.fills):
-            log.info("%s: voxels of %.5g are taken for background", volume.title, fill)
-        volume = replace(volume, adjust=zero)
-        return volume, take_census(volume, rules.cell_mm, runner), zero.offset
-    return volume, census, 0.0
-
-
-def _anatomy(head: Head, priors: str, title: str, runner: Runner) -> Anatomy | None:
+def _find_head(
+    volume: Volume, census: Census, priors: str, runner: Runner
+) -> tuple[Head, Anatomy | None]:
+    """Return the scan on the census's grid and, unless ``priors`` is "off", any anatomy in it."""
+    head = Head(census.grid, *reduce_clipped(volume, NonZero(), census.grid, runner))
+    title = volume.title
+    if priors == "off":
+        return head, None
     anatomy = find_anatomy(head.averaged, head.grid, runner, insist=priors == "on")
     if not anatomy and priors == "on":
         raise VoxopfError(f"{title}: no brain was found in it; check it, or give --priors off")
-    return anatomy
+    return head, anatomy
 
 
 def _find_brain(
@@ -218,11 +239,13 @@ def _find_brain(
     request: SurveyRequest,
     runner: Runner,
 ) -> tuple[Brain, np.ndarray]:
-    """The brain, and the scan on its grid."""
-    grid, image, coverage, mask = head.grid, head.image, head.coverage, request.mask
+    """Return the brain, and the scan's cell means on the brain's cropped grid."""
+    grid, image, coverage = head.grid, head.image, head.coverage
+    mask = request.mask
     region: Region = NonZero()
     if isinstance(mask, Labelled):
-        region, kind = Labelled(mask.labels), "file"
+        region = Labelled(mask.labels)
+        kind = "file"
         image, coverage = reduce_clipped(volume, region, grid, runner)
     elif (kind := mask) != "nonzero":
         if anatomy:
@@ -233,7 +256,7 @@ def _find_brain(
         if isinstance(region, Outline) and how == "extract":
             level = anatomy.on(grid, region.level) if anatomy else region.level
             coverage = coverage * (level > 0)
-        elif isinstance(region, Outline):  # Faint voxels have thinned the cells at the edge.
+        elif isinstance(region, Outline):  # Faint voxels have lowered the edge cells' means.
             image, coverage = reduce_clipped(volume, region, grid, runner)
     measured = region
     for marked in request.unmeasured:

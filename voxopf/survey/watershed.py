@@ -1,4 +1,4 @@
-"""A seeded watershed: the inside and the outside meet at the lowest pass between them."""
+"""A seeded watershed makes the inside and the outside meet at the lowest pass between them."""
 
 import numpy as np
 
@@ -16,7 +16,8 @@ def watershed(
     so a few wrong suspects do little harm.
     """
     marks = np.pad(np.where(inside, INSIDE, OUTSIDE * suspect).astype(np.uint8), 1)
-    cells, heights = np.flatnonzero(np.pad(domain, 1)), np.pad(relief, 1).ravel()
+    cells = np.flatnonzero(np.pad(domain, 1))
+    heights = np.pad(relief, 1).ravel()
     cells = cells[np.argsort(-heights[cells], kind="stable")]
     steps = np.array([sign * stride for stride in marks.strides for sign in (-1, 1)])
     sides = np.zeros_like(marks)
@@ -25,7 +26,7 @@ def watershed(
 
 
 @inline
-def _root(parent: np.ndarray, cell: int) -> int:
+def _find_root(parent: np.ndarray, cell: int) -> int:
     while parent[cell] != cell:
         parent[cell] = parent[parent[cell]]
         cell = parent[cell]
@@ -41,18 +42,17 @@ def _flood(
     parent: np.ndarray,
     sides: np.ndarray,
 ) -> None:
-    """Each cell joins the side of its highest neighbour that has one, and takes along the
-    undecided basins that it touches."""
+    """Give each cell, and undecided basins beside it, the side of its highest decided neighbour."""
     for cell in cells:
         side, highest = 0, -np.inf
         parent[cell] = cell
         for step in steps:
             if parent[cell + step] >= 0:
-                basin = _root(parent, cell + step)
+                basin = _find_root(parent, cell + step)
                 if not sides[basin]:
                     parent[basin] = cell
                 elif heights[cell + step] > highest:
                     side, highest = sides[basin], heights[cell + step]
         sides[cell] = marks[cell] if marks[cell] == INSIDE or not side else side
     for cell in cells:
-        sides[cell] = sides[_root(parent, cell)]
+        sides[cell] = sides[_find_root(parent, cell)]

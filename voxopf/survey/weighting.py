@@ -1,4 +1,4 @@
-"""Guessing a scan's contrast, or weighting, from the intensities of its tissues."""
+"""Guess a scan's contrast, or weighting, from the intensities of its tissues."""
 
 import numpy as np
 
@@ -10,11 +10,11 @@ are thick, so CSF does not dim them as it dims the thin cortex of an atrophic br
 _BRIGHTEST_CSF_IN_FLAIR, _BRIGHTEST_GM_IN_FLAIR = 0.33, 1.5
 """These are shares of WM. In real FLAIRs CSF is at most .23, and GM at most 1.22."""
 _BRIGHTEST_GM_IN_INFANT = 1.6
-"""This is a share of WM. In a PET or a double inversion recovery, GM is brighter still."""
+"""An infant's GM is under this multiple of WM. PET and double inversion recovery exceed it."""
 _BRIGHT_LESIONS = 1.1
 """Only a FLAIR has dark CSF together with lesions that are this much brighter than GM."""
 _LEAST_CSF_IN_T2 = 1.35
-"""This is a share of the brighter tissue. In a proton-density scan CSF is dimmer."""
+"""In a T2, CSF exceeds this multiple of the brighter tissue. In proton density it is dimmer."""
 
 
 def guess_contrast(
