@@ -1,4 +1,4 @@
-"""Each image kernel against its slow, obvious twin."""
+"""Each image kernel agrees with a slow and obvious implementation."""
 
 import itertools
 
@@ -21,14 +21,14 @@ def rng(request):
     return np.random.default_rng(request.param)
 
 
-def holey(rng):
+def make_image_with_holes(rng):
     values = rng.random((5, 6, 21), np.float32)
     values[rng.random(values.shape) < 0.2] = values[2, 2] = filters.OUTSIDE
     return values
 
 
 def test_weighted_mean(rng):
-    values, weights = holey(rng), rng.random(27)
+    values, weights = make_image_with_holes(rng), rng.random(27)
     guide = np.where(values == filters.OUTSIDE, values, rng.random(values.shape, np.float32))
     found = filters.weighted_mean(values, guide, weights, 0.6)
     for x, y, z in np.ndindex(found.shape):
@@ -43,24 +43,26 @@ def test_weighted_mean(rng):
 
 
 def test_extremes(rng):
-    values, reach = holey(rng), rng.random(3)
+    values, reach = make_image_with_holes(rng), rng.random(3)
     inside = values[1:-1, 1:-1, 1:-1] != filters.OUTSIDE
     expected = []
-    for place in np.argwhere(inside) + 1:
-        seen = [centre := values[tuple(place)]]
+    for index in np.argwhere(inside) + 1:
+        centre = values[tuple(index)]
+        seen = [centre]
         for axis, side in itertools.product(range(3), (-1, 1)):
-            other = values[tuple(place + side * np.eye(3, dtype=int)[axis])]
-            seen += [centre + reach[axis] * (other - centre)] if other != filters.OUTSIDE else []
+            other = values[tuple(index + side * np.eye(3, dtype=int)[axis])]
+            if other != filters.OUTSIDE:
+                seen.append(centre + reach[axis] * (other - centre))
         expected.append([centre, min(seen), max(seen)])
     assert np.allclose(filters.extremes(values, inside, reach), expected, atol=1e-6)
 
 
 def test_interpolation(rng):
     field = rng.random((4, 1 + rng.integers(5), 6), np.float32)
-    places = [np.sort([0, *rng.uniform(0, n - 1, 7), n - 1]) for n in field.shape]
-    points = np.array(np.meshgrid(*places, indexing="ij"))
+    coordinates = [np.sort([0, *rng.uniform(0, n - 1, 7), n - 1]) for n in field.shape]
+    points = np.array(np.meshgrid(*coordinates, indexing="ij"))
     expected = ndimage.map_coordinates(field, points, order=1, mode="nearest")
-    assert np.allclose(interpolation.trilinear(field, places), expected, atol=1e-6)
+    assert np.allclose(interpolation.trilinear(field, coordinates), expected, atol=1e-6)
     points = rng.uniform(-2, 7, (50, 3))
     expected = ndimage.map_coordinates(field, points.T, order=1, mode="nearest")
     assert np.allclose(interpolation.sample(field[..., None], points)[:, 0], expected, atol=1e-6)
@@ -69,8 +71,8 @@ def test_interpolation(rng):
 def test_interpolation_inside_a_mask(rng):
     grid = coarse.CoarseGrid(rng.random(3), rng.uniform(1, 3, 3), (4, 3, 5), np.ones(3))
     fields, inside = rng.random((2, 4, 3, 5), np.float32), rng.random((7, 8, 9)) < 0.4
-    places = grid.locate(np.argwhere(inside) + np.array([2, 0, 3])).T
-    expected = [ndimage.map_coordinates(f, places, order=1, mode="nearest") for f in fields]
+    coordinates = grid.locate(np.argwhere(inside) + np.array([2, 0, 3])).T
+    expected = [ndimage.map_coordinates(f, coordinates, order=1, mode="nearest") for f in fields]
     found = grid.interpolate_inside(fields, np.s_[2:9, 0:8, 3:12], inside)
     assert np.allclose(found, expected, atol=1e-6)
 

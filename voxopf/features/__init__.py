@@ -1,1 +1,1 @@
-"""From a survey and a chunk to one vector a voxel."""
+"""This package turns a survey and a chunk of a scan into a feature vector for each voxel."""

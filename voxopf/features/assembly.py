@@ -1,4 +1,4 @@
-"""The one place where features become vectors, for training and for classifying alike."""
+"""Assemble features into vectors, in the same way for training and for classifying."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from voxopf.survey.findings import Survey
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """The part of a chunk that holds any of the mask: its ``box``, the mask in it, and a row of
-    ``local`` features for each voxel of that mask."""
+    """A block is the ``box`` of a chunk that holds mask voxels. ``inside`` is the mask in that box,
+    and ``local`` (n, features) has a row of local features for each voxel of the mask."""
 
     box: Box
     inside: np.ndarray
@@ -27,78 +27,82 @@ class Block:
         return np.flatnonzero(self.inside)
 
     def voxels(self, rows: np.ndarray | slice) -> np.ndarray:
-        """Where in the volume these rows lie: (n, 3)."""
-        places = np.unravel_index(self._flat[rows], self.inside.shape)
-        return np.column_stack(places) + boxes.corner(self.box)
+        """Return the voxel indices (n, 3) of these rows in the volume."""
+        indices = np.unravel_index(self._flat[rows], self.inside.shape)
+        return np.column_stack(indices) + boxes.corner(self.box)
 
     def placed(self, column: np.ndarray, box: Box) -> np.ndarray:
-        """A value for each row, as a map of a ``box`` that holds this one. It is 0 elsewhere."""
-        # Padded: with strides of a power of two, changing the axis order thrashes the cache.
+        """Return an image of a larger ``box``, with each row's value at its voxel, else 0."""
+        # The padding avoids strides of a power of two, which thrash the cache in a transpose.
         placed = np.zeros(np.add(boxes.size(box), 2), column.dtype)[2:, 2:, 2:]
         placed[boxes.shift(self.box, -boxes.corner(box))][self.inside] = column
         return placed
 
 
 class FeatureSet:
-    """A recipe, applied to one surveyed scan. With ``keep``, no block is computed twice."""
+    """A feature set applies a recipe to one surveyed scan. With ``keep``, it caches its blocks."""
 
     def __init__(self, survey: Survey, recipe: Recipe, keep: bool = False) -> None:
-        self.survey, self.recipe = survey, recipe
+        self.survey = survey
+        self.recipe = recipe
         self.halo = max(feature.halo for feature in recipe.features)
         self._samplers = [feature.sampler(survey) for feature in recipe.fields]
         self._keep = keep
-        self._made: dict[str, Block | None] = {}
+        self._cache: dict[str, Block | None] = {}
 
     def block(self, box: Box) -> Block | None:
-        """The local features of the mask's voxels in ``box``; None if there are none."""
+        """Return the local features of the mask's voxels in ``box``, or None if it has none."""
         if not self._keep:
-            return self._block(box)
-        if str(box) not in self._made:
-            self._made[str(box)] = self._block(box)
-        return self._made[str(box)]
+            return self._compute_block(box)
+        if str(box) not in self._cache:
+            self._cache[str(box)] = self._compute_block(box)
+        return self._cache[str(box)]
 
     def vectors(self, block: Block, rows: np.ndarray | slice) -> np.ndarray:
-        """The whole vectors of some rows of a block."""
+        """Return the vectors (n, features) of some rows: local features, then field features."""
         if not self._samplers:
             return block.local[rows]
         voxels = block.voxels(rows)
-        return _side_by_side([block.local[rows], *(sample(voxels) for sample in self._samplers)])
+        return _join_columns([block.local[rows], *(sample(voxels) for sample in self._samplers)])
 
     def simulated(self, images: Sequence[np.ndarray]) -> np.ndarray:
-        """The local features of a phantom, less its halo. It has an image for each channel, without
-        bias and relative to the brightest tissue."""
-        wanted, columns = np.ones(np.subtract(images[0].shape, 2 * self.halo), bool), []
+        """Return the local features of a phantom's voxels, except in its halo. ``images`` has each
+        channel without bias, relative to the brightest tissue."""
+        wanted = np.ones(np.subtract(images[0].shape, 2 * self.halo), bool)
+        columns = []
         for feature in self.recipe.local:
             contrast = self.survey.contrasts[feature.channel]
             box = boxes.grow(boxes.whole(images[0].shape), feature.halo - self.halo)
             image = feature.simulated(contrast, np.ascontiguousarray(images[feature.channel][box]))
             columns.append(feature.columns(contrast, image, wanted))
-        return _side_by_side(columns)
+        return _join_columns(columns)
 
-    def _block(self, box: Box) -> Block | None:
-        survey, shape = self.survey, self.survey.scan.grid.shape
+    def _compute_block(self, box: Box) -> Block | None:
+        survey = self.survey
+        shape = survey.scan.grid.shape
         outer = boxes.clip(boxes.grow(box, self.halo), shape)
         first = survey.first.volume.read(outer)
-        inside, here = survey.mask.inside(outer, first), -boxes.corner(outer)
-        if not inside[boxes.shift(box, here)].any():
+        inside = survey.mask.inside(outer, first)
+        to_outer = -boxes.corner(outer)
+        if not inside[boxes.shift(box, to_outer)].any():
             return None
-        box = boxes.shift(boxes.around(inside[boxes.shift(box, here)]), boxes.corner(box))
-        wanted, columns = inside[boxes.shift(box, here)], []
+        box = boxes.shift(boxes.around(inside[boxes.shift(box, to_outer)]), boxes.corner(box))
+        wanted = inside[boxes.shift(box, to_outer)]
+        columns = []
         for feature in self.recipe.local:
-            contrast, with_halo = survey.contrasts[feature.channel], boxes.grow(box, feature.halo)
+            contrast = survey.contrasts[feature.channel]
+            with_halo = boxes.grow(box, feature.halo)
             needed = boxes.clip(with_halo, shape)
-            part = boxes.shift(needed, here)
-            values = (
-                survey.read_further(feature.channel, needed, first[part])
-                if feature.channel
-                else first[part]
-            )
+            part = boxes.shift(needed, to_outer)
+            values = first[part]
+            if feature.channel:
+                values = survey.read_further(feature.channel, needed, values)
             padded = np.full(boxes.size(with_halo), OUTSIDE)
             target = boxes.shift(needed, -boxes.corner(with_halo))
             padded[target] = feature.image(contrast, needed, values, inside[part])
             columns.append(feature.columns(contrast, padded, wanted))
-        return Block(box, wanted, _side_by_side(columns))
+        return Block(box, wanted, _join_columns(columns))
 
 
-def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
+def _join_columns(columns: list[np.ndarray]) -> np.ndarray:
     return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)

@@ -1,4 +1,4 @@
-"""Filters over a voxel's nearest neighbours. Each returns its input less one voxel a side."""
+"""These filters read a voxel's nearest neighbours, so each pass trims one voxel from each side."""
 
 import itertools
 
@@ -7,10 +7,10 @@ import numpy as np
 from voxopf.core.jit import kernel
 
 OUTSIDE = np.float32(-1e6)
-"""Marks a voxel that no filter may see."""
+"""This value marks a voxel that every filter must ignore."""
 
 _LANES = 16
-"""A row's span is widened to a multiple of this, which the processor does fastest."""
+"""A row's span is widened to a multiple of this many voxels, which the processor runs fastest."""
 _OFFSETS = np.array(list(itertools.product(range(3), repeat=3)))
 
 
@@ -20,7 +20,7 @@ def denoise(
     """Average each voxel with those neighbours that look like it in a slightly blurred copy.
 
     ``blur`` is a face neighbour's weight in that copy, and neighbours count until they differ by
-    ``tolerance`` times the ``noise``. Takes two voxels off each side.
+    ``tolerance`` times the ``noise``. The result is two voxels smaller on each side.
     """
     nearness = (zooms.min() / zooms) ** 2
     steps = np.abs(_OFFSETS - 1)
@@ -34,7 +34,7 @@ def denoise(
 def weighted_mean(
     values: np.ndarray, guide: np.ndarray, weights: np.ndarray, width: float
 ) -> np.ndarray:
-    """The 3 x 3 x 3 mean by ``weights`` times (1 - (step in ``guide`` / ``width``)^2)^4."""
+    """Return 3 x 3 x 3 means, weighted by ``weights`` * (1 - (``guide`` step / ``width``)^2)^4."""
     out = np.empty([n - 2 for n in values.shape], np.float32)
     sums = np.empty((2, out.shape[2]), np.float32)
     _weighted_mean(values, guide, weights.astype(np.float32), np.float32(1 / width), sums, out)
@@ -69,7 +69,7 @@ def _weighted_mean(
                 near = values[x + row // 3, y + row % 3, first:]
                 like = guide[x + row // 3, y + row % 3, first:]
                 spatial = (weights[3 * row], weights[3 * row + 1], weights[3 * row + 2])
-                for z in range(len(result)):  # Innermost and branch-free, so that it vectorises.
+                for z in range(len(result)):  # This loop has no branch, so that it vectorises.
                     sum_, count = total[z], mass[z]
                     for k in range(3):
                         step = (like[z + k] - centre[z]) * sharpness
@@ -84,8 +84,8 @@ def _weighted_mean(
 
 
 def extremes(values: np.ndarray, inside: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """For each voxel of ``inside``: its value, and the least and greatest among it and its six
-    face neighbours, each taken ``reach[axis]`` of the way there."""
+    """Return (n, 3): each ``inside`` voxel's value, and the minimum and maximum of it and its six
+    face neighbours. A neighbour's value is interpolated ``reach[axis]`` of the way towards it."""
     out = np.empty((np.count_nonzero(inside), 3), np.float32)
     rows = np.empty((2, inside.shape[2]), np.float32)
     _extremes(values, np.ascontiguousarray(inside), reach.astype(np.float32), rows, out)

@@ -1,4 +1,4 @@
-"""Features from a voxel and its nearest neighbours in one channel."""
+"""These features come from a voxel and its nearest neighbours in one channel."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -10,16 +10,16 @@ from voxopf.geometry.boxes import Box
 from voxopf.survey.findings import Contrast
 
 LEVELS = (0.0, 0.6, 1.0)
-"""What the darkest, middle and brightest tissue's means become."""
+"""The means of the darkest, middle and brightest tissue are mapped to these levels."""
 _CACHED_ROWS = 2**15
-"""So many rows stay in the processor's cache from one step to the next."""
+"""This many rows stay in the processor's cache from one step to the next."""
 
 
 @dataclass(frozen=True)
 class RawIntensity:
-    """The paper's: a voxel's value, and the least and greatest among it and its face neighbours.
+    """The paper's features are a voxel's value and the extremes of it and its face neighbours.
 
-    ``weight`` is that of those two extremes against the voxel's own value.
+    The minimum and the maximum are multiplied by ``weight``, and the voxel's own value is not.
     """
 
     name: ClassVar = "raw_intensity"
@@ -32,25 +32,25 @@ class RawIntensity:
     def image(
         self, contrast: Contrast, box: Box, values: np.ndarray, inside: np.ndarray
     ) -> np.ndarray:
-        """What the filters see of the ``values`` in ``box``."""
+        """Return the image that the filters read, given the scan's ``values`` in ``box``."""
         return np.nan_to_num(values, posinf=0, neginf=0).clip(-1e30, 1e30)
 
     def simulated(self, contrast: Contrast, relative: np.ndarray) -> np.ndarray:
-        """The same, from an image without bias in which the brightest tissue is 1."""
+        """Return the filters' image, given one without bias whose brightest tissue is 1."""
         return relative * np.float32(contrast.brightest)
 
     def columns(self, contrast: Contrast, padded: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """(n, width) for the ``wanted`` voxels of an image that is padded by the halo."""
-        return _weighted(filters.extremes(padded, wanted, np.ones(3)), self.weight)
+        """Return the features (n, width) of the ``wanted`` voxels of an image with its halo."""
+        return _weight_extremes(filters.extremes(padded, wanted, np.ones(3)), self.weight)
 
 
 @dataclass(frozen=True)
 class CleanIntensity:
-    """The same without bias, noise or what is outside the mask, and with the tissue means mapped
-    to ``levels``.
+    """These are ``RawIntensity``'s features without bias, noise or voxels outside the mask, and
+    with the tissue means mapped to ``levels``.
 
-    ``blur`` and ``tolerance`` are the denoiser's. ``blur`` is a constant, a factor of the noise,
-    and a cap on their sum.
+    ``blur`` and ``tolerance`` set the denoiser. ``blur`` holds a constant, a factor that multiplies
+    the noise, and a cap on the sum of the two.
     """
 
     name: ClassVar = "clean_intensity"
@@ -78,18 +78,19 @@ class CleanIntensity:
         return relative
 
     def columns(self, contrast: Contrast, padded: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        zooms, (least, factor, most) = contrast.volume.grid.zooms, self.blur
+        zooms = contrast.volume.grid.zooms
+        least, factor, most = self.blur
         blur = min(least + factor * contrast.noise, most)
         clean = filters.denoise(padded, zooms, contrast.noise, blur, self.tolerance)
         extremes = filters.extremes(clean, wanted, zooms.min() / zooms)
         for rows in np.array_split(extremes, 1 + len(extremes) // _CACHED_ROWS):
-            rows[:] = _weighted(to_levels(rows, contrast, self.levels), self.weight)
+            rows[:] = _weight_extremes(to_levels(rows, contrast, self.levels), self.weight)
         return extremes
 
 
 @dataclass(frozen=True)
 class ChannelIntensity(CleanIntensity):
-    """For a further channel, the voxel's own clean value alone, times ``weight``."""
+    """A further channel gives one feature: the voxel's own clean value, times ``weight``."""
 
     name: ClassVar = "channel_intensity"
     width: ClassVar = 1
@@ -98,14 +99,14 @@ class ChannelIntensity(CleanIntensity):
         return super().columns(contrast, padded, wanted)[:, :1] * np.float32(self.weight)
 
 
-def _weighted(extremes: np.ndarray, weight: float) -> np.ndarray:
+def _weight_extremes(extremes: np.ndarray, weight: float) -> np.ndarray:
     weighted = extremes * np.float32(weight)
     weighted[:, 0] = extremes[:, 0]
     return weighted
 
 
 def to_levels(relative: np.ndarray, contrast: Contrast, levels: tuple[float, ...]) -> np.ndarray:
-    """Map the scan's tissue means, darkest first, to ``levels``, in two straight pieces."""
+    """Map intensities piecewise linearly, so that the sorted tissue means become ``levels``."""
     means = np.sort(contrast.relative_means)
     below, above = (np.diff(levels) / np.diff(means)).astype(np.float32)
     relative = relative - np.float32(means[1])

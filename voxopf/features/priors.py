@@ -1,4 +1,4 @@
-"""The network's probabilities as features."""
+"""These features are the network's class probabilities."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from voxopf.survey.findings import Survey
 
 @dataclass(frozen=True)
 class StructureProbabilities:
-    """How likely a voxel is to lie in each of some ``groups`` of the network's classes."""
+    """Each feature is the root of a voxel's probability of lying in one of the class ``groups``."""
 
     name: ClassVar = "structure_probabilities"
     halo: ClassVar = 0
@@ -34,7 +34,7 @@ class StructureProbabilities:
         anatomy = survey.anatomy
         assert anatomy is not None
         fields = np.array([anatomy.probability(*group.split("+")) for group in self.groups])
-        # The root spreads out the small probabilities, where the borders are.
+        # The square root spreads out the small probabilities, which lie at the borders.
         return partial(_sample, anatomy.grid, np.sqrt(np.moveaxis(fields, 0, -1), order="C"))
 
 

@@ -1,4 +1,4 @@
-"""Features that say where a voxel is and what surrounds it. They are read from coarse fields."""
+"""These features, read from coarse fields, say where a voxel is and what surrounds it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,16 +13,16 @@ from voxopf.geometry.interpolation import sample
 from voxopf.survey.findings import Survey
 
 Sampler = Callable[[np.ndarray], np.ndarray]
-"""From voxels (n, 3) to their features (n, width)."""
+"""A sampler takes voxel indices (n, 3) and returns their features (n, width)."""
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    """A voxel's position, mirrored left to right; its depth; intensity, whiteness and darkness at
-    each of the ``scales``; and intensity at each of the ``offsets`` along each axis. All in mm.
+    """The features are a voxel's left-right mirrored position; its intensity and depth; intensity,
+    whiteness and darkness blurred at ``scales``; and intensity at ``offsets`` along each axis.
 
-    ``outside_level`` stands for what is not brain. Depth is measured up to ``deepest``, below a
-    mask whose sulci are closed by ``closing``.
+    Lengths are in mm. ``outside_level`` is the intensity of what is not brain. Depth is measured
+    up to ``deepest``, from the surface of a mask whose sulci are closed by ``closing``.
     """
 
     name: ClassVar = "surroundings"
@@ -45,18 +45,21 @@ class Surroundings:
 
     @property
     def intensity_columns(self) -> list[int]:
-        """Those that move with a scan's intensity level."""
+        """Return the indices of the columns that change with a scan's intensity level."""
         blurred = 5 + 3 * len(self.scales)
         return [3, *range(5, blurred, 3), *range(blurred, self.width)]
 
     def sampler(self, survey: Survey) -> Sampler:
-        return _Fields(self, survey)
+        return _FieldSampler(self, survey)
 
 
-class _Fields:
+class _FieldSampler:
     def __init__(self, feature: Surroundings, survey: Survey) -> None:
-        self._grid, self._offsets = survey.brain.grid, feature.offsets
-        spacing, coverage, contrast = self._grid.spacing, survey.brain.coverage, survey.first
+        self._grid = survey.brain.grid
+        self._offsets = feature.offsets
+        spacing = self._grid.spacing
+        coverage = survey.brain.coverage
+        contrast = survey.first
         relative = contrast.corrected / np.float32(contrast.brightest)
         levels = to_levels(relative, contrast, feature.levels)
         filled = coverage * levels + (1 - coverage) * feature.outside_level
@@ -73,14 +76,15 @@ class _Fields:
         self._here = np.stack([filled, depth / feature.deepest, *blurred], -1).astype(np.float32)
         self._around = np.stack([filled, blurred[0]], -1).astype(np.float32)
         cells = np.argwhere(coverage >= 0.5 * coverage.max())
-        self._centre, self._spread = cells.mean(axis=0), np.maximum(cells.std(axis=0), 1)
+        self._centre = cells.mean(axis=0)
+        self._spread = np.maximum(cells.std(axis=0), 1)
 
     def __call__(self, voxels: np.ndarray) -> np.ndarray:
-        places = self._grid.locate(voxels)
-        position = (places - self._centre) / self._spread
+        coordinates = self._grid.locate(voxels)
+        position = (coordinates - self._centre) / self._spread
         outward = np.where(position[:, :1] < 0, [-1.0, 1.0, 1.0], 1.0)
-        columns = [position * outward, sample(self._here, places)]
+        columns = [position * outward, sample(self._here, coordinates)]
         for offset in self._offsets:
             for step in np.diag(offset / self._grid.spacing):
-                columns += [sample(self._around, places + s * step * outward) for s in (-1, 1)]
+                columns += [sample(self._around, coordinates + s * step * outward) for s in (-1, 1)]
         return np.concatenate(columns, axis=1, dtype=np.float32)
