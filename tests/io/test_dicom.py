@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import nibabel as nib
@@ -224,3 +227,54 @@ def test_a_header_that_names_the_contrast_overrules_the_guess(scan, tmp_path):
     save_series(tmp_path / "a", scan.values, scan.affine, 5, lambda data, _: data.update(timing))
     result = voxopf.segment_volume(tmp_path / "a")
     assert result.info["contrasts"] == ["FLAIR"] and "contrast" in result.qc["flags"]
+
+
+def test_only_the_chosen_series_is_converted(cli, monkeypatch):
+    for folder, number in (("a", 5), ("b", 5), ("c", 7)):
+        save_series(f"in/{folder}", SMALL, GRID, number)
+    counts, run = [], subprocess.run
+
+    def count_and_run(command, cwd, **options):
+        counts.append(len([*cwd.glob("*.dcm")]))
+        return run(command, cwd=cwd, **options)
+
+    monkeypatch.setattr(subprocess, "run", count_and_run)
+    with pytest.raises(voxopf.VoxopfError, match=r"3 series.*: 5 \(.*, 5a \(.*, 7 \("):
+        open_volume("in")
+    assert open_series(Path("in"), "5a", None).title.startswith("series5a-")
+    assert counts == [SMALL.shape[2]]
+
+
+def test_an_echo_is_chosen_by_its_suffix(cli):
+    def two_echoes(data, z):
+        data.EchoNumbers = 1 + z // 6
+        data.EchoTime = 10 * data.EchoNumbers
+        data.ImagePositionPatient = [0, 0, 3 * (z % 6)]
+
+    save_series("in", SMALL, GRID, 5, two_echoes)
+    with pytest.raises(voxopf.VoxopfError, match=r"5_e1 .*5_e2 "):
+        open_volume("in")
+    volume = open_series(Path("in"), "5_e2", None)
+    assert np.array_equal(volume.raw(boxes.whole(volume.grid.shape)), SMALL[..., 6:])
+
+
+def test_an_accented_folder_is_read_in_an_ascii_locale(cli):
+    save_series("Müller/a", SMALL, GRID, 5)
+    code = (
+        "import sys, pathlib; from voxopf.io.images import open_volume;"
+        "print(open_volume(sys.argv[1], scratch=pathlib.Path(sys.argv[1])).title)"
+    )
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    title = subprocess.check_output([sys.executable, "-c", code, "Müller"], env=os.environ | locale)
+    assert title.decode().strip() == open_volume("Müller").title
+
+
+def test_only_dicom_needs_pydicom(cli, monkeypatch):
+    save_series("in", SMALL, GRID, 5)
+    save("in/t1.nii", SMALL, GRID)
+    monkeypatch.setitem(sys.modules, "pydicom", None)
+    with pytest.warns(voxopf.VoxopfWarning, match="passed over"):
+        (path,) = discovery.expand(Path("in"))
+    assert open_volume(path).grid.shape == SMALL.shape
+    with pytest.raises(voxopf.VoxopfError, match="needs the package pydicom"):
+        open_volume("in")

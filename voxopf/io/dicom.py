@@ -1,6 +1,7 @@
 """DICOM, through dcm2niix. No tag about the patient is kept, nor a file named after the folder."""
 
 import hashlib
+import json
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +13,8 @@ from isal import igzip, igzip_lib
 
 from voxopf.core.errors import VoxopfError
 from voxopf.io import contrasts, names
-from voxopf.io.dcm2niix import Series, convert_all
+from voxopf.io.dcm2niix import convert_series, shear_to_slices
+from voxopf.io.dicom_series import Series, find_series
 from voxopf.io.nifti import inflated
 from voxopf.io.scratch import Scratch, whole_file
 
@@ -42,9 +44,8 @@ class Converted(NamedTuple):
 def convert(folder: Path, series: str | None, into: Path) -> Converted:
     """Write one series as NIfTI, under a name made of its number and a digest of its content."""
     with Scratch(into) as stage:
-        chosen = _choose(folder, series, *convert_all(folder, stage))
-        assert chosen.file is not None
-        with chosen.file.open("rb+") as file:
+        chosen, stem, notes = _convert_chosen(folder, series, stage)
+        with chosen.open("rb+") as file:
             header = nib.Nifti1Header(file.read(nib.Nifti1Header.sizeof_hdr), check=False)
             for field in _FREE_TEXT:
                 header[field] = b""
@@ -52,7 +53,7 @@ def convert(folder: Path, series: str | None, into: Path) -> Converted:
             file.write(header.binaryblock)
             file.seek(0)
             digest = hashlib.file_digest(file, "sha256").hexdigest()[:8]
-            name = f"series{chosen.file.stem}-{digest}.nii.gz"
+            name = f"series{stem}-{digest}.nii.gz"
             file.seek(0)
             with (
                 (stage / name).open("wb") as raw,
@@ -60,8 +61,10 @@ def convert(folder: Path, series: str | None, into: Path) -> Converted:
             ):
                 shutil.copyfileobj(file, zipped)
         keep(stage / name, into)
-        notes = tuple(f"dcm2niix, on series {chosen.number}: {c}" for c in chosen.complaints)
-        return Converted(into / name, notes, contrasts.from_dicom(chosen.facts))
+        sidecar = chosen.with_suffix(".json")
+        text = sidecar.read_text("utf-8", "replace") if sidecar.exists() else "{}"
+        contrast = contrasts.from_dicom(json.loads(text, strict=False))
+        return Converted(into / name, tuple(notes), contrast)
 
 
 def keep(converted: Path, folder: Path) -> None:
@@ -86,21 +89,52 @@ def check_kept(target: Path) -> None:
         )
 
 
-def _choose(folder: Path, name: str | None, series: dict[str, Series], lost: list[Path]) -> Series:
+def _choose_series(folder: Path, name: str | None) -> tuple[str, Series]:
+    """Return the name and the headers of the series that is asked for, or of the only one."""
+    series, lost = find_series(folder)
     again = "export the series again"
     if name in series or (name is None and len(series) == 1):
-        chosen = series[name or next(iter(series))]
+        own_name = name or next(iter(series))
+        chosen = series[own_name]
         if chosen.fault:
             raise VoxopfError(f"{folder}: in series {chosen.number}, {chosen.fault}; {again}")
-        if name or not lost:  # Or the series that was meant may be the one that is lost.
-            return chosen
+        if name or not lost:  # Otherwise the unreadable files may be the series that was meant.
+            return own_name, chosen
     if lost and len(series) < 2:
         raise VoxopfError(f"{lost[0]}: is empty or cut short, so slices are missing; {again}")
     if not series:
-        raise VoxopfError(f"{folder}: dcm2niix could make no volume of it; {again}")
-    in_order = sorted(series, key=lambda own: (series[own].number, own))
-    listed = ", ".join(f"{own} ({series[own].describe()})" for own in in_order)
-    cause = f"has no series {name}" if name else f"holds {len(series)} series"
-    raise VoxopfError(
+        raise VoxopfError(f"{folder}: none of its DICOM files holds an image; {again}")
+    raise _ask_for_choice(folder, name, {own: one.describe() for own, one in series.items()})
+
+
+def _convert_chosen(folder: Path, name: str | None, stage: Path) -> tuple[Path, str, list[str]]:
+    """Return the chosen NIfTI file, its name without a digest, and the notes on its conversion.
+
+    A series may hold several volumes. Their names add dcm2niix's suffix, as in 5_e2 for an echo.
+    """
+    series_name, series = _choose_series(folder, name.partition("_")[0] if name else None)
+    files, notes = convert_series(folder, series, stage)
+    volumes = {series_name + file.stem.lstrip("-0123456789"): file for file in files}
+    if name in volumes:
+        file = volumes[name]
+    elif len(files) == 1 and name in (None, series_name):
+        file = files[0]
+    else:
+        shapes = {own: nib.Nifti1Image.from_filename(one).shape for own, one in volumes.items()}
+        choices = {own: " x ".join(map(str, shape)) for own, shape in shapes.items()}
+        raise _ask_for_choice(folder, None if name == series_name else name, choices)
+    instances = {one.instance for one in series.slices}
+    if len(instances) > 1 and min(instances) > 1:
+        notes.append(f"Its slices start at number {min(instances)}, so some may be missing.")
+    if tilt := shear_to_slices(file, series):
+        notes.append(f"Its slices are tilted by {tilt:.0f}°, as its header says.")
+    stem = file.stem + series_name.removeprefix(str(series.number))
+    return file, stem, [f"dcm2niix, on series {series.number}: {note}" for note in notes]
+
+
+def _ask_for_choice(folder: Path, name: str | None, choices: dict[str, str]) -> VoxopfError:
+    listed = ", ".join(f"{own} ({description})" for own, description in choices.items())
+    cause = f"has no series {name}" if name else f"holds {len(choices)} series"
+    return VoxopfError(
         f"{folder}: {cause}; choose with --series: {listed}. A --channel's follows, as in 5,7"
     )

@@ -1,21 +1,20 @@
-"""Which of a folder's files are DICOM. Scanners give them any name, so this goes by content."""
+"""This module tells DICOM files by their first bytes, since scanners give them any name.
+
+It does without pydicom, because folders of other images are searched for DICOM too.
+"""
 
 import os
-import re
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-_PREAMBLE, _START = 128, 512
+PREAMBLE = 128
 _MAGIC = b"DICM"
-_FIRST_TAG = re.compile(rb"[\x02\x08]\0[\0-\x20]\0(?:[A-Z]{2}|[\0-\x7f]\0\0\0)")
-"""Without a preamble, a file starts with a low tag of group 2 or 8, and its type or length."""
-_SOP_CLASS = re.compile(rb"1\.2\.840\.10008\.[0-9.]+")
-_IMAGE_CLASS = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.[24](\.1)?")
-"""CT and MR images, plain and enhanced."""
+_TAG = struct.Struct("<HHI")
 
 
 def every_file(folder: Path) -> Iterator[Path]:
-    """Through links too, but each folder once."""
+    """Yield the files below a folder. Links are followed, but each folder is visited once."""
     seen = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         if (real := Path(parent).resolve()) in seen:
@@ -26,34 +25,29 @@ def every_file(folder: Path) -> Iterator[Path]:
         yield from filter(Path.is_file, (Path(parent, name) for name in sorted(files)))
 
 
-def _start(path: Path) -> bytes:
+def first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(_START)
+        return file.read(PREAMBLE + len(_MAGIC))
 
 
 def is_dicom(path: Path) -> bool:
-    start = _start(path)
-    return _MAGIC in (start[:4], start[_PREAMBLE:][:4]) or bool(_FIRST_TAG.match(start))
+    start = first_bytes(path)
+    if _MAGIC in (start[:4], start[PREAMBLE:]):
+        return True
+    # A file with no preamble starts with a low tag of group 2 or 8. The tag is followed by its
+    # value representation, which is two capitals, or else by a short length.
+    group, element, length = _TAG.unpack_from(start.ljust(_TAG.size, b"\xff"))
+    has_representation = start[4:6].isalpha() and start[4:6].isupper()
+    return group in (2, 8) and element <= 32 and (has_representation or length < 128)
 
 
 def holds_dicom(folder: Path) -> bool:
     return any(map(is_dicom, every_file(folder)))
 
 
-def lost_preamble(path: Path) -> bytes:
-    """What dcm2niix needs in front of a file that has its meta header, but no preamble."""
-    start = _start(path)
-    if start[_PREAMBLE:].startswith(_MAGIC) or start.startswith(b"\x08"):
+def missing_preamble(path: Path) -> bytes:
+    """Return the bytes that readers need before a file that has a meta header but no preamble."""
+    start = first_bytes(path)
+    if start[PREAMBLE:] == _MAGIC or start.startswith(b"\x08"):
         return b""
-    return bytes(_PREAMBLE) + (b"" if start.startswith(_MAGIC) else _MAGIC)
-
-
-def is_lost_slice(path: Path, images: list[Path]) -> bool:
-    """For a file that gave no image: whether it says that it is one, or else is blank or cut to a
-    stub, and named like the ``images`` beside it."""
-    start = _start(path)
-    if is_dicom(path):
-        first = _SOP_CLASS.search(start)
-        return len(start) < _START or bool(first and _IMAGE_CLASS.fullmatch(first[0]))
-    pattern = re.compile(re.sub("[0-9]+", "[0-9]+", re.escape(path.name)))
-    return not any(start[:_PREAMBLE]) and any(pattern.fullmatch(image.name) for image in images)
+    return bytes(PREAMBLE) + (b"" if start.startswith(_MAGIC) else _MAGIC)
