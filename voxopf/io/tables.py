@@ -18,25 +18,53 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in ("", "na", "n/a", "#n/a")
 
 
-def _lines(text: str, separator: str) -> list[list[str]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    lines = ([re.sub(f"^'(?={_FORMULA})", "", cell.strip()) for cell in line] for line in reader)
-    return [line for line in lines if any(line)]
+def _read_text(path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    # Paths and codes are not prose, so judging how natural they look would misread some UTF-8.
+    # With no sample to judge, the first of these encodings that fits the whole file wins.
+    match = from_bytes(
+        path.read_bytes(),
+        steps=1,
+        chunk_size=0,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
+        raise VoxopfError(f"{path}: cannot be read as text; save it as UTF-8 CSV")
+    return str(match)
+
+
+def _sniff_delimiter(text: str, column: str) -> str:
+    """Return the delimiter beside the heading ``column``, in the widest line that has it.
+
+    The sniffer sees only that heading, because titles and other cells may hold commas of their own.
+    """
+    heading = re.compile(rf'(^|[\t,;])[ "]*{re.escape(column)}[ "]*([\t,;]|$)', re.IGNORECASE)
+    lines = [line for line in text.splitlines() if line.strip('\t,;" ')][:_MOST_TITLE_LINES]
+    lines.sort(key=lambda line: -len(re.findall(r"[^\t,;]+", line)))
+    match = next(filter(None, map(heading.search, lines)), None)
+    if not match or not any(match.groups()):
+        return "\t"  # A table of one column has no delimiter, and its cells may hold commas.
+    return csv.Sniffer().sniff(match[0], "\t,;").delimiter
 
 
 def read_table(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
-    """The rows that are not empty, keyed by lower-case column name.
+    """Return the rows that are not empty, keyed by lower-case column name.
 
-    The header is the first line that has the ``required`` columns, so a title may stand above it.
+    The header is the widest line that has the ``required`` columns, so a title may stand above it.
     """
+    text = _read_text(path)
     try:
-        text = path.read_text("utf-8-sig")
-        readings = [_lines(text, separator) for separator in "\t,;"]
-    except (UnicodeError, csv.Error) as error:
+        delimiter = _sniff_delimiter(text, required[0])
+        file = io.StringIO(text, newline="")
+        lines = [*csv.reader(file, delimiter=delimiter, skipinitialspace=True)]
+    except csv.Error as error:
         raise VoxopfError(f"{path}: cannot be read ({error}); save it as UTF-8 CSV") from error
+    lines = [[re.sub(f"^'(?={_FORMULA})", "", cell.strip()) for cell in line] for line in lines]
+    lines = [line for line in lines if any(line)]
     tables = [
         lines[number:]
-        for lines in readings
         for number, line in enumerate(lines[:_MOST_TITLE_LINES])
         if {*required} <= {cell.lower() for cell in line}
     ]
