@@ -21,7 +21,7 @@ PATIENT, FOLDER = "Zyxwv", "visit1"
 
 
 def save_series(folder, values, affine, number, change=None):
-    """Axial slices, with the patient's name in every field that might leak it."""
+    """Save axial slices, with the patient's name in every field that might leak it."""
     Path(folder).mkdir(parents=True)
     series, study = generate_uid(), generate_uid(entropy_srcs=["one visit"])
     for z in range(values.shape[2]):

@@ -12,7 +12,7 @@ import voxopf
 
 @pytest.fixture
 def site(scan, tmp_path, monkeypatch):
-    """A stand-in for BrainWeb on loopback, whose ``fault`` can be set."""
+    """Serve a stand-in for BrainWeb on loopback. A test can set its ``fault``."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     save_minc1(tmp_path / "served.mnc", scan.truth, scan.affine)
     whole, over = gzip.compress((tmp_path / "served.mnc").read_bytes()), threading.Event()

@@ -1,4 +1,4 @@
-"""Scans as users have them."""
+"""Scans are read in the forms in which users have them."""
 
 import gzip
 import itertools

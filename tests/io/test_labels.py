@@ -1,4 +1,4 @@
-"""Label maps, schemes and their tables as users have them."""
+"""Label maps, schemes and their tables are read in the forms in which users have them."""
 
 import json
 from pathlib import Path

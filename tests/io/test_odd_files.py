@@ -1,4 +1,4 @@
-"""Files that are sound, though a strict reader would refuse or misread them."""
+"""These files are sound, though a strict reader would refuse or misread them."""
 
 import gzip
 import struct

@@ -6,7 +6,7 @@ import pytest
 
 from voxopf.io.scratch import Scratch, sweep
 
-# Uses a scratch folder, and dies without cleaning up just before its nth call on the file system.
+# This script uses a scratch folder, and dies without cleaning up before its nth file-system call.
 DIE = """
 import itertools, os, sys
 from voxopf.io.scratch import Scratch

@@ -30,7 +30,7 @@ LAYOUTS = [
 
 @pytest.fixture(params=LAYOUTS)
 def packed(request, rng, tmp_path):
-    """A scaled Zarr image, and its values."""
+    """Return a scaled Zarr image, and its values."""
     (order, version, options), values = request.param, rng.integers(100, size=SHAPE)
     group = zarr.open_group(tmp_path / "a.zarr", mode="w", zarr_format=version)
     stored = values.transpose(["xyz".index(name) for name in order])

@@ -1,1 +1,1 @@
-"""Files to volumes and back. The only place that knows headers."""
+"""This package reads and writes files. No other package knows their headers."""

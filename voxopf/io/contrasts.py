@@ -1,4 +1,4 @@
-"""The names of MR contrasts, and what a BIDS name or a DICOM header says of a scan's."""
+"""This module names MR contrasts, and reads a scan's from its BIDS name or DICOM header."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from voxopf.io import names
 
 T1W, T2W, FLAIR, PDW = CONTRASTS = ("T1w", "T2w", "FLAIR", "PDw")
 OTHER = "other"
-"""The name of an image that is none of those, such as a PET."""
+"""An image that has none of the four contrasts, such as a PET, goes by this name."""
 
 _SPELLINGS = {name.lower().removesuffix("w"): name for name in CONTRASTS}
 _BY_SUFFIX = {name: name for name in CONTRASTS} | {"UNIT1": T1W, "pet": OTHER}

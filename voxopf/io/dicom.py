@@ -1,4 +1,4 @@
-"""DICOM, through dcm2niix. No tag about the patient is kept, nor a file named after the folder."""
+"""This module turns a DICOM series into NIfTI, keeping no patient's tag and no folder's name."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ _FREE_TEXT = ("descrip", "aux_file", "db_name", "intent_name")
 
 
 def assign_series(sources: Sequence[object], series: object) -> list[str | None]:
-    """One for each source. The numbers, as in ``5,7``, go to the DICOM folders in their order."""
+    """Return each source's series. Numbers such as ``5,7`` go to the DICOM folders in order."""
     given = series if isinstance(series, list | tuple) else [] if series is None else [series]
     numbers = (part.strip() for one in given for part in str(one).split(","))
     return [next(numbers, None) if is_dicom_folder(source) else None for source in sources]
@@ -34,7 +34,7 @@ def is_dicom_folder(source: object) -> bool:
 
 
 class Converted(NamedTuple):
-    """A series as a NIfTI ``file``, the converter's complaints, and the header's ``contrast``."""
+    """A converted series has a NIfTI file, dcm2niix's complaints and the header's contrast."""
 
     file: Path
     notes: tuple[str, ...]
@@ -68,7 +68,7 @@ def convert(folder: Path, series: str | None, into: Path) -> Converted:
 
 
 def keep(converted: Path, folder: Path) -> None:
-    """Copy a converted series there, unless it is there already."""
+    """Copy a converted series into a folder, unless it is there already."""
     check_kept(target := folder / converted.name)
     if not target.exists():
         with whole_file(target) as staged:

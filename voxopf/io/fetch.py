@@ -1,4 +1,4 @@
-"""Downloading from BrainWeb into a cache."""
+"""This module downloads images from BrainWeb into a cache."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,7 @@ _OFFERED = {
 
 
 def aliases(noise: int | None, bias: int | None, subject: int | None) -> tuple[str, str]:
-    """BrainWeb's names for an image and its truth."""
+    """Return BrainWeb's names for an image and for its true labels."""
     for (name, offered), value in zip(_OFFERED.items(), (noise, bias, subject), strict=True):
         if value is not None and value not in offered:
             raise UsageError(f"BrainWeb has no {name} {value}; use {', '.join(map(str, offered))}")
@@ -37,8 +37,8 @@ def aliases(noise: int | None, bias: int | None, subject: int | None) -> tuple[s
 
 
 @dataclass
-class _Bar:
-    """What pooch asks of a progress bar."""
+class _ProgressBar:
+    """This adapter gives a progress callback the methods that pooch expects of a bar."""
 
     name: str
     progress: Progress | None
@@ -51,7 +51,8 @@ class _Bar:
             self.progress(self.name, self.done, self.total)
 
     def reset(self) -> None:
-        self.total, self.done = self.total or self.done, 0
+        self.total = self.total or self.done
+        self.done = 0
 
     def close(self) -> None:
         self.update(self.total - self.done)
@@ -60,7 +61,7 @@ class _Bar:
 def fetch(
     alias: str, cache: Path | None, site: str, timeout: float, progress: Progress | None = None
 ) -> Path:
-    """The cached file. One enters the cache only after it has been read to its end as MINC."""
+    """Return the cached file. A download enters the cache only once it reads whole as MINC."""
     pooch = optional("pooch", "fetch")
     target = Path(cache or pooch.os_cache("voxopf")) / f"{alias.lower().replace(' ', '_')}.mnc.gz"
     if target.is_file():
@@ -71,7 +72,7 @@ def fetch(
         "zip_value": "gnuzip",
         "download_for_real": "[Start download!]",
     }
-    download = pooch.HTTPDownloader(_Bar(target.name, progress), 2**16, timeout=timeout)
+    download = pooch.HTTPDownloader(_ProgressBar(target.name, progress), 2**16, timeout=timeout)
     with Scratch(target.parent) as folder:
         staged = folder / target.name
         try:

@@ -1,6 +1,6 @@
-"""FreeSurfer's codes, names and colours for the structures that voxopf tells apart."""
+"""This module lists FreeSurfer's codes, names and colours for the structures of voxopf."""
 
-# Our name: (name, colour, the left or only code, the right code)
+# Each of our names maps to FreeSurfer's name, colour, left or only code, and right code.
 TABLE = {
     "csf": ("CSF", "#3c3c3c", 24, 24),
     "cortex": ("Cerebral-Cortex", "#cd3e4e", 3, 42),
@@ -21,13 +21,13 @@ TABLE = {
     "ventral_diencephalon": ("VentralDC", "#a52a2a", 28, 60),
     "lesion": ("WM-hypointensities", "#c846ff", 77, 77),
 }
-_NAMED = sorted(
+_STRUCTURE_ROWS = sorted(
     (code, side + name, colour)
     for name, colour, left, right in TABLE.values()
     for side, code in ([("", left)] if left == right else [("Left-", left), ("Right-", right)])
 )
-STRUCTURES = {name: code for code, name, _ in _NAMED}
-COLOURS = {name: colour for _, name, colour in _NAMED} | {"Right-Pallidum": "#0d30ff"}
+STRUCTURES = {name: code for code, name, _ in _STRUCTURE_ROWS}
+COLOURS = {name: colour for _, name, colour in _STRUCTURE_ROWS} | {"Right-Pallidum": "#0d30ff"}
 
 DKT = {
     2: ("caudalanteriorcingulate", "#7d64a0"),
@@ -62,43 +62,23 @@ DKT = {
     34: ("transversetemporal", "#9696c8"),
     35: ("insula", "#ffc020"),
 }
-"""The cortical parcels of the Desikan-Killiany-Tourville protocol. A code is 1000 more on the left,
-and 2000 more on the right."""
-_PARCELS = [
+"""These are the cortical parcels of the Desikan-Killiany-Tourville protocol. A parcel's code is its
+number plus 1000 on the left, and plus 2000 on the right."""
+_PARCEL_ROWS = [
     (first + number, f"ctx-{side}-{name}", colour)
     for first, side in ((1000, "lh"), (2000, "rh"))
     for number, (name, colour) in DKT.items()
 ]
-PARCELS = {name: code for code, name, _ in _PARCELS}
+PARCELS = {name: code for code, name, _ in _PARCEL_ROWS}
 WITH_PARCELS = {name: code for name, code in STRUCTURES.items() if code not in (3, 42)} | PARCELS
-COLOURS |= {name: colour for _, name, colour in _PARCELS}
+COLOURS |= {name: colour for _, name, colour in _PARCEL_ROWS}
 
 TISSUE_CODES = {
     "CSF": (4, 5, 14, 15, 24, 31, 43, 44, 63, 72),
-    "GM": (
-        3,
-        8,
-        10,
-        11,
-        12,
-        13,
-        17,
-        18,
-        26,
-        42,
-        47,
-        49,
-        50,
-        51,
-        52,
-        53,
-        54,
-        58,
-        *range(1000, 3000),
-    ),
+    "GM": (3, 8, *range(10, 14), 17, 18, 26, 42, 47, *range(49, 55), 58, *range(1000, 3000)),
     "WM": (2, 7, 16, 28, 41, 46, 60, 77, 78, 79, *range(251, 256)),
 }
-"""Of an aseg or aparc+aseg."""
+"""These codes make up each tissue in an aseg or aparc+aseg."""
 
 # fmt: off
 FROM_NEUROMORPHOMETRICS = {
@@ -107,7 +87,7 @@ FROM_NEUROMORPHOMETRICS = {
     57: 51, 58: 12, 59: 49, 60: 10, 61: 60, 62: 28,
     **{code: 3 if code % 2 else 42 for code in range(100, 208)},
 }
-"""The codes of the MICCAI 2012 challenge's labels, as FreeSurfer's. The vermis has no side."""
+"""This maps the MICCAI 2012 challenge's codes to FreeSurfer's, but not the sideless vermis's."""
 # fmt: on
 
 NEUROMORPHOMETRICS_TISSUES = {

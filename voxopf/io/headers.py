@@ -1,4 +1,4 @@
-"""Headers that nibabel would refuse or misread, though their data is sound."""
+"""This module loads headers that nibabel would refuse or misread, though the data is sound."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from voxopf.io.nifti import GZIP
 
 
 class _RoundedHeader(nib.Nifti1Header):
-    """Its quaternion may be a little over unit length."""
+    """This header accepts a quaternion that rounding has left a little over unit length."""
 
     quaternion_threshold = np.float32(-1e-4)
 
@@ -46,19 +46,16 @@ def load(path: Path) -> SpatialImage:
 
 
 def _load_mgh(path: Path) -> SpatialImage:
-    """From its header alone. nibabel would also inflate the whole file, to read the footer."""
+    """Load an MGH image by its header alone. nibabel would inflate it all to read the footer."""
     with ImageOpener(str(path)) as file:
         block = file.read(mghformat.header_dtype.itemsize)
-    if (
-        len(block) < mghformat.header_dtype.itemsize or block[3] != 1
-    ):  # Higher bytes hold an intent.
+    # Only the version's lowest byte is checked, because its higher bytes hold an intent.
+    if len(block) < mghformat.header_dtype.itemsize or block[3] != 1:
         raise nib.filebasedimages.ImageFileError
     header = mghformat.MGHHeader(block, check=False)
     if not np.frombuffer(block, mghformat.header_dtype)["goodRASFlag"][0]:
         warn(f"{path}: records no orientation, so left and right are a guess, and voxels of 1 mm")
-    proxy = ArrayProxy(
-        str(path), (header.get_data_shape(), header.get_data_dtype(), mghformat.DATA_OFFSET)
-    )
-    image = SpatialImage(proxy, header.get_affine())
+    layout = (header.get_data_shape(), header.get_data_dtype(), mghformat.DATA_OFFSET)
+    image = SpatialImage(ArrayProxy(str(path), layout), header.get_affine())
     image.file_map["image"].filename = str(path)
     return image

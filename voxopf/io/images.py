@@ -1,4 +1,4 @@
-"""The gate through which every image enters."""
+"""Every image enters voxopf through this module."""
 
 import os
 from contextlib import suppress
@@ -21,7 +21,7 @@ from voxopf.io.volume import Volume, Voxels
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | SpatialImage | tuple[Voxels, ArrayLike] | Volume
-"""A path, a nibabel image, or a pair of an array and its affine."""
+"""An image is given as a path, a nibabel image, or a pair of an array and its affine."""
 
 _FORMATS = "NIfTI, Analyze, MGH, MINC, NRRD, OME-Zarr or BrainWeb's raw"
 
@@ -35,13 +35,12 @@ def open_volume(source: Source, *, title: str = "image", scratch: Path | None = 
         title = str(source)
     try:
         if isinstance(source, Path):
-            volume = _from_path(source, scratch)
-        elif isinstance(source, SpatialImage):
-            volume = _from_image(source, source.get_filename() or title, scratch)
-        elif isinstance(source, tuple) and len(source) == 2:
-            volume = _from_array(*source, title)
-        else:
-            raise UsageError(f"{title}: give a path, a nibabel image, or an array with its affine")
+            return _from_path(source, scratch)
+        if isinstance(source, SpatialImage):
+            return _from_image(source, source.get_filename() or title, scratch)
+        if isinstance(source, tuple) and len(source) == 2:
+            return _from_array(*source, title)
+        raise UsageError(f"{title}: give a path, a nibabel image, or an array with its affine")
     except VoxopfError:
         raise
     except Exception as error:  # Each format's parser fails in ways of its own.
@@ -50,19 +49,19 @@ def open_volume(source: Source, *, title: str = "image", scratch: Path | None = 
         raise VoxopfError(
             f"{title}: is damaged or cut short ({one_line(error)}); copy or export it again"
         ) from error
-    return volume
 
 
 def files_of(path: Path) -> list[Path]:
-    """All that hold the image at ``path``, without reading its voxels."""
-    suffix, start = names.suffix(path), names.stem(path)
+    """Return all the files that hold the image at ``path``, without reading its voxels."""
+    suffix = names.suffix(path)
+    stem = names.stem(path)
     if suffix.startswith((".hdr", ".img")):
-        pair = sorted(p for p in path.parent.glob("*") if names.stem(p) == start)
-        return [*pair, *filter(Path.is_file, [path.with_name(f"{start}.mat")])]
+        pair = sorted(p for p in path.parent.glob("*") if names.stem(p) == stem)
+        return [*pair, *filter(Path.is_file, [path.with_name(f"{stem}.mat")])]
     if suffix.endswith((".nrrd", ".nhdr")):
         from voxopf.io import nrrd
 
-        with suppress(Exception):  # Opening it will say what is wrong.
+        with suppress(Exception):  # A damaged header is reported when the image is opened.
             return nrrd.files_of(path)
     return [path]
 
@@ -97,7 +96,7 @@ def _from_path(path: Path, scratch: Path | None) -> Volume:
 
 
 def open_series(folder: Path, series: str | None, scratch: Path | None) -> Volume:
-    """A DICOM series, through a converted file in a scratch folder. Its title names no folder."""
+    """Open a DICOM series through a NIfTI file in scratch. The volume's title names no folder."""
     keep = Scratch(scratch)
     converted, notes, contrast = dicom.convert(folder, series, keep.path)
     volume = _from_image(headers.load(converted), converted.name, keep.path)
@@ -107,10 +106,12 @@ def open_series(folder: Path, series: str | None, scratch: Path | None) -> Volum
 
 def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:
     data: Voxels
-    proxy, keep = image.dataobj, None
+    proxy = image.dataobj
+    keep = None
     dtype = proxy.dtype if hasattr(proxy, "dtype") else image.get_data_dtype()
     shape = checked_shape(image.shape, dtype, image.affine, title)
-    if isinstance(image.header, nib.Nifti1Header):
+    is_nifti = isinstance(image.header, nib.Nifti1Header)
+    if is_nifti:
         grid = nifti.nifti_grid(image.header, shape, image.affine, title)
     else:
         grid = plain_grid(shape, image.affine)
@@ -121,7 +122,7 @@ def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:
         and isinstance(proxy.file_like, str)
         and not proxy.file_like.lower().endswith((".bz2", ".zst"))
     ):
-        # In a single file, an offset of 0 means right after the header.
+        # In a single file, an offset of 0 means that the voxels follow the header directly.
         single = isinstance(image, nib.Nifti1Image) and not proxy.offset
         offset = image.header.single_vox_offset if single else proxy.offset
         data, keep = nifti.stored_array(proxy, offset, shape, scratch)
@@ -129,11 +130,9 @@ def _from_image(image: Any, title: str, scratch: Path | None) -> Volume:
         check_fits_in_memory(shape, title)
         data = np.asanyarray(proxy).reshape(shape)
     else:
-        data = _three_axes(proxy, shape)
+        data = _with_three_axes(proxy, shape)
     files = tuple(Path(f.filename) for f in image.file_map.values() if f.filename)
-    is_labels = (
-        isinstance(image.header, nib.Nifti1Header) and image.header.get_intent()[0] == "label"
-    )
+    is_labels = is_nifti and image.header.get_intent()[0] == "label"
     existing = tuple(file for file in files if file.exists())
     return Volume(data, grid, title, existing, keep, is_labels=is_labels)
 
@@ -146,20 +145,25 @@ def _from_array(array: Voxels, affine: ArrayLike, title: str) -> Volume:
     if np.shape(affine) != (4, 4) or not hasattr(array, "dtype"):
         raise UsageError(f"{title}: an array needs its 4 x 4 affine, from voxels to mm")
     shape = checked_shape(array.shape, array.dtype, np.asarray(affine, float), title)
-    return Volume(_three_axes(array, shape), plain_grid(shape, np.asarray(affine, float)), title)
+    return Volume(
+        _with_three_axes(array, shape), plain_grid(shape, np.asarray(affine, float)), title
+    )
 
 
-def _three_axes(array: Voxels, shape: tuple[int, ...]) -> Voxels:
+def _with_three_axes(array: Voxels, shape: tuple[int, ...]) -> Voxels:
     return array if len(array.shape) == 3 else np.reshape(array, shape)  # type: ignore[call-overload]
 
 
 def describe(volume: Volume) -> dict[str, object]:
-    """What ``voxopf info`` says of an image."""
-    grid, ends, nonzero = volume.grid, [], 0
+    """Return the facts that ``voxopf info`` prints about an image."""
+    grid = volume.grid
+    extremes = []
+    nonzero = 0
     for tile in boxes.tiles(boxes.whole(grid.shape), 128):
         values = volume.raw(tile)
         values = values[np.isfinite(values)]
-        ends += [float(values.min()), float(values.max())] if values.size else []
+        if values.size:
+            extremes += [float(values.min()), float(values.max())]
         nonzero += int(np.count_nonzero(values))
     return {
         "shape": list(grid.stored_shape),
@@ -167,6 +171,6 @@ def describe(volume: Volume) -> dict[str, object]:
         "orientation": "".join(nib.aff2axcodes(grid.stored_affine)),
         "first_voxel_mm": grid.stored_affine[:3, 3].tolist(),
         "type": np.dtype(volume.data.dtype).name,
-        "range": [min(ends), max(ends)] if ends else [],
+        "range": [min(extremes), max(extremes)] if extremes else [],
         "non_zero_ml": nonzero * grid.voxel_ml,
     }

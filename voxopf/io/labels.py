@@ -1,4 +1,4 @@
-"""The gate through which every label map enters."""
+"""Every label map enters voxopf through this module."""
 
 import itertools
 from collections.abc import Iterable
@@ -19,18 +19,18 @@ from voxopf.io.images import Source, open_volume
 from voxopf.io.schemes import BACKGROUND, TISSUES, Scheme
 from voxopf.io.volume import Volume
 
-_SLACK = 0.1
+_ROUNDING_TOLERANCE = 0.1
 _MOST_SHIFT_MM = 3.0
-_GENERAL_TABLE = 100
-"""Of a scheme with more classes, such as FreeSurfer's, only those in the map count."""
+_MOST_CLASSES_KEPT = 100
+"""If a scheme has more classes than this, as FreeSurfer's has, only those in the map count."""
 
 
 @dataclass(frozen=True, eq=False)
 class LabelMap:
-    """Class numbers on demand: 0 for none, and ``i + 1`` for ``names[i]``.
+    """A label map reads class numbers on demand: 0 for no class, and ``i + 1`` for ``names[i]``.
 
-    ``assumed`` says that nothing declared the scheme.
-    ``mapping`` takes voxels of the grid that asks to those of the file; None if they are the same.
+    ``assumed`` is true if nothing declared the scheme. ``mapping`` takes voxel indices of the
+    caller's grid to those of the file, and is None if the two grids are the same.
     """
 
     volume: Volume
@@ -41,11 +41,12 @@ class LabelMap:
     mapping: np.ndarray | None = None
 
     def classes(self, box: Box) -> np.ndarray:
-        read, shape = self.volume.raw, self.volume.grid.shape
+        read = self.volume.raw
         if self.mapping is None:
-            codes = _rounded(read(box))
+            codes = _round_codes(read(box))
         else:
-            codes = _rounded(resample(read, shape, Affine(self.mapping), box, "nearest"))
+            shape = self.volume.grid.shape
+            codes = _round_codes(resample(read, shape, Affine(self.mapping), box, "nearest"))
         if self.lookup is None:
             return np.ascontiguousarray(codes != 0).view(np.uint8)
         return self.lookup[np.ascontiguousarray(codes, np.uint16)]
@@ -55,27 +56,23 @@ class LabelMap:
 
         ``transform`` takes that grid's world to the labels' own, if the head moved in between.
         """
-        own, title = self.volume.grid, self.volume.title
+        own = self.volume.grid
+        title = self.volume.title
         if transform is not None:
             return replace(self, mapping=np.linalg.solve(own.affine, transform @ grid.affine))
         mapping = np.linalg.solve(own.affine, grid.affine)
         if self.mapping is not None and np.array_equal(mapping, self.mapping):
             return self
-        if (
-            own.shape == grid.shape
-            and np.abs((mapping - np.eye(4)) @ np.diag([*own.shape, 1])).max() < 0.01
-        ):
+        same_shape = own.shape == grid.shape
+        if same_shape and np.abs((mapping - np.eye(4)) @ np.diag([*own.shape, 1])).max() < 0.01:
             return replace(self, mapping=None)
         if overlap_of_grids(own, grid) < 0.5:
             raise VoxopfError(
                 f"{title}: barely overlaps the image in world space; check its affine"
             )
         shift = np.linalg.norm(own.affine[:3, 3] - grid.affine[:3, 3])
-        if (
-            own.shape == grid.shape
-            and np.allclose(mapping[:3, :3], np.eye(3), atol=1e-3)
-            and shift > _MOST_SHIFT_MM
-        ):
+        same_axes = np.allclose(mapping[:3, :3], np.eye(3), atol=1e-3)
+        if same_shape and same_axes and shift > _MOST_SHIFT_MM:
             warn(
                 f"{title}: has the scan's shape, but its origin is {shift:.0f} mm off, so it may "
                 "cut through the brain; check its affine"
@@ -84,7 +81,7 @@ class LabelMap:
         return replace(self, mapping=mapping)
 
 
-def _rounded(values: np.ndarray) -> np.ndarray:
+def _round_codes(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind != "f":
         return values
     return np.where(np.isfinite(values), np.rint(values), 0)
@@ -96,7 +93,7 @@ def codes_in(volume: Volume) -> list[int]:
         values = volume.raw(tile).ravel("K")
         values = np.unique(values[np.concatenate([[True], values[1:] != values[:-1]])])
         values = values[np.isfinite(values)].astype(float)
-        if len(off := values[np.abs(values - np.rint(values)) > _SLACK]):
+        if len(off := values[np.abs(values - np.rint(values)) > _ROUNDING_TOLERANCE]):
             raise VoxopfError(
                 f"{volume.title}: holds values such as {off[len(off) // 2]:.3g}, so it looks "
                 "interpolated or probabilistic; resample labels by nearest neighbour"
@@ -108,7 +105,7 @@ def codes_in(volume: Volume) -> list[int]:
 
 
 def scheme_of(volume: Volume, given: str | Scheme | None) -> Scheme:
-    """The one that is given, or else that the file, a table or the file's name declares."""
+    """Return the given scheme, or else the one that the file, a table or its name declares."""
     if given:
         return given if isinstance(given, Scheme) else schemes.parse(given)
     if volume.class_names:
@@ -136,7 +133,7 @@ def open_labels(
             f"{volume.title}: holds codes {listed}, which the scheme ({scheme.title}) does not "
             f"name; give {flag}: {schemes.known_schemes()}"
         )
-    counted = codes if len(scheme.written) > _GENERAL_TABLE else scheme.meaning
+    counted = codes if len(scheme.written) > _MOST_CLASSES_KEPT else scheme.meaning
     wanted = {scheme.meaning[code] for code in counted}
     names = tuple(name for name in scheme.written if name in wanted)
     if not scheme.written or len(names) > limits.CLASSES:
@@ -151,12 +148,12 @@ def open_labels(
 
 
 def renumbering(own: tuple[str, ...], common: tuple[str, ...]) -> np.ndarray:
-    """From class numbers among ``own`` names to those among ``common``; 0 stays 0."""
+    """Return a lookup from class numbers among ``own`` to those among ``common``. 0 stays 0."""
     return np.array([0, *(common.index(n) + 1 if n in common else 0 for n in own)], np.uint16)
 
 
 def check_order(intensities: dict[str, float], labels: LabelMap) -> None:
-    """A scheme that was only assumed should fit a T1."""
+    """Warn if a scheme was only assumed, and its tissues' intensities do not fit a T1."""
     medians = [intensities[name] for name in TISSUES if name in intensities]
     if labels.assumed and any(a >= b for a, b in itertools.pairwise(medians)):
         warn(
@@ -166,7 +163,7 @@ def check_order(intensities: dict[str, float], labels: LabelMap) -> None:
 
 
 def check_comparable(names: Iterable[str], truth: LabelMap) -> None:
-    """Classes are matched by name, so structures against tissues would all score 0."""
+    """Warn if the truth names other classes. Classes match by name, so all would score 0."""
     if not ({*names} & {*truth.names}) - {"CSF"} and {"CSF"} not in ({*names}, {*truth.names}):
         by_tissue = f"{truth.scheme.title}-tissues"
         mend = (

@@ -1,4 +1,4 @@
-"""LibOPF's binary data sets."""
+"""This module reads LibOPF's binary data sets."""
 
 import os
 from pathlib import Path
@@ -9,16 +9,13 @@ from voxopf.core.errors import VoxopfError
 
 
 def read_libopf(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The features (samples, features) and the labels, from 1, of a LibOPF ``.dat`` file."""
+    """Return a LibOPF ``.dat`` file's features (samples, features) and labels, which start at 1."""
     path = Path(path).expanduser()
     if not path.is_file():
         raise VoxopfError(f"{path}: no such file; check the path")
     header = np.fromfile(path, "<i4", 3).tolist()
-    if (
-        len(header) < 3
-        or min(header) < 1
-        or path.stat().st_size != 12 + 4 * header[0] * (2 + header[2])
-    ):
+    has_counts = len(header) == 3 and min(header) > 0
+    if not has_counts or path.stat().st_size != 12 + 4 * header[0] * (2 + header[2]):
         raise VoxopfError(
             f"{path}: is not a LibOPF data set, or is cut short; convert text with LibOPF's txt2opf"
         )

@@ -1,4 +1,4 @@
-"""The gate through which every mask enters, from whichever option.
+"""Every mask enters voxopf through this module, whichever option it was given to.
 
 A mask of codes covers its voxels that are not 0, and so does a stripped scan. A mask of
 probabilities, or one that was interpolated, covers the voxels over half of its range.
@@ -42,7 +42,7 @@ def open_mask(
 ) -> LabelMap:
     """Return the mask on its own grid. Its volume gains a note if a threshold was applied."""
     volume = open_volume(source, title=title, scratch=scratch)
-    threshold = _threshold(volume)
+    threshold = _find_threshold(volume)
     if threshold is None:
         volume = replace(volume, adjust=_is_not_zero)
     else:
@@ -50,7 +50,7 @@ def open_mask(
         log.info("%s", note)
         notes = (*volume.notes, note)
         volume = replace(volume, adjust=partial(_is_over, threshold), notes=notes)
-    if not may_be_empty and not any(values.any() for values in _tiles(volume)):
+    if not may_be_empty and not any(values.any() for values in _read_tiles(volume)):
         raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")
     return as_mask(volume)
 
@@ -85,23 +85,26 @@ def _is_over(threshold: float, values: np.ndarray) -> np.ndarray:
     return (np.isfinite(values) & (values > threshold)).view(np.uint8)
 
 
-def _tiles(volume: Volume) -> Iterator[np.ndarray]:
+def _read_tiles(volume: Volume) -> Iterator[np.ndarray]:
     for tile in boxes.tiles(boxes.whole(volume.grid.shape), _TILE):
         yield np.nan_to_num(volume.read(tile, "K"), posinf=0, neginf=0)
 
 
-def _threshold(volume: Volume) -> float | None:
+def _find_threshold(volume: Volume) -> float | None:
     """Return the value that a voxel must exceed, or None if every voxel that is not 0 counts."""
-    top, bottom, least_positive, is_whole = 0.0, 0.0, np.inf, True
-    for values in _tiles(volume):
-        top, bottom = max(top, float(values.max())), min(bottom, float(values.min()))
+    top = bottom = 0.0
+    least_positive = np.inf
+    is_whole = True
+    for values in _read_tiles(volume):
+        top = max(top, float(values.max()))
+        bottom = min(bottom, float(values.min()))
         least_positive = min(least_positive, float(values.min(initial=np.inf, where=values > 0)))
         is_whole = is_whole and bool((values == np.rint(values)).all())
     if not top or (least_positive == top and not bottom):
         return None
     if is_whole and top <= _FEW_CODES:
         return 0.0 if bottom else None
-    counts = [_count(values, top) for values in _tiles(volume)]
+    counts = [_count_voxels(values, top) for values in _read_tiles(volume)]
     positive, at_top, bright, middling, on_slopes, in_dips = np.sum(counts, axis=0)
     has_plateau = at_top > _PLATEAU * positive
     is_large = middling * volume.grid.voxel_ml > _SCAN_ML
@@ -120,7 +123,7 @@ def _threshold(volume: Volume) -> float | None:
     return min(fitting, default=top) / 2
 
 
-def _count(values: np.ndarray, top: float) -> np.ndarray:
+def _count_voxels(values: np.ndarray, top: float) -> np.ndarray:
     """Count the voxels that are positive, at the top, bright, middling, on a slope and in a dip."""
     is_middling = (values > 0.05 * top) & (values < 0.85 * top)
     is_on_slope, is_in_dip = np.zeros((2, *values.shape), bool)

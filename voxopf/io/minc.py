@@ -1,4 +1,4 @@
-"""MINC1 and MINC2, which are read whole."""
+"""This module reads MINC1 and MINC2 files whole."""
 
 from pathlib import Path
 
@@ -16,14 +16,14 @@ from voxopf.io.volume import Volume
 
 def read_minc(path: Path, scratch: Path | None) -> Volume:
     if path.suffix.lower() != ".gz":
-        return _read(path, path)
+        return _read_uncompressed(path, path)
     with Scratch(scratch) as folder:  # HDF5 cannot be read through a gzip.
         with (folder / "plain.mnc").open("wb") as plain:
             plain.writelines(inflated(path))
-        return _read(folder / "plain.mnc", path)
+        return _read_uncompressed(folder / "plain.mnc", path)
 
 
-def _read(plain: Path, path: Path) -> Volume:
+def _read_uncompressed(plain: Path, path: Path) -> Volume:
     with plain.open("rb") as file:
         if file.read(4) == b"\x89HDF":
             optional("h5py", f"{path}: reading MINC2")
@@ -32,7 +32,7 @@ def _read(plain: Path, path: Path) -> Volume:
     except nib.filebasedimages.ImageFileError as error:
         raise VoxopfError(f"{path}: is not an image, or is damaged; give MINC1 or MINC2") from error
     assert isinstance(image, nib.Minc1Image)
-    shape, affine = checked_shape(image.shape, float, image.affine, str(path)), image.affine
+    shape = checked_shape(image.shape, float, image.affine, str(path))
     check_fits_in_memory(shape, str(path))
     content = image.dataobj.minc_file  # type: ignore[attr-defined]
     axes = [content._dims[list(content._dim_names).index(name)] for name in content._spatial_dims]
@@ -40,5 +40,5 @@ def _read(plain: Path, path: Path) -> Volume:
         warn(f"{path}: records no voxel size or direction, so left and right are a guess, and 1 mm")
     unit = getattr(axes[0], "units", b"mm")
     scale = millimetres_per(unit.decode() if isinstance(unit, bytes) else str(unit), str(path))
-    grid = plain_grid(shape, np.diag([scale, scale, scale, 1]) @ affine)
+    grid = plain_grid(shape, np.diag([scale, scale, scale, 1]) @ image.affine)
     return Volume(np.array(image.dataobj).reshape(shape), grid, str(path), (path,))

@@ -1,4 +1,4 @@
-"""What a file's name says."""
+"""This module tells an image's stem and format from its path, and checks results' names."""
 
 import os
 import re
@@ -11,17 +11,17 @@ _SUFFIX = re.compile(
     r"|\.(zarr|nii|hdr|img|mgh|mgz|mnc|rawb|raws)(\.(gz|bz2|zst))?)$",
     re.I,
 )
-_LONGEST_NAME = 210
-"""In bytes. File systems take 255, and our endings need the rest."""
+_LONGEST_NAME_BYTES = 210
+"""File systems allow a name 255 bytes, and the outputs' suffixes need the rest."""
 
 
 def stem(path: Path) -> str:
-    """The name without its format and compression suffixes."""
+    """Return a file's name without its format and compression suffixes."""
     return _SUFFIX.sub("", path.name)
 
 
 def suffix(path: Path) -> str:
-    """Those suffixes in lower case; empty if the name is not an image's."""
+    """Return the format and compression suffixes in lower case. Only an image's name has any."""
     return path.name[len(stem(path)) :].lower()
 
 
@@ -30,11 +30,11 @@ def is_zarr(path: Path) -> bool:
 
 
 def as_name(text: str) -> str:
-    """From a file's own name to one that can start others'."""
-    return os.fsdecode(os.fsencode(text.replace("\\", "_"))[:_LONGEST_NAME]) or "image"
+    """Return a file's stem in a form that can start the names of output files."""
+    return os.fsdecode(os.fsencode(text.replace("\\", "_"))[:_LONGEST_NAME_BYTES]) or "image"
 
 
 def check_name(name: str) -> None:
-    """A name that a user gives must not steer a path."""
+    """Refuse a user's name for a result if it is empty or could lead into another folder."""
     if not name or re.search(r"[/\\\0]", name):
         raise VoxopfError(f"the name '{name}' cannot start a file's name; choose another")

@@ -1,4 +1,4 @@
-"""Where an OME-Zarr image's voxels lie, by its metadata (NGFF 0.1 to 0.6, and RFC 4)."""
+"""This module reads and writes OME-Zarr's geometry (NGFF 0.1 to 0.6, and RFC 4)."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import numpy as np
 from voxopf.core.errors import VoxopfError, warn
 from voxopf.io.units import millimetres_per
 
-_TOWARDS = {
+_DIRECTIONS = {
     "left-to-right": (1, 0, 0),
     "right-to-left": (-1, 0, 0),
     "posterior-to-anterior": (0, 1, 0),
@@ -19,7 +19,7 @@ _TOWARDS = {
 }
 
 Reader = Callable[[str], np.ndarray]
-"""Reads an array of the image's group by its path."""
+"""A reader returns the array at a path in the image's group."""
 
 
 def check_version(version: object, title: str) -> None:
@@ -29,28 +29,31 @@ def check_version(version: object, title: str) -> None:
         )
 
 
-def axes(scales: dict, changes: list[dict] | None = None) -> list[dict]:
-    """Those of the finest level, or of the coordinate system that ``changes`` lead to."""
-    if systems := scales.get("coordinateSystems"):
-        output = (changes or scales["datasets"][0]["coordinateTransformations"])[-1].get("output")
+def axes(multiscale: dict, transforms: list[dict] | None = None) -> list[dict]:
+    """Return the axes of the finest level, or of the system that ``transforms`` lead to."""
+    if systems := multiscale.get("coordinateSystems"):
+        transforms = transforms or multiscale["datasets"][0]["coordinateTransformations"]
+        output = transforms[-1].get("output")
         name = output.get("name") if isinstance(output, dict) else output
         return next((system for system in systems if system["name"] == name), systems[0])["axes"]
-    return [{"name": a} if isinstance(a, str) else a for a in scales.get("axes", "tczyx")]
+    return [{"name": a} if isinstance(a, str) else a for a in multiscale.get("axes", "tczyx")]
 
 
-def affine(scales: dict, xyz: tuple[int, ...], read: Reader, title: str) -> np.ndarray:
-    """From voxels to RAS mm. ``xyz`` says which of the array's axes have those names."""
-    further = scales.get("coordinateTransformations") or []
-    # From 0.6 on, each of these leads to a coordinate system of its own.
-    further = further[:1] if "coordinateSystems" in scales else further
-    changes = [*scales["datasets"][0].get("coordinateTransformations", []), *further]
-    if not changes:
+def affine(multiscale: dict, xyz: tuple[int, ...], read: Reader, title: str) -> np.ndarray:
+    """Return the affine from voxels to RAS mm. ``xyz`` gives the array's axes of those names."""
+    further = multiscale.get("coordinateTransformations") or []
+    # From NGFF 0.6 on, each further transform leads to a coordinate system of its own.
+    further = further[:1] if "coordinateSystems" in multiscale else further
+    transforms = [*multiscale["datasets"][0].get("coordinateTransformations", []), *further]
+    if not transforms:
         warn(f"{title}: records no voxel size, so 1 mm is assumed")
-    own, world = axes(scales), axes(scales, changes)
-    matrix = _matrix({"type": "sequence", "transformations": changes}, len(own), read, title)
+    world = axes(multiscale, transforms)
+    sequence = {"type": "sequence", "transformations": transforms}
+    matrix = _to_matrix(sequence, len(axes(multiscale)), read, title)
     rows = [[axis["name"].lower() for axis in world].index(name) for name in "xyz"]
     units = np.c_[[millimetres_per(world[row].get("unit"), title) for row in rows]]
-    linear, origin = units * matrix[np.ix_(rows, xyz)], units[:, 0] * matrix[rows, -1]
+    linear = units * matrix[np.ix_(rows, xyz)]
+    origin = units[:, 0] * matrix[rows, -1]
     towards = np.array([_direction(world[row], n, title) for n, row in enumerate(rows)], float).T
     if not all(_orientation(world[row]) for row in rows):
         warn(f"{title}: records no orientation, so left and right are a guess: x points right")
@@ -60,13 +63,13 @@ def affine(scales: dict, xyz: tuple[int, ...], read: Reader, title: str) -> np.n
 
 
 def describe(affine: np.ndarray) -> dict:
-    """An image's entry in ``multiscales``. Its array's axes are the affine's, in reverse.
+    """Return an image's entry in ``multiscales``. The array's axes are the affine's, reversed.
 
     Each coordinate grows towards its axis's orientation. Version 0.4 cannot express a tilt.
     """
     towards = [sign * np.eye(3)[int(axis)] for axis, sign in nib.io_orientation(affine)[::-1]]
-    values = [next(k for k, v in _TOWARDS.items() if (v == one).all()) for one in towards]
-    changes = [
+    values = [next(k for k, v in _DIRECTIONS.items() if (v == one).all()) for one in towards]
+    transforms = [
         {"type": "scale", "scale": nib.affines.voxel_sizes(affine)[::-1].tolist()},
         {"type": "translation", "translation": (towards @ affine[:3, 3]).tolist()},
     ]
@@ -77,7 +80,7 @@ def describe(affine: np.ndarray) -> dict:
             {"name": name, **space, "orientation": {"type": "anatomical", "value": value}}
             for name, value in zip("zyx", values, strict=True)
         ],
-        "datasets": [{"path": "0", "coordinateTransformations": changes}],
+        "datasets": [{"path": "0", "coordinateTransformations": transforms}],
     }
 
 
@@ -88,19 +91,20 @@ def _orientation(axis: dict) -> str | None:
 
 def _direction(axis: dict, number: int, title: str) -> tuple[int, ...]:
     value = _orientation(axis)
-    if value and value not in _TOWARDS:
+    if value and value not in _DIRECTIONS:
         raise VoxopfError(f"{title}: its orientation '{value}' is not known for a human head")
-    return _TOWARDS[value] if value else tuple(int(n == number) for n in range(3))
+    return _DIRECTIONS[value] if value else tuple(int(n == number) for n in range(3))
 
 
-def _matrix(change: dict, size: int, read: Reader, title: str) -> np.ndarray:
-    """A coordinate transformation, in homogeneous coordinates."""
-    kind, matrix = change["type"], np.eye(size + 1)
+def _to_matrix(transform: dict, size: int, read: Reader, title: str) -> np.ndarray:
+    """Return a coordinate transformation as a matrix in homogeneous coordinates."""
+    kind = transform["type"]
+    matrix = np.eye(size + 1)
     if kind == "sequence":
-        for step in change["transformations"]:
-            matrix = _matrix(step, size, read, title) @ matrix
+        for step in transform["transformations"]:
+            matrix = _to_matrix(step, size, read, title) @ matrix
     elif kind in ("scale", "translation", "rotation", "affine"):
-        values = np.array(change[kind] if change.get(kind) else read(change["path"]), float)
+        values = np.array(transform.get(kind) or read(transform["path"]), float)
         if kind == "translation":
             matrix[:size, size] = values
         else:

@@ -1,4 +1,4 @@
-"""NIfTI and its kin (Analyze, MGH): a header, then a plain array that can be read box by box."""
+"""This module handles NIfTI, Analyze and MGH, whose plain arrays can be read box by box."""
 
 import math
 from collections.abc import Iterator
@@ -20,33 +20,33 @@ from voxopf.io.scratch import Scratch
 from voxopf.io.volume import Voxels
 
 _TO_MM = {1: 1000.0, 3: 0.001}
-"""By NIfTI's unit code: metres and microns."""
-_GEOMETRY = [f"quatern_{c}" for c in "bcd"] + [
+"""NIfTI's unit code 1 means metres, and 3 means microns."""
+_GEOMETRY_FIELDS = [f"quatern_{c}" for c in "bcd"] + [
     *(f"{field}_{axis}" for field in ("qoffset", "srow") for axis in "xyz"),
     *("qform_code", "sform_code", "xyzt_units"),
 ]
 GZIP = b"\x1f\x8b"
-"""How a gzip starts."""
-_BEST_DEFLATE = 1032
-_PIECE, _SLAB = 2**20, 2**27
-"""The most bytes to read, and to hold for writing, at a time."""
+"""Every gzip starts with these bytes."""
+_BEST_DEFLATE_RATIO = 1032
+_READ_BYTES = 2**20
+_SLAB_BYTES = 2**27
 
 
 def nifti_grid(
     header: nib.Nifti1Header, shape: tuple[int, ...], affine: np.ndarray, title: str
 ) -> Grid:
-    """Keep a header's two forms and units, and nothing else of it. The sform decides."""
+    """Return a grid that keeps only a header's qform, sform and units. The sform prevails."""
     fresh = nib.Nifti2Header() if header["sizeof_hdr"] == 540 else nib.Nifti1Header()
     fresh.set_data_shape(shape)
-    for field in _GEOMETRY:
+    for field in _GEOMETRY_FIELDS:
         fresh[field] = header[field]
     fresh["pixdim"][:4] = header["pixdim"][:4]
-    turn = np.array([fresh[f"quatern_{c}"] for c in "bcd"], float)
-    if (length := np.linalg.norm(turn)) > 1:  # By rounding.
-        fresh["quatern_b"], fresh["quatern_c"], fresh["quatern_d"] = turn / length
+    quaternion = np.array([fresh[f"quatern_{c}"] for c in "bcd"], float)
+    if (length := np.linalg.norm(quaternion)) > 1:  # Rounding can leave it over unit length.
+        fresh["quatern_b"], fresh["quatern_c"], fresh["quatern_d"] = quaternion / length
     scale = _TO_MM.get(int(header["xyzt_units"]) % 8, 1.0)
     if not np.allclose(fresh.get_best_affine(), affine, atol=1e-3 / scale):
-        fresh.set_sform(affine, "aligned")  # An image whose affine was changed in memory.
+        fresh.set_sform(affine, "aligned")  # The image's affine was changed in memory.
     forms = bool(fresh["qform_code"]) + bool(fresh["sform_code"])
     if not forms:
         warn(f"{title}: has neither qform nor sform, so left and right are a guess")
@@ -62,7 +62,8 @@ def nifti_grid(
         )
         cause = f"{title}: qform and sform disagree; the sform is used, and outputs have it in both"
         warn(cause + ("" if fresh["sform_code"] == 1 else in_itk))
-    sizes, listed = nib.affines.voxel_sizes(affine), np.abs(fresh["pixdim"][1:4])
+    sizes = nib.affines.voxel_sizes(affine)
+    listed = np.abs(fresh["pixdim"][1:4])
     if listed.all() and not np.allclose(sizes, listed, rtol=0.02) and _has_sform(header, affine):
         one, other = (" x ".join(f"{size:.3g}" for size in v) for v in (sizes, listed))
         warn(
@@ -78,7 +79,7 @@ def _has_sform(header: nib.Nifti1Header, affine: np.ndarray) -> bool:
 
 @dataclass(frozen=True)
 class StoredArray:
-    """A Fortran-ordered array, in memory or at ``offset`` in a file, scaled as it is read."""
+    """This Fortran-ordered array lies in memory or at ``offset`` in a file. Reading scales it."""
 
     source: Path | np.ndarray
     offset: int
@@ -93,7 +94,7 @@ class StoredArray:
 
     def __getitem__(self, box: Box) -> np.ndarray:
         if isinstance(self.source, Path):
-            # A fresh map for each read: the pages of one kept open would pile up in memory.
+            # Each read maps the file anew, because the pages of a lasting map pile up in memory.
             mapped = np.memmap(self.source, self.dtype, "r", self.offset, self.shape, order="F")
             block = np.array(mapped[box])
         else:
@@ -112,11 +113,12 @@ def scaled(block: np.ndarray, slope: float, inter: float) -> np.ndarray:
 def stored_array(
     proxy: ArrayProxy, offset: int, shape: tuple[int, ...], scratch: Path | None
 ) -> tuple[StoredArray, Scratch | None]:
-    """The data behind a nibabel proxy. A gzip is inflated once: to memory, or else to scratch."""
-    path, size = Path(proxy.file_like).absolute(), math.prod(shape) * proxy.dtype.itemsize
+    """Return the array behind a nibabel proxy. A gzip is inflated once, to memory or scratch."""
+    path = Path(proxy.file_like).absolute()
+    size = math.prod(shape) * proxy.dtype.itemsize
     zipped = path.suffix.lower() in (".gz", ".mgz")
-    if offset + size > path.stat().st_size * (_BEST_DEFLATE if zipped else 1):
-        raise VoxopfError(_too_short(proxy.file_like))
+    if offset + size > path.stat().st_size * (_BEST_DEFLATE_RATIO if zipped else 1):
+        raise VoxopfError(_too_short_message(proxy.file_like))
     layout = (proxy.dtype, shape, float(proxy.slope), float(proxy.inter))
     if not zipped:
         return StoredArray(path, offset, *layout), None
@@ -125,7 +127,7 @@ def stored_array(
     found = 0
     with ExitStack() as stack:
         copy = stack.enter_context(source.open("wb")) if isinstance(source, Path) else None
-        for piece in inflated(path):  # To the end, since only there is the checksum verified.
+        for piece in inflated(path):  # The gzip is read to its end, where its checksum is verified.
             wanted = np.frombuffer(piece, np.uint8)[offset:][: size - found]
             offset = max(offset - len(piece), 0)
             if copy:
@@ -134,30 +136,30 @@ def stored_array(
                 source[found : found + len(wanted)] = wanted  # type: ignore[index]
             found += len(wanted)
     if found < size:
-        raise VoxopfError(_too_short(proxy.file_like))
+        raise VoxopfError(_too_short_message(proxy.file_like))
     return StoredArray(source, 0, *layout), folder
 
 
 def inflated(path: Path) -> Iterator[bytes]:
-    """A gzip's content, piece by piece. Unlike gzip.open, this lets other bytes follow it."""
+    """Yield a gzip's content piece by piece. Unlike gzip.open, allow other bytes after it."""
     with path.open("rb") as file:
-        waiting = file.read(_PIECE)
+        waiting = file.read(_READ_BYTES)
         while waiting.startswith(GZIP):  # Tools such as bgzip write several streams in a row.
             stream = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
             while not stream.eof:
-                if stream.needs_input and not (waiting := waiting or file.read(_PIECE)):
+                if stream.needs_input and not (waiting := waiting or file.read(_READ_BYTES)):
                     raise EOFError("the compressed data ends too soon")
-                yield stream.decompress(waiting, _PIECE)
+                yield stream.decompress(waiting, _READ_BYTES)
                 waiting = b""
             waiting = stream.unused_data + file.read(len(GZIP))
 
 
-def _too_short(name: str) -> str:
+def _too_short_message(name: str) -> str:
     return f"{name}: the header claims more data than the file holds; copy or export it again"
 
 
 def output_header(grid: Grid, dtype: np.dtype) -> nib.Nifti1Header:
-    """A fresh header on ``grid``. Unsigned integers are labels."""
+    """Return a fresh header on ``grid``. Unsigned integers are marked as labels."""
     header = grid.header.copy()
     header.set_data_dtype(dtype)
     header.set_slope_inter(1, 0)
@@ -168,7 +170,7 @@ def output_header(grid: Grid, dtype: np.dtype) -> nib.Nifti1Header:
 
 
 def as_image(data: Voxels, grid: Grid, keep: object = None) -> nib.Nifti1Image:
-    """The image holds on to ``keep``, the folders that its data may lie in."""
+    """Return a nibabel image. It holds on to ``keep``, the folders that its data may lie in."""
     header = output_header(grid, data.dtype)
     kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
     return kind(data, header.get_best_affine(), header, {"scratch": keep})
@@ -177,7 +179,7 @@ def as_image(data: Voxels, grid: Grid, keep: object = None) -> nib.Nifti1Image:
 def write_nifti(path: Path, data: Voxels, grid: Grid) -> None:
     """Stream ``data``, in the file's own axis order, a slab at a time."""
     nx, ny, _ = grid.stored_shape
-    fitting = max(_SLAB // (nx * ny * data.dtype.itemsize), 1)
+    fitting = max(_SLAB_BYTES // (nx * ny * data.dtype.itemsize), 1)
     depth = min(data.chunks[2] if hasattr(data, "chunks") else 16, fitting)
     with path.open("wb") as raw:
         zipped = path.suffix.lower() == ".gz"

@@ -1,4 +1,4 @@
-"""OME-Zarr. What is written is NIfTI-Zarr: OME-Zarr 0.4 with the NIfTI header beside it."""
+"""This module reads OME-Zarr, and writes NIfTI-Zarr: OME-Zarr 0.4 with a NIfTI header."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,9 +22,9 @@ _BLOSC = Blosc("lz4", 5, Blosc.SHUFFLE)
 
 @dataclass(frozen=True)
 class ZarrArray:
-    """A Zarr array seen as (x, y, z), which are its ``axes``. Its other axes have length 1.
+    """This view shows a Zarr array's ``axes`` as (x, y, z). Its other axes have length 1.
 
-    ``path`` is the folder of the image that it is a level of.
+    ``path`` is the folder of the image that the array is a level of.
     """
 
     array: zarr.Array
@@ -47,21 +47,21 @@ class ZarrArray:
         return np.dtype(self.array.dtype)
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        """On a machine that cannot see the folder, Zarr would read blanks and write elsewhere."""
+        """Refuse a worker that cannot see the folder: it would read blanks and write elsewhere."""
         self.__dict__.update(state)
         if not names.is_zarr(self.path):
             raise out_of_reach(self.path)
 
     def __getitem__(self, index: object) -> np.ndarray:
         slicers = nib.fileslice.canonical_slicers(index, self.shape)
-        spatial, every = dict(zip(self.axes, slicers, strict=True)), range(self.array.ndim)
-        block = np.asarray(self.array[tuple(spatial.get(axis, 0) for axis in every)])
+        spatial = dict(zip(self.axes, slicers, strict=True))
+        block = np.asarray(self.array[tuple(spatial.get(n, 0) for n in range(self.array.ndim))])
         kept = [axis for axis in self.axes if isinstance(spatial[axis], slice)]
         block = np.transpose(block, np.argsort(np.argsort(kept)))
         return nifti.scaled(block, self.slope, self.inter)
 
     def __setitem__(self, box: Box, block: np.ndarray) -> None:
-        """For an image from :func:`create_zarr`, each of whose voxels is written once at most."""
+        """Write a box of an image from :func:`create_zarr`. No voxel may be written twice."""
         if block.any():
             self.array[box[::-1]] = np.ascontiguousarray(block.T, self.dtype)
 
@@ -70,10 +70,10 @@ class ZarrArray:
 
 
 def _check_chunks(array: zarr.Array, folder: Path) -> None:
-    """Zarr takes an empty shard for a blank one, and Blosc makes up what a cut chunk lacks."""
+    """Refuse cut chunks. Zarr reads an empty shard as blank, and Blosc invents missing bytes."""
     is_blosc = not array.shards and "blosc" in repr(array.compressors[-1:]).lower()
     paths = [path for path in folder.rglob("*[0-9]") if path.is_file()]
-    if not paths and array.size > limits.WHOLE_FILE_VOXELS:  # A small one may be an empty mask.
+    if not paths and array.size > limits.WHOLE_FILE_VOXELS:  # A small image may be an empty mask.
         raise VoxopfError(f"{folder}: has no chunks, so the image is blank; copy it again")
     for path in paths:
         with path.open("rb") as file:
@@ -83,7 +83,7 @@ def _check_chunks(array: zarr.Array, folder: Path) -> None:
 
 
 def read_zarr(path: Path) -> tuple[ZarrArray, Grid]:
-    """The finest level of an OME-Zarr image."""
+    """Return the finest level of an OME-Zarr image, and its grid."""
     group: Any = zarr.open(path.absolute(), mode="r")
     attributes = dict(group.attrs)
     metadata = attributes.get("ome", attributes)
@@ -115,7 +115,7 @@ def read_zarr(path: Path) -> tuple[ZarrArray, Grid]:
 
 
 def create_zarr(path: Path, grid: Grid, dtype: np.dtype, edges: tuple[int, ...]) -> ZarrArray:
-    """An image of zeros, where tasks with these ``edges`` never write to the same file."""
+    """Return an image of zeros, chunked so that tasks with these ``edges`` share no file."""
     # Thin chunks keep small the slab that is needed to stream the image out again.
     depth = next((n for n in range(32, 7, -1) if edges[2] % n == 0), edges[2])
     group = zarr.open_group(path, mode="w-", zarr_format=2)
@@ -130,7 +130,7 @@ def create_zarr(path: Path, grid: Grid, dtype: np.dtype, edges: tuple[int, ...])
         fill_value=0,
         compressors=_BLOSC,
         chunk_key_encoding={"name": "v2", "separator": "/"},
-        config={"write_empty_chunks": True},  # Looking for them takes longer than writing them.
+        config={"write_empty_chunks": True},  # Finding empty chunks is slower than writing them.
     )
     array[0, 0, 0] = 0  # With no chunk at all, an empty map would pass for a failed copy.
     return ZarrArray(array, path)

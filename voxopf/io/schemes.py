@@ -1,4 +1,4 @@
-"""Label schemes: which code in a file means which class."""
+"""A label scheme says which code in a file means which class."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -25,7 +25,7 @@ _DISEASE = re.compile(
     r"|cavit|resect|cyst|ha?emorrh|abnormal",
     re.IGNORECASE,
 )
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
+# These colours are from Okabe and Ito's palette, which colour-blind readers can tell apart.
 _TISSUE_COLOURS = {"CSF": "#0072b2", "GM": "#d55e00", "WM": "#f0e442", BACKGROUND: "#000000"}
 _TISSUE_COLOURS |= {"Lesion": "#ff30c8", "Mass or cavity": "#00e5ff"}
 _OTHER_COLOURS = ("#009e73", "#cc79a7", "#56b4e9", "#e69f00", "#999999")
@@ -40,47 +40,51 @@ class Scheme:
     written: dict[str, int]
 
 
-def _standard(title: str, codes: dict[str, int], extra: dict[int, str]) -> Scheme:
+def _tissue_scheme(title: str, codes: dict[str, int], extra: dict[int, str]) -> Scheme:
     return Scheme(title, {0: BACKGROUND, **extra, **{c: n for n, c in codes.items()}}, FAST)
 
 
-def _structures(
+def _structure_scheme(
     title: str, codes: dict[int, int], written: dict[str, int] = freesurfer.STRUCTURES
 ) -> Scheme:
-    """``codes`` leads from the file's to FreeSurfer's. Other structures count as background."""
+    """Return a scheme whose ``codes`` map a file's to FreeSurfer's. Others mean background."""
     named = {code: name for name, code in written.items()}
     meaning = {code: named.get(codes.get(code, 0), BACKGROUND) for code in range(_LAST_STRUCTURE)}
     return Scheme(title, meaning, written)
 
 
-def _tissues(title: str, by_tissue: Mapping[str, Iterable[int]]) -> Scheme:
-    """For a map of structures."""
+def _merged_tissue_scheme(title: str, by_tissue: Mapping[str, Iterable[int]]) -> Scheme:
+    """Return a scheme that reads a map of structures as a map of tissues."""
     named = {code: name for name, codes in by_tissue.items() for code in codes}
     return Scheme(title, dict.fromkeys(range(_LAST_STRUCTURE), BACKGROUND) | named, FAST)
 
 
 _LAST_STRUCTURE = 3000
-_PARCELS = {code: 3 if code < 2000 else 42 for code in range(1000, _LAST_STRUCTURE)}
+_PARCEL_TO_CORTEX = {code: 3 if code < 2000 else 42 for code in range(1000, _LAST_STRUCTURE)}
 
 KNOWN = {
-    "fast": _standard("fast", FAST, {}),
-    "bids": _standard("bids", BIDS, {}),
-    "brainweb": _standard("brainweb", FAST, {**dict.fromkeys(range(10), BACKGROUND), 8: "GM"}),
-    "brainweb20": _standard("brainweb20", FAST, dict.fromkeys(range(12), BACKGROUND)),
-    "freesurfer": _structures("freesurfer", {code: code for code in range(256)} | _PARCELS),
-    "freesurfer-parcels": _structures(
+    "fast": _tissue_scheme("fast", FAST, {}),
+    "bids": _tissue_scheme("bids", BIDS, {}),
+    "brainweb": _tissue_scheme("brainweb", FAST, {**dict.fromkeys(range(10), BACKGROUND), 8: "GM"}),
+    "brainweb20": _tissue_scheme("brainweb20", FAST, dict.fromkeys(range(12), BACKGROUND)),
+    "freesurfer": _structure_scheme(
+        "freesurfer", {code: code for code in range(256)} | _PARCEL_TO_CORTEX
+    ),
+    "freesurfer-parcels": _structure_scheme(
         "freesurfer-parcels", dict(enumerate(range(_LAST_STRUCTURE))), freesurfer.WITH_PARCELS
     ),
-    "freesurfer-tissues": _tissues("freesurfer-tissues", freesurfer.TISSUE_CODES),
-    "neuromorphometrics": _structures("neuromorphometrics", freesurfer.FROM_NEUROMORPHOMETRICS),
-    "neuromorphometrics-tissues": _tissues(
+    "freesurfer-tissues": _merged_tissue_scheme("freesurfer-tissues", freesurfer.TISSUE_CODES),
+    "neuromorphometrics": _structure_scheme(
+        "neuromorphometrics", freesurfer.FROM_NEUROMORPHOMETRICS
+    ),
+    "neuromorphometrics-tissues": _merged_tissue_scheme(
         "neuromorphometrics-tissues", freesurfer.NEUROMORPHOMETRICS_TISSUES
     ),
 }
 
 
 def class_name(text: str) -> str:
-    """One spelling for the tissues; any other name as it is."""
+    """Return the standard spelling of a tissue's name, and any other name as it is."""
     return _ALIASES.get(re.sub(r"[\s_-]", "", text).lower(), text.strip())
 
 
@@ -90,7 +94,7 @@ def names_a_disease(name: str) -> bool:
 
 
 def custom(title: str, pairs: Iterable[tuple[str, str]], may_name_none: bool = False) -> Scheme:
-    """A scheme from (code, name) texts. A class is written with the first code listed for it."""
+    """Return a scheme from (code, name) texts. A class is written with its first listed code."""
     meaning: dict[int, str] = {}
     written: dict[str, int] = {}
     for text, name in pairs:
@@ -110,7 +114,7 @@ def custom(title: str, pairs: Iterable[tuple[str, str]], may_name_none: bool = F
 
 
 def parse(text: str) -> Scheme:
-    """The value of ``--label-scheme``."""
+    """Return the scheme that a value of ``--label-scheme`` names or lists."""
     if str(text).lower() in KNOWN:
         return KNOWN[text.lower()]
     if not isinstance(text, str) or "=" not in text:
@@ -137,7 +141,7 @@ def colours(classes: Iterable[str]) -> dict[str, str]:
 
 
 def format_scheme(codes: dict[str, int]) -> str:
-    """The ``dseg.tsv`` of a label map."""
+    """Return the text of a label map's ``dseg.tsv``."""
     colour = colours(codes)
     rows = [
         {"index": code, "name": name, "color": colour[name], "mapping": BIDS.get(name)}

@@ -1,4 +1,4 @@
-"""What no scan's header can say."""
+"""This module refuses shapes, data types and affines that no scan can have."""
 
 import math
 
@@ -12,7 +12,7 @@ from voxopf.core.errors import VoxopfError
 def checked_shape(
     shape: tuple[int, ...], dtype: DTypeLike, affine: np.ndarray | None, title: str
 ) -> tuple[int, ...]:
-    """Refuse what cannot be a scan; return the shape with three axes."""
+    """Return the shape with three axes, after refusing a header that cannot be a scan's."""
     shape = tuple(int(n) for n in shape)
     if len(shape) < 2 or min(shape) < 1 or math.prod(shape[3:]) > 1:
         raise VoxopfError(f"{title}: has shape {shape}; give a single 3D volume")
@@ -30,6 +30,6 @@ def checked_shape(
 
 
 def check_fits_in_memory(shape: tuple[int, ...], title: str) -> None:
-    """For the formats that can only be read whole."""
+    """Refuse an image that is too large for a format that can only be read whole."""
     if math.prod(shape) > limits.WHOLE_FILE_VOXELS:
         raise VoxopfError(f"{title}: shape {shape} is too large for this format; use NIfTI")

@@ -1,4 +1,4 @@
-"""The scheme of a label map that is given none: from a table near it, or from its name."""
+"""This module finds a label map's scheme from a table near it, or from the map's name."""
 
 import re
 from pathlib import Path
@@ -8,21 +8,15 @@ from voxopf.io.schemes import BACKGROUND, FAST, KNOWN, Scheme, class_name, custo
 from voxopf.io.tables import read_table
 
 _BIDS_NAME = re.compile(r"(sub|tpl)-[a-z0-9+]+(_[a-z]+-[a-z0-9+]+)*_dseg", re.I)
-_BIDS_MAPPING = {
-    1: "GM",
-    2: "WM",
-    3: "CSF",
-    8: "GM",
-    9: "GM",
-    **dict.fromkeys((0, 4, 5, 6), BACKGROUND),
-}
+_BIDS_MAPPING = {1: "GM", 2: "WM", 3: "CSF", 8: "GM", 9: "GM"}
+_BIDS_MAPPING |= dict.fromkeys((0, 4, 5, 6), BACKGROUND)
 _BIDS_ABBREVIATIONS = {"CGM": "GM", "SGM": "GM", **dict.fromkeys(("B", "ST", "NB"), BACKGROUND)}
-_BIDS_LABELS = 12
-"""A longer table is an atlas, whose regions keep their own names."""
+_MOST_TISSUE_ROWS = 12
+"""A table with more rows than this is an atlas, whose regions keep their own names."""
 
 
 def table_for(path: Path) -> Path | None:
-    """One beside the file or, by BIDS's rule of inheritance, further up in its data set."""
+    """Return a map's table: one beside it or, by BIDS's inheritance, further up its data set."""
     stem = names.stem(path)
     beside = (f"{name}{suffix}" for name in (stem, f"{stem}_dseg") for suffix in (".tsv", ".csv"))
     tables = [path.with_name(name) for name in beside]
@@ -37,8 +31,9 @@ def table_for(path: Path) -> Path | None:
     return next((table for table in (*tables, path.with_name("dseg.tsv")) if table.is_file()), None)
 
 
-def _tissue(row: dict[str, str]) -> str | None:
-    mapping, short = row.get("mapping", "").partition(".")[0], row.get("abbreviation", "")
+def _tissue_of_row(row: dict[str, str]) -> str | None:
+    mapping = row.get("mapping", "").partition(".")[0]
+    short = row.get("abbreviation", "")
     guesses = (
         class_name(row["name"]),
         _BIDS_MAPPING.get(int(mapping)) if mapping.isdigit() else None,
@@ -48,13 +43,11 @@ def _tissue(row: dict[str, str]) -> str | None:
 
 
 def from_names(title: str, pairs: list[tuple[str, str]]) -> Scheme:
-    """Tissues are written with FAST's codes, whichever the file has."""
+    """Return a scheme from (code, name) texts. Plain tissues are written with FAST's codes."""
     scheme = custom(title, pairs, may_name_none=True)
-    return (
-        Scheme(title, scheme.meaning, FAST)
-        if scheme.written and {*scheme.written} <= {*FAST}
-        else scheme
-    )
+    if scheme.written and {*scheme.written} <= {*FAST}:
+        return Scheme(title, scheme.meaning, FAST)
+    return scheme
 
 
 def scheme_for(path: Path | None) -> Scheme:
@@ -62,10 +55,9 @@ def scheme_for(path: Path | None) -> Scheme:
         return KNOWN["fast"]
     if table := table_for(path):
         rows = read_table(table, ("index", "name"))
-        are_tissues = len(rows) <= _BIDS_LABELS and all(map(_tissue, rows))
-        return from_names(
-            str(table), [(r["index"], (are_tissues and _tissue(r)) or r["name"]) for r in rows]
-        )
+        are_tissues = len(rows) <= _MOST_TISSUE_ROWS and all(map(_tissue_of_row, rows))
+        pairs = [(r["index"], (are_tissues and _tissue_of_row(r)) or r["name"]) for r in rows]
+        return from_names(str(table), pairs)
     if _BIDS_NAME.fullmatch(names.stem(path)) and not re.search("desc-(aparc)?aseg", path.name):
         return KNOWN["bids"]
     if re.match(r"phantom_.*crisp", path.name, re.I):

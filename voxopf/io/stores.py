@@ -1,4 +1,4 @@
-"""Where maps are held between being made, chunk by chunk, and being written."""
+"""This module holds maps while they are made chunk by chunk, until they are written."""
 
 import math
 import shutil
@@ -33,7 +33,7 @@ def new_volumes(
     file_format: str,
     scratch: Path | None,
 ) -> dict[Key, Volume]:
-    """Blank maps: in memory if they are small, or else Zarr arrays, which any worker can write."""
+    """Return blank maps. Small ones lie in memory, and others in Zarr, which any worker writes."""
     if not layouts or fit_in_memory([grid for grid, _ in layouts.values()], file_format):
         return {
             key: Volume(np.zeros(grid.stored_shape, dtype, order="F"), grid)

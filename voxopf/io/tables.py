@@ -1,4 +1,4 @@
-"""Text files: tables as people and spreadsheets save them, and JSON."""
+"""This module reads tables as people and spreadsheets save them, and formats tables and JSON."""
 
 import csv
 import hashlib

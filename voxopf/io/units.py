@@ -1,4 +1,4 @@
-"""Units of length, as files spell them."""
+"""This module converts units of length, however files spell them."""
 
 from voxopf.core.errors import VoxopfError
 
@@ -27,7 +27,7 @@ _TO_MM = {
 
 
 def millimetres_per(unit: str | None, title: str) -> float:
-    """No unit means mm."""
+    """Return the length of a unit in mm. A file that names no unit is taken to use mm."""
     name = (unit or "").strip("\0 ").lower().removesuffix("s")
     if name not in _TO_MM or (unit and not name and unit.strip("\0 ")):
         raise VoxopfError(f"{title}: its unit of length, '{unit}', is not known; use millimeter")

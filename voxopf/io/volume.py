@@ -1,4 +1,4 @@
-"""A volume as the pipeline sees it: boxes of voxels, in canonical (RAS) axis order."""
+"""The pipeline reads a volume as boxes of voxels, in canonical (RAS) axis order."""
 
 import zlib
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from voxopf.geometry.transforms import Affine
 
 
 class Voxels(Protocol):
-    """Anything with three axes that a box can index."""
+    """Voxels are any array with three axes that a box can index."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -32,13 +32,13 @@ class Voxels(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """Voxels that are read on demand.
+    """A volume reads its voxels on demand.
 
-    ``files`` are those it came from, and ``keep`` holds the scratch folders that it may lie in.
+    The volume came from ``files``, and ``keep`` holds the scratch folders that it may lie in.
     ``adjust`` is applied to whatever is read. ``class_names`` are those that the file declares,
     and ``is_labels`` is true if its header calls it a label map.
     ``converted`` is the NIfTI file that was made of a series in ``dicom_folder``. ``notes`` say
-    how it was read, for the record. ``contrast`` is what a DICOM header says that it is.
+    how the volume was read, for the record. ``contrast`` is the one that a DICOM header gives.
     """
 
     data: Voxels
@@ -59,7 +59,7 @@ class Volume:
         return {**self.__dict__, "keep": None}
 
     def stored(self, box: Box) -> np.ndarray:
-        """The values in a box of the file's own axes, before any adjustment."""
+        """Return the values in a box of the file's own axes, before any adjustment."""
         try:
             block = self.data[box]
             if hasattr(block, "compute"):
@@ -71,19 +71,20 @@ class Volume:
         return np.asarray(block)
 
     def raw(self, box: Box) -> np.ndarray:
-        """The values in a canonical box, in whatever type the file has."""
+        """Return the values in a canonical box, in whatever type the file has."""
         block = self.grid.to_canonical(self.stored(self.grid.stored_box(box)))
         return self.adjust(block) if self.adjust else block
 
     def read(self, box: Box, order: Literal["C", "K"] = "C") -> np.ndarray:
-        """The same as a fresh float32 array. Order K keeps the file's layout, which is quicker."""
+        """Return a canonical box as fresh float32. Order K keeps the file's layout, for speed."""
         with np.errstate(over="ignore"):
             return self.raw(box).astype(np.float32, order=order)
 
     @cached_property
     def extent(self) -> Box:
-        """Of a finished map: the least box that holds all that is not 0. If nothing is, all."""
-        whole, corners = boxes.whole(self.grid.shape), []
+        """Return the least box around a finished map's non-zero voxels, or all of a blank map."""
+        whole = boxes.whole(self.grid.shape)
+        corners = []
         for tile in boxes.tiles(whole, 128):
             if (values := self.raw(tile)).any():
                 box = boxes.shift(boxes.around(values), boxes.corner(tile))
@@ -93,7 +94,7 @@ class Volume:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """One or more contrasts of one head, as their files hold them. The first gives the grid."""
+    """A scan is one or more contrasts of a head, as stored. The first gives the grid."""
 
     channels: tuple[Volume, ...]
 
@@ -109,7 +110,7 @@ class Scan:
 def thinned(
     read: Callable[[Box], np.ndarray], shape: tuple[int, ...], step: np.ndarray
 ) -> np.ndarray:
-    """Every ``step``-th voxel along each axis, read a tile at a time."""
+    """Return every ``step``-th voxel along each axis, reading a tile at a time."""
     small = np.empty(-(-np.array(shape) // step), read(boxes.whole((1, 1, 1))).dtype)
     for tile in boxes.tiles(boxes.whole(small.shape), np.maximum(128 // step, 1)):
         wide = boxes.between(boxes.corner(tile) * step, [s.stop for s in tile] * step)
