@@ -1,6 +1,7 @@
 """Train the forest that divides the cortex: ``python scripts/train_parcels.py MINDBOGGLE``.
 
-It reads the structures and the warp, so train it again when those change. See docs/cortex.md.
+The forest reads the structures and the warp, so train it again when either of them changes.
+docs/cortex.md describes it.
 """
 
 import logging
@@ -13,16 +14,21 @@ import nibabel as nib
 import numpy as np
 
 import voxopf
+from voxopf.anatomy import network
+from voxopf.features.parcels import ParcelVector
+from voxopf.features.recipe import Recipe
 from voxopf.io import freesurfer
-from voxopf.model import shipped
+from voxopf.model import files, shipped
+from voxopf.model.fitted import FittedModel
 from voxopf.opf.fitting import fit_forest
+from voxopf.options import Training
 from voxopf.products.parcels import NUMBERS, Cortex
 
 Z1, Z2 = 60_000, 740_000
 
 
 class Person(NamedTuple):
-    """``truth`` has the reference's code in each cortical cell, and ``sizes`` each code's cells."""
+    """``truth`` holds each cortical cell's reference code. ``sizes`` counts each code's voxels."""
 
     cortex: Cortex
     features: np.ndarray
@@ -44,7 +50,7 @@ def people(folder):
 
 
 def samples(some, rng):
-    """Z1 and Z2, drawn evenly from these people. Rounded, as the forest's file holds them."""
+    """Return Z1 and Z2, drawn evenly from people, and rounded to float16 to keep the file small."""
     features, classes = [], []
     for one in some:
         labelled = np.flatnonzero(np.isin(one.truth, [*freesurfer.PARCELS.values()]))
@@ -59,10 +65,23 @@ def trained(z1, z2, rule="edit"):
     return fit_forest(z1, z2, len(NUMBERS), rule, 10, np.random.default_rng(0), with_curve=False)[0]
 
 
-def ship(everyone):
-    shipped.save(
-        trained(*samples(everyone, np.random.default_rng(0))), shipped.FOLDER / "parcels.npz"
+def as_model(forest):
+    """Return a model whose 31 classes each stand for one parcel of both hemispheres."""
+    return FittedModel(
+        Training(z1=Z1, z2=Z2),
+        Recipe(local=(), for_target=(ParcelVector(),)),
+        {name: number for number, (name, _) in freesurfer.DKT.items()},
+        forest,
+        calibrated=None,
+        looks_t1=(),
+        network=network.current().id,
+        target="regions",
     )
+
+
+def ship(everyone):
+    forest = trained(*samples(everyone, np.random.default_rng(0)))
+    files.save(as_model(forest), shipped.FOLDER / "parcels.npz")
 
 
 if __name__ == "__main__":

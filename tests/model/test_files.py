@@ -9,7 +9,11 @@ from helpers import record, voxels
 from networks import save_later
 
 import voxopf
-from voxopf.model import format3
+from voxopf.anatomy import network
+from voxopf.features.lesions import KINDS, LesionVector
+from voxopf.features.parcels import ParcelVector
+from voxopf.io import freesurfer
+from voxopf.model import files, shipped
 from voxopf.model.archive import read_archive
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -39,7 +43,7 @@ def altered(source, target, **changes):
     + [("head", name) for name in ("paper", "standard", "context")],
 )
 def test_format_1_still_gives_its_labels(scan_file, name, tmp_path, is_later):
-    """Also once saved in today's format. The rivals follow scikit-learn's version."""
+    """The labels also survive saving in today's format. A rival's vary with scikit-learn."""
     model = voxopf.load_model(FIXTURES / f"format1/{'head_' * (scan_file == 'head')}{name}.npz")
     model.save(tmp_path / "again.npz")
     assert model.classes == {"CSF": 1, "GM": 2, "WM": 3}
@@ -57,9 +61,9 @@ def test_format_1_still_gives_its_labels(scan_file, name, tmp_path, is_later):
 def test_format_2_still_opens_whole_and_keeps_its_dice(name, human, is_later, caplog):
     path = FIXTURES / f"format2/{name}.npz"
     model, stored = voxopf.load_model(path), read_archive(path)
-    again = format3.contents(model._fitted)
+    again = files.to_archive(model._fitted)
     assert {key for key, value in again.meta.items() if stored.meta.get(key) != value} == (
-        {"network", "recipe"} if name == "context" else {"network"}
+        {"target", "network", "recipe"} if name == "context" else {"target", "network"}
     )
     assert all(np.array_equal(array, stored.arrays[key]) for key, array in again.arrays.items())
     t2 = {"anatomy": "human", "voxel_size": 2, "contrast": (1, 0.5, 0.3)}
@@ -75,12 +79,57 @@ def test_format_2_still_opens_whole_and_keeps_its_dice(name, human, is_later, ca
 def test_format_3_still_opens_whole_and_knows_its_network(human, is_later):
     path = FIXTURES / "format3/context.npz"
     model, stored = voxopf.load_model(path), read_archive(path)
-    again = format3.contents(model._fitted)
+    again = files.to_archive(model._fitted)
+    assert again.meta.pop("target") == "tissues"
     assert again.meta.items() <= stored.meta.items() and len(again.meta) == len(stored.meta) - 3
     assert all(np.array_equal(array, stored.arrays[key]) for key, array in again.arrays.items())
     result = voxopf.segment_volume(human.path, model=model, truth=human.truth)
     assert result.dice == pytest.approx(record(FIXTURES / "format3/dice.json"), abs=0.005)
     assert model._fitted.network == stored.meta["network"] != result.info["network"]
+
+
+@pytest.mark.parametrize("name", ["tissues", "lesions", "regions"])
+def test_format_4_still_opens_whole(name):
+    path = FIXTURES / f"format4/{name}.npz"
+    stored = read_archive(path)
+    again = files.to_archive(files.load(path, target=name))
+    assert again.meta.items() <= stored.meta.items() and len(again.meta) == len(stored.meta) - 3
+    assert again.arrays.keys() == stored.arrays.keys() - {"meta"}
+    assert all(np.array_equal(array, stored.arrays[key]) for key, array in again.arrays.items())
+
+
+@pytest.mark.parametrize(("name", "released"), record(FIXTURES / "model_digests.json").items())
+def test_a_model_keeps_the_digest_that_saved_results_hold(name, released, tmp_path):
+    model = files.load(FIXTURES / name)
+    files.save(model, tmp_path / "again.npz")
+    assert files.digest(model) == files.digest(files.load(tmp_path / "again.npz")) == released
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "feature"),
+    [(f"lesions_{kind}", "lesions", LesionVector(kind)) for kind in KINDS]
+    + [("parcels", "regions", ParcelVector())],
+)
+def test_a_shipped_model_fits_the_features_and_the_network(name, target, feature, cli):
+    """If a constant or the network has changed, train the shipped forests again."""
+    path = shipped.FOLDER / f"{name}.npz"
+    assert files.load(path, target).recipe.features == (feature,)
+    facts = json.loads(cli("info", path, "--json").out)
+    assert facts["target"] == target and facts["network"] == network.current().id
+    assert [*facts["classes"].values()] == ([0, 1] if target == "lesions" else [*freesurfer.DKT])
+    assert feature.name in cli("info", path).out
+
+
+def test_only_a_model_of_tissues_segments(refused, scan):
+    path = FIXTURES / "format4/lesions.npz"
+    line = refused("segment", scan.path, "--model", path, "-o", "out")
+    assert "is a model of lesions; give a model of tissues" in line
+    with pytest.raises(voxopf.VoxopfError, match="is a model of regions"):
+        voxopf.load_model(FIXTURES / "format4/regions.npz")
+    meta = read_archive(path).meta
+    for target, fault in (("tissues", "features"), ("vessels", "target")):
+        altered(path, "wrong.npz", meta=json.dumps(meta | {"target": target}))
+        assert f"(bad {fault})" in refused("info", "wrong.npz")
 
 
 def test_a_model_of_this_network_gets_no_note(scan, model_path):
@@ -115,7 +164,7 @@ def test_a_locked_file_is_not_called_damaged(model_path, monkeypatch):
     def locked(path):
         raise PermissionError(errno.EACCES, "Permission denied", str(path))
 
-    monkeypatch.setattr("voxopf.model.files.read_archive", locked)
+    monkeypatch.setattr("voxopf.model.reading.read_archive", locked)
     with pytest.raises(voxopf.VoxopfError, match=r"npz: Permission denied$"):
         voxopf.load_model(model_path)
 
@@ -130,7 +179,7 @@ def test_a_file_cut_short_is_refused(model_path, tmp_path, rng):
 
 @pytest.mark.parametrize("key", ["nodes", "labels", "squared_costs", "predecessors", "seen0"])
 def test_altered_arrays_are_refused_or_safe(model_path, tmp_path, scan, rng, key):
-    array = np.load(model_path)[key]
+    array = files.to_archive(files.load(model_path)).arrays[key]
     spots = rng.random(array.shape) < 0.1
     wrong = [array[None], *(np.where(spots, value, array) for value in (1e300, np.nan, np.inf))]
     wrong += [array[:-1], array[:0]] * (key != "seen0")

@@ -55,7 +55,7 @@ def info(file: Path, as_json: bool) -> None:
     else:
         from voxopf.model import files
 
-        facts = files.describe(files.load(file))
+        facts = files.describe(files.load(file, target=None))
     if as_json:
         print(json.dumps(facts, indent=2))
     else:

@@ -1,4 +1,4 @@
-"""A recipe: everything between a scan and its vectors. A model stores it, so defaults may move."""
+"""A recipe turns a scan into vectors. A model stores its recipe, so the defaults may change."""
 
 from dataclasses import dataclass, field, replace
 
@@ -6,32 +6,39 @@ import numpy as np
 
 from voxopf.core.errors import warn
 from voxopf.features.intensity import ChannelIntensity, CleanIntensity, RawIntensity
+from voxopf.features.lesions import LesionVector
+from voxopf.features.parcels import ParcelVector
 from voxopf.features.priors import StructureProbabilities
 from voxopf.features.surroundings import Surroundings
 from voxopf.survey.findings import Contrast, Survey, SurveyRules
 
 LocalFeature = RawIntensity | CleanIntensity | ChannelIntensity
-"""Computed from the voxels within its halo."""
+"""A local feature is computed from the voxels within its halo."""
 FieldFeature = Surroundings | StructureProbabilities
-"""Read from fields that the survey's results give."""
+"""A field feature is interpolated from maps that follow from the survey."""
+TargetFeature = LesionVector | ParcelVector
+"""A target's feature exists only at candidate lesions or in the cortex, and never for tissues."""
+Feature = LocalFeature | FieldFeature | TargetFeature
 
-_POSITION_JITTER, _LEVEL_JITTER = 0.05, 0.02
+_POSITION_JITTER = 0.05
+_LEVEL_JITTER = 0.02
 _TOO_THICK = 1.9
-"""Times the first channel's slices. Such a channel would only blur the borders."""
+"""A channel whose slices are this many times as thick as the first's would only blur borders."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A vector holds the ``local`` features in their order, and then the ``fields``."""
+    """A vector holds the ``local`` features, then the ``fields``, then those ``for_target``."""
 
     local: tuple[LocalFeature, ...] = (CleanIntensity(),)
     fields: tuple[FieldFeature, ...] = ()
     survey: SurveyRules = field(default_factory=SurveyRules)
     channels: tuple[str, ...] = ("T1w",)
+    for_target: tuple[TargetFeature, ...] = ()
 
     @property
-    def features(self) -> tuple[LocalFeature | FieldFeature, ...]:
-        return (*self.local, *self.fields)
+    def features(self) -> tuple[Feature, ...]:
+        return (*self.local, *self.fields, *self.for_target)
 
     @property
     def width(self) -> int:
@@ -39,24 +46,27 @@ class Recipe:
 
     @property
     def needs_anatomy(self) -> bool:
-        return any(isinstance(feature, StructureProbabilities) for feature in self.fields)
+        return any(isinstance(f, StructureProbabilities | TargetFeature) for f in self.features)
 
     def with_channels_of(self, survey: Survey) -> "Recipe":
-        """This recipe for one channel, with the names of all and a feature for each further one."""
-        first, numbers = self.local[0], range(1, len(survey.contrasts))
+        """Return this one-channel recipe with a survey's channels, and a feature for each."""
+        first = self.local[0]
         further = (
             replace(first, channel=n)
             if isinstance(first, RawIntensity)
-            else ChannelIntensity(n, _weight(survey, n))
-            for n in numbers
+            else ChannelIntensity(n, _channel_weight(survey, n))
+            for n in range(1, len(survey.contrasts))
         )
         names = tuple(contrast.name for contrast in survey.contrasts)
         return replace(self, local=(first, *further), channels=names)
 
     def variations(self) -> np.ndarray:
-        """Typical differences between subjects, as directions (rows) among the features: of
-        position along each axis, and of the intensity level."""
-        rows, start = np.zeros((4, self.width)), 0
+        """Return typical differences between subjects, as four directions in feature space.
+
+        Three rows shift the position along an axis, and the last row shifts the intensity.
+        """
+        rows = np.zeros((4, self.width))
+        start = 0
         for feature in self.features:
             own = rows[:, start : start + feature.width]
             if isinstance(feature, Surroundings):
@@ -68,11 +78,11 @@ class Recipe:
         return rows
 
 
-def _weight(survey: Survey, channel: int) -> float:
-    """Less for a channel that is noisier than the first, and far less for one of thicker slices."""
+def _channel_weight(survey: Survey, channel: int) -> float:
+    """Return a channel's weight, which falls with its noise and faster with its slice thickness."""
 
     def uncertainty(contrast: Contrast, is_measured: bool = True) -> float:
-        """Of GM against WM, as a share of the gap between them."""
+        """Return the uncertainty of an intensity, as a share of the gap between GM and WM."""
         spread = contrast.spreads[2] if is_measured else 0.0
         return float(
             np.hypot(contrast.noise / 2, max(spread, 0.01)) / np.ptp(contrast.relative_means[1:])

@@ -1,1 +1,1 @@
-"""Samples, training, the fitted model and its file formats."""
+"""This package draws samples, trains a model on them, and reads and writes model files."""

@@ -1,4 +1,4 @@
-"""A model's ``.npz`` of plain arrays and one JSON text, read without trusting it."""
+"""A model file is an ``.npz`` of plain arrays and one JSON text. It is read without trusting it."""
 
 import json
 import math
@@ -12,12 +12,7 @@ from numpy.typing import DTypeLike
 
 from voxopf.core import limits
 from voxopf.core.errors import VoxopfError
-from voxopf.features.recipe import Recipe
-from voxopf.model.fitted import FittedModel
-from voxopf.opf.fitting import Classifier
-from voxopf.opf.forest import Forest
-from voxopf.opf.rivals import Rival
-from voxopf.options import Training
+from voxopf.io.scratch import whole_file
 
 Json = dict[str, Any]
 
@@ -34,7 +29,7 @@ def require(condition: object, what: str) -> None:
 
 
 def read_archive(path: Path) -> Archive:
-    """Read the arrays, once their headers show that they are as small as the archive says."""
+    """Read a file, after checking that no array's header asks for more memory than it holds."""
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > limits.MODEL_BYTES:
             raise VoxopfError(f"past the limit of {limits.MODEL_BYTES:,} bytes")
@@ -47,48 +42,26 @@ def read_archive(path: Path) -> Archive:
         return Archive(json.loads(str(arrays["meta"])), dict(arrays))
 
 
+def write_archive(archive: Archive, path: Path) -> None:
+    """Write a file, whole or not at all."""
+    arrays = {name: _narrowed(array) for name, array in archive.arrays.items()}
+    with whole_file(path) as staged, staged.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, meta=json.dumps(archive.meta), **arrays)
+
+
+@np.errstate(over="ignore")
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    """Return an array in the smallest type of its kind that holds every value exactly."""
+    types = ("f2", "f4") if array.dtype.kind == "f" else ("i1", "i2", "i4")
+    return next((copy for copy in map(array.astype, types) if np.array_equal(copy, array)), array)
+
+
 def checked_array(
     found: np.ndarray, dtype: DTypeLike, low: float, high: float, *shape: int | None
 ) -> np.ndarray:
+    """Return an array as ``dtype``, if its kind, range and shape fit. None allows any length."""
     require(found.dtype.kind == np.dtype(dtype).kind, "array type")
     require(found.ndim == len(shape), "array shape")
     require(all(n in (None, m) for n, m in zip(shape, found.shape, strict=True)), "array shape")
     require(((found >= np.float64(low)) & (found <= np.float64(high))).all(), "array values")
     return np.ascontiguousarray(found, dtype)
-
-
-def fitted_model(archive: Archive, training: Training, recipe: Recipe) -> FittedModel:
-    """The entries that all formats share. Checks all that a kernel relies on."""
-    meta, arrays = archive.meta, archive.arrays
-    codes = {entry["name"]: entry["code"] for entry in meta["classes"]}
-    require(2 <= len(codes) <= limits.CLASSES + 1, "class count")
-    require(all(isinstance(name, str) and name for name in codes), "class name")
-    checked_array(np.unique(list(codes.values())), int, 0, limits.CODE, len(meta["classes"]))
-    width, layers = recipe.width, []
-    for i in range(meta["layers"]):
-        layers.append(checked_array(arrays[f"layer{i}"], np.float32, -1e6, 1e6, width + 1, None))
-        width = layers[-1].shape[1]
-        require(0 < width <= 1024 and i < 4, "metric")
-    nodes = checked_array(arrays["nodes"], np.float64, -1e31, 1e31, None, width)
-    n = len(nodes)
-    require(0 < n <= limits.SAMPLES, "sample count")
-    labels = checked_array(arrays["labels"], np.int64, 0, len(codes) - 1, n)
-    classifier: Classifier
-    if training.classifier == "opf":
-        costs = checked_array(arrays["squared_costs"], np.float64, 0, 1e70, n)
-        predecessors = checked_array(arrays["predecessors"], np.int64, -1, n - 1, n)
-        classifier = Forest(nodes, labels, costs, predecessors, len(codes))
-    else:
-        classifier = Rival(training.classifier, nodes, labels, len(codes), meta["options"])
-        classifier.predict(nodes[:1])
-    temperature, error = float(meta["temperature"]), float(meta["calibration_error"])
-    require(0 < temperature < math.inf and 0 <= error <= 1, "calibration")
-    voxels = {
-        int(checksum): checked_array(arrays[f"seen{i}"], np.int64, 0, limits.VOXELS, None).cumsum()
-        for i, checksum in enumerate(meta["scan_checksums"])
-    }
-    curve = tuple(map(float, meta["learning_curve"]))
-    calibrated, looks_t1 = (temperature, error), tuple(map(bool, meta["looks_t1"]))
-    return FittedModel(
-        training, recipe, codes, classifier, calibrated, tuple(layers), curve, voxels, looks_t1
-    )

@@ -1,82 +1,98 @@
-"""Saving a model in the newest format, and opening one of any."""
+"""A model of any target is saved in the newest format, and can be compared and described."""
 
 import hashlib
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from voxopf import __version__
-from voxopf.core.errors import VoxopfError, one_line
+from voxopf.core.errors import VoxopfError
 from voxopf.io import tables
-from voxopf.io.scratch import whole_file
-from voxopf.model import format1, format2, format3
-from voxopf.model.archive import read_archive, require
+from voxopf.model.archive import Archive, write_archive
 from voxopf.model.fitted import FittedModel
+from voxopf.model.format3 import describe_recipe
+from voxopf.model.reading import FORMAT, FORMAT_VERSION, load
 from voxopf.opf.forest import Forest
-
-_FORMAT = "voxopf-model"
-_READERS = {1: format1.read, 2: format2.read, 3: format3.read}
+from voxopf.opf.rivals import Rival
 
 
 def save(model: FittedModel, path: Path) -> None:
-    archive = format3.contents(model)
-    header = {"format": _FORMAT, "format_version": max(_READERS), "voxopf_version": __version__}
-    meta = np.array(json.dumps(header | archive.meta))
-    with whole_file(path) as staged, staged.open("wb") as file:
-        np.savez_compressed(file, allow_pickle=False, meta=meta, **archive.arrays)
+    archive = to_archive(model)
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "voxopf_version": __version__}
+    write_archive(Archive(header | archive.meta, archive.arrays), path)
 
 
-def load(path: Path) -> FittedModel:
-    if not path.is_file():
-        raise VoxopfError(f"{path}: no such file; make a model with 'voxopf train'")
-    try:
-        archive = read_archive(path)
-        require(archive.meta["format"] == _FORMAT, "format")
-        if archive.meta["format_version"] <= max(_READERS):
-            return _READERS[archive.meta["format_version"]](archive)
-    except PermissionError as error:
-        raise VoxopfError(f"{path}: {error.strerror}") from error
-    except Exception as error:  # Whatever is wrong inside, the mend is the same.
-        raise VoxopfError(
-            f"{path}: is not a voxopf model, or is damaged ({one_line(error)}); train it again"
-        ) from error
-    raise VoxopfError(f"{path}: was saved by a later version of voxopf; upgrade to open it")
+def to_archive(model: FittedModel) -> Archive:
+    """Return the JSON and the arrays that a model's file holds, without the file's header."""
+    classifier = model.classifier
+    arrays = {"nodes": classifier.nodes, "labels": classifier.labels}
+    if isinstance(classifier, Forest):
+        arrays["squared_costs"] = classifier.squared_costs
+        arrays["predecessors"] = classifier.predecessors
+    arrays |= {f"layer{i}": layer for i, layer in enumerate(model.layers)}
+    for i, voxels in enumerate(model.training_voxels.values()):
+        arrays[f"seen{i}"] = np.diff(voxels, prepend=0)
+    temperature, error = model.calibration if model.calibrated else (None, None)
+    meta = {
+        "target": model.target,
+        "training": asdict(model.training),
+        "recipe": describe_recipe(model.recipe),
+        "classes": [{"name": name, "code": code} for name, code in model.codes.items()],
+        "options": classifier.options if isinstance(classifier, Rival) else {},
+        "layers": len(model.layers),
+        "temperature": temperature,
+        "calibration_error": error,
+        "learning_curve": model.curve,
+        "scan_checksums": list(model.training_voxels),
+        "looks_t1": model.looks_t1,
+        "priors": model.priors,
+        "network": model.network,
+    }
+    return Archive(json.loads(json.dumps(meta)), arrays)
 
 
 def digest(model: FittedModel) -> str:
-    """Equal for models that hold the same, whichever version saved them."""
-    archive = format3.contents(model)
+    """Return a checksum of a model's content, which does not depend on its file's format."""
+    archive = to_archive(model)
+    if model.target == "tissues":  # Saved results hold digests from before models had a target.
+        del archive.meta["target"]
     arrays = [hashlib.sha256(array.tobytes()).hexdigest() for array in archive.arrays.values()]
     return tables.digest([archive.meta, arrays])
 
 
 def holds(path: Path, model: FittedModel) -> bool:
+    """Return whether a file holds this very model."""
     try:
-        return digest(load(path)) == digest(model)
+        return digest(load(path, model.target)) == digest(model)
     except VoxopfError:
         return False
 
 
 def describe(model: FittedModel) -> dict[str, object]:
-    """What ``voxopf info`` says of a model."""
+    """Return the facts that ``voxopf info`` prints about a model."""
     classifier = model.classifier
-    kind = (
-        {"prototypes": len(classifier.prototypes)}
-        if isinstance(classifier, Forest)
-        else {"options": classifier.options}
-    )
-    return {
+    facts: dict[str, object] = {
+        "target": model.target,
         "method": model.training.method,
         "classifier": model.training.classifier,
         "classes": model.codes,
         "channels": list(model.recipe.channels),
         "network": model.network,
         "features": model.recipe.width,
+        "feature_names": [feature.name for feature in model.recipe.features],
         "samples": len(classifier.nodes),
-        **kind,
-        "training_scans": len(model.training_voxels),
         "seed": model.training.seed,
-        "learning_curve": list(model.curve),
-        "calibration_error": model.calibration[1],
     }
+    if model.target != "tissues":  # A method is a choice among the features of tissues.
+        del facts["method"]
+    if isinstance(classifier, Forest):
+        facts["prototypes"] = len(classifier.prototypes)
+    else:
+        facts["options"] = classifier.options
+    if model.calibrated:  # The shipped models keep no record of their scans or scores.
+        facts["training_scans"] = len(model.training_voxels)
+        facts["learning_curve"] = list(model.curve)
+        facts["calibration_error"] = model.calibration[1]
+    return facts

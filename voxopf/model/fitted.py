@@ -1,4 +1,4 @@
-"""A trained model: a feature recipe, a label table and a classifier."""
+"""A trained model joins a target, a recipe of features, a table of classes and a classifier."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,39 +12,46 @@ from voxopf.opf.fitting import Classifier
 from voxopf.opf.learning import Samples
 from voxopf.options import Training
 
+TARGETS = ("tissues", "lesions", "regions")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedModel:
-    """What a model is made of.
+    """A model labels its ``target``, which is one of TARGETS.
 
-    ``training_voxels`` maps the checksum of each training scan to the flat indices of its voxels in
-    Z1 and Z2. ``calibrated`` is the temperature and calibration error, or the part of Z2 to find
-    them on. ``looks_t1`` has the survey's verdict on each training scan. ``network`` is the id of
-    the anatomy network that they were surveyed with, if any.
+    ``codes`` maps each class's name to its code in a label map, in the classifier's order.
+    ``calibrated`` holds the temperature and calibration error, or the samples of Z2 to fit them
+    on. It is None if the model gives no probabilities. ``training_voxels`` maps the checksum of
+    each training scan to the flat indices of its voxels in Z1 and Z2. ``looks_t1`` says whether
+    each training scan looked T1-weighted. ``network`` is the id of the anatomy network that
+    surveyed the training scans, if one did.
 
-    ``priors`` is the say that anatomy has by default: "weigh" if a phantom was trained on, since
-    that knows no anatomy; "veto", which only keeps dura and vessels out of GM and WM; or "none".
+    ``priors`` sets the default use of anatomical priors. It is "weigh" if the model was trained
+    on a phantom, because a phantom teaches no anatomy. With "veto", the priors only keep dura and
+    vessels out of GM and WM. With "none", they are not used.
     """
 
     training: Training
     recipe: Recipe
     codes: dict[str, int]
     classifier: Classifier
-    calibrated: Samples | tuple[float, float]
+    calibrated: Samples | tuple[float, float] | None
     layers: metric.Layers = ()
     curve: tuple[float, ...] = ()
     training_voxels: dict[int, np.ndarray] = field(default_factory=dict)
     looks_t1: tuple[bool, ...] = (True,)
     priors: str = "none"
     network: str | None = None
+    target: str = "tissues"
 
     def embed(self, vectors: np.ndarray) -> np.ndarray:
-        """Vectors as the classifier sees them: through the learned metric, if there is one."""
+        """Return the vectors as the classifier sees them, after the learned metric if any."""
         return metric.embed(vectors, self.layers)
 
     @cached_property
     def calibration(self) -> tuple[float, float]:
-        """Fitted on one half of the held-out samples; the error is that on the other half."""
+        """Return the temperature, from half the held-out samples, and its error on the others."""
+        assert self.calibrated
         samples, truth = self.calibrated
         if not isinstance(samples, np.ndarray) or not isinstance(truth, np.ndarray):
             return float(samples), float(truth)
@@ -59,7 +66,11 @@ class FittedModel:
         labels: np.ndarray,
         favoured: tuple[np.ndarray, np.ndarray] | None,
     ) -> np.ndarray:
-        """``favoured`` is some rows and their head starts: see :mod:`voxopf.segment.priors`."""
+        """Return each class's probability for each vector.
+
+        ``favoured`` holds some rows and the amounts that :mod:`voxopf.segment.priors` takes off
+        their path costs.
+        """
         temperature = self.calibration[0]
         evidence = self.classifier.evidence(vectors, temperature)
         rows, head_starts = favoured or (np.empty(0, int), 0)

@@ -1,4 +1,4 @@
-"""The three methods, as data that the one pipeline reads."""
+"""The three methods of labelling tissues are declared as data, which the one pipeline reads."""
 
 from dataclasses import dataclass
 
@@ -10,12 +10,13 @@ from voxopf.features.surroundings import Surroundings
 
 @dataclass(frozen=True)
 class Method:
-    """``rule`` is how Z1 learns from Z2, whose default sizes follow it.
+    """A method chooses the features of a tissue model and the way that it learns.
 
-    ``metric`` holds the layer widths of a learned metric, if there is one. With ``phantom``, the
-    method can make up for labels that are sparse. ``plain_recipe`` stands in for a recipe that
-    needs anatomy, where there is none. With ``costs_are_levels``, a forest's path costs are
-    differences of clean intensity, so the tissues' spreads turn them into odds.
+    ``rule`` says how the training set Z1 learns from the evaluation set Z2. ``z1`` and ``z2`` are
+    their default sizes. ``metric`` holds the layer widths of a learned metric, if there is one.
+    With ``phantom``, samples from a phantom can make up for sparse labels. ``plain_recipe``
+    replaces a recipe that needs anatomy when a scan has none. With ``costs_are_levels``, path
+    costs are differences of clean intensity, so the tissues' spreads turn them into odds.
     """
 
     recipe: Recipe

@@ -1,4 +1,4 @@
-"""Drawing training samples: from a scan's labels, or from a phantom that matches the scan."""
+"""Training samples are drawn from a scan's labels, or from a phantom that matches the scan."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -16,14 +16,18 @@ from voxopf.opf import learning
 from voxopf.survey.findings import Survey
 
 _TILE = 96
-"""Fixed, so that the samples do not depend on the size of the chunks."""
+"""The tiles have a fixed size, so that the samples do not depend on the size of the chunks."""
 _MENINGES = 0.06
-"""The survey measures CSF in the ventricles. In sulci, vessels and meninges brighten it."""
+"""Vessels and meninges make CSF in sulci brighter than in the ventricles, where the survey
+measures it. The phantom's CSF is therefore moved towards GM by this share of the gap."""
 
 
 @dataclass(frozen=True, eq=False)
 class Drawn:
-    """Vectors, class numbers as in the label map, and where each came from."""
+    """Each sample has a vector, a class as numbered in the label map, and a voxel.
+
+    ``available`` counts the labelled voxels that the samples were drawn from.
+    """
 
     vectors: np.ndarray
     classes: np.ndarray
@@ -37,19 +41,20 @@ def _not_in_given_lesions(survey: Survey, box: Box) -> np.ndarray:
     return np.ones(boxes.size(box), bool)
 
 
-def _count(survey: Survey, labels: LabelMap, box: Box) -> np.ndarray:
+def _count_labels(survey: Survey, labels: LabelMap, box: Box) -> np.ndarray:
     inside = survey.mask.inside(box, survey.first.volume.read(box))
     inside &= _not_in_given_lesions(survey, box)
     return np.bincount(labels.classes(box)[inside], minlength=len(labels.names) + 1)
 
 
-def _pick(
-    features: FeatureSet, labels: LabelMap, order: tuple[Box, np.ndarray, int]
+def _sample_tile(
+    features: FeatureSet, labels: LabelMap, task: tuple[Box, np.ndarray, int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    box, quota, seed = order
+    box, quota, seed = task
     block = features.block(box)
     assert block is not None
-    classes, rng = labels.classes(block.box)[block.inside], np.random.default_rng(seed)
+    classes = labels.classes(block.box)[block.inside]
+    rng = np.random.default_rng(seed)
     usable = _not_in_given_lesions(features.survey, block.box)[block.inside]
     rows = np.concatenate(
         [
@@ -68,13 +73,13 @@ def draw(
     rng: np.random.Generator,
     runner: Runner,
 ) -> Drawn:
-    """A stratified sample of the labelled voxels in the mask."""
+    """Return a stratified sample of the labelled voxels in the mask."""
     survey = features.survey
     shape = survey.scan.grid.shape
     # Tiles start at the head's corner, so padding the array changes no sample.
     aligned = boxes.between(-(-survey.brain.grid.origin % _TILE), shape)
     tiles = [boxes.clip(tile, shape) for tile in boxes.tiles(aligned, _TILE)]
-    counts = np.array(runner.map("Counting labels", partial(_count, survey, labels), tiles))
+    counts = np.array(runner.map("Counting labels", partial(_count_labels, survey, labels), tiles))
     counts[:, 0] *= with_zero
     if not counts.any():
         raise VoxopfError(
@@ -87,10 +92,10 @@ def draw(
         quotas[:, c] = np.bincount(
             by_tile.cumsum().searchsorted(ranks, "right"), minlength=len(tiles)
         )
-    orders = [
+    tasks = [
         (t, q, int(rng.integers(2**62))) for t, q in zip(tiles, quotas, strict=True) if q.any()
     ]
-    picked = runner.map("Sampling", partial(_pick, features, labels), orders)
+    picked = runner.map("Sampling", partial(_sample_tile, features, labels), tasks)
     vectors, classes, voxels = (np.concatenate(part) for part in zip(*picked, strict=True))
     return Drawn(vectors, classes, voxels, int(counts.sum()))
 
@@ -98,23 +103,26 @@ def draw(
 def matched_phantom(
     features: FeatureSet, means: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Image a block of cortex with the scan's voxel size and noise.
+    """Simulate a scan of a block of cortex, with the real scan's voxel size and noise.
 
-    ``means`` has a row for each channel: the relative intensities of CSF, GM and WM. Returns each
-    voxel's vector and tissue, and that tissue's share of it.
+    ``means`` has a row for each channel, with the relative intensities of CSF, GM and WM. Return
+    each voxel's vector, its main tissue, and the fraction of the voxel that this tissue fills.
     """
-    zooms, images = features.survey.scan.grid.zooms, []
-    if features.survey.anatomy:  # A slightly other voxel size then gets the very same phantom.
+    zooms = features.survey.scan.grid.zooms
+    if features.survey.anatomy:  # Round the voxel size, so that similar scans share a phantom.
         zooms = 2 ** (np.rint(4 * np.log2(zooms)) / 4)
     fractions = cortex_fractions(zooms, rng)
-    # A further channel has random numbers of its own, so that it leaves the first one's alone.
+    images = []
+    # Each channel has its own random stream, so that adding one leaves the first one's noise alone.
     streams = [rng, *rng.spawn(len(means) - 1)]
     for contrast, own, stream in zip(features.survey.contrasts, means, streams, strict=True):
-        signals = np.sqrt(np.maximum(np.square(own) - contrast.noise**2, 0))  # Undoes Rician bias.
+        # Remove the Rician bias from the means, because the simulated noise adds it again.
+        signals = np.sqrt(np.maximum(np.square(own) - contrast.noise**2, 0))
         signals[0] += _MENINGES * (signals[1] - signals[0])
         clean = np.einsum("c...,c", fractions, signals.astype(np.float32))
         images.append(rician(clean, contrast.noise, stream))
-    vectors, inner = features.simulated(images), slice(features.halo, -features.halo)
+    vectors = features.simulated(images)
+    inner = slice(features.halo, -features.halo)
     csf, grey, white = fractions[:, inner, inner, inner]
     purity = np.maximum(np.maximum(csf, grey), white)
     return vectors, np.where(csf == purity, 0, 2 - (grey == purity)).ravel(), purity.ravel()

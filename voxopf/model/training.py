@@ -1,4 +1,7 @@
-"""Training a model: from labelled scans, from a few strokes, or from no labels at all."""
+"""A tissue model is trained from labelled scans, from a few strokes, or from no labels at all.
+
+As in the OPF papers, Z1 is the set that a classifier trains on, and Z2 the set that it learns from.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -21,11 +24,11 @@ from voxopf.opf.learning import Samples
 from voxopf.options import Training
 
 _SVM_Z1 = 4000
-"""An SVM's time to classify grows with its samples, and its accuracy soon stops growing."""
+"""An SVM gets few samples, because more of them slow it down and soon add no accuracy."""
 _PHANTOM_Z1 = 10_000
 _HELD_OUT = 20_000
 _SPARSE = 0.02
-"""Labels on less of the mask than this are strokes."""
+"""Labels count as strokes if they cover less than this share of the mask."""
 
 
 def _sizes(training: Training, z1: int, z2: int) -> tuple[int, int]:
@@ -34,7 +37,7 @@ def _sizes(training: Training, z1: int, z2: int) -> tuple[int, int]:
 
 
 def from_phantom(features: FeatureSet, training: Training, runner: Runner) -> FittedModel:
-    """Train for a scan that has no labels."""
+    """Train a model for a scan that has no labels, on a phantom that matches the scan."""
     method = METHODS[training.method]
     if method.metric:
         raise UsageError(f"the {training.method} method needs labels; give --train or --model")
@@ -66,8 +69,9 @@ def _phantom_sets(
 def from_labels(
     subjects: Iterable[tuple[FeatureSet, LabelMap]], count: int, training: Training, runner: Runner
 ) -> FittedModel:
-    """Train on ``count`` labelled scans, of which one at a time is held."""
-    method, rng = METHODS[training.method], np.random.default_rng(training.seed)
+    """Train a model on ``count`` labelled scans, holding one scan in memory at a time."""
+    method = METHODS[training.method]
+    rng = np.random.default_rng(training.seed)
     n1, n2 = _sizes(training, method.z1, method.z2)
     with_zero = training.zero_label == "background"
     codes: dict[str, int] = {BACKGROUND: 0}
@@ -76,7 +80,8 @@ def from_labels(
     network: str | None = None
     voxels: dict[int, np.ndarray] = {}
     for features, labels in subjects:
-        survey, recipe = features.survey, recipe or features.recipe
+        survey = features.survey
+        recipe = recipe or features.recipe
         if features.recipe.needs_anatomy != recipe.needs_anatomy:
             raise VoxopfError(
                 f"{survey.scan.title}: a human brain is recognised in only one of this and the "
@@ -88,7 +93,8 @@ def from_labels(
         if features.recipe != recipe:  # The first scan decides the channels' weights.
             features = FeatureSet(survey, recipe)
         network = network or survey.network
-        titles.append(title := labels.volume.title)
+        title = labels.volume.title
+        titles.append(title)
         looks_t1.append(survey.first.looks_t1)
         quota = -(-(n1 + n2) // count)
         drawn = sampling.draw(features, labels, quota, with_zero, rng, runner)
@@ -130,9 +136,10 @@ def from_labels(
     n1 = min(n1, max(len(y) // 3, len(y) - n2))
     rows = learning.split(y, n1, len(y) if n2 else 0, rng)[:2]
     z1, z2 = ((x[part], y[part]) for part in rows)
-    for one, two in strokes:
+    for (x1, y1), (x2, y2) in strokes:
         renumber = np.array([list(codes).index(name) for name in TISSUES])
-        z1, z2 = _joined(z1, (one[0], renumber[one[1]])), _joined(z2, (two[0], renumber[two[1]]))
+        z1 = _join_samples(z1, (x1, renumber[y1]))
+        z2 = _join_samples(z2, (x2, renumber[y2]))
     model = _fit(training, recipe, codes, z1, z2, rng, runner)
     priors = "weigh" if strokes else "veto" if method.phantom else "none"
     return replace(
@@ -145,7 +152,7 @@ def from_labels(
     )
 
 
-def _joined(a: Samples, b: Samples) -> Samples:
+def _join_samples(a: Samples, b: Samples) -> Samples:
     return np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])
 
 
@@ -173,9 +180,9 @@ def _fit(
     method = METHODS[training.method]
     classifier: Classifier
     if training.classifier == "opf":
-        how = (method.rule, training.iterations, rng)
+        rounds = training.iterations
         classifier, z2, curve = fit_forest(
-            z1, z2, len(codes), *how, with_curve=with_curve, runner=runner
+            z1, z2, len(codes), method.rule, rounds, rng, with_curve=with_curve, runner=runner
         )
     else:
         classifier = rivals.tune(
