@@ -14,8 +14,10 @@ from PIL import Image
 
 import voxopf
 from voxopf.io import schemes
-from voxopf.quality import product_pictures, view
-from voxopf.quality.canvas import Canvas
+from voxopf.pictures import view
+from voxopf.pictures.canvas import Canvas
+from voxopf.products import drawings
+from voxopf.products.parcels import THICKNESS
 
 
 def row_of_slices(head, patient):
@@ -40,10 +42,12 @@ def row_of_slices(head, patient):
 
 if __name__ == "__main__":
     logging.disable()
-    head = voxopf.segment_volume(DATA / "heads/aomic1_T1w.mgz", parcels=True)._segmentation
-    patient = voxopf.segment_volume(DATA / "ms/ms19_FLAIR.nii.gz", lesions=True)._segmentation
-    views = [view.of_segmentation(result, cropped=True) for result in (head, patient)]
-    thickness = product_pictures.drawings(head)["Cortical thickness"](views[0])
+    head = voxopf.segment_volume(DATA / "heads/aomic1_T1w.mgz", parcels=True)
+    patient = voxopf.segment_volume(DATA / "ms/ms19_FLAIR.nii.gz", lesions=True)
+    views = [
+        view.of_result(r._result, r._segmentation.survey, cropped=True) for r in (head, patient)
+    ]
+    thickness = drawings.draw_hemispheres(views[0], head._maps[THICKNESS])
     rows = (Image.open(io.BytesIO(c._repr_png_())) for c in (row_of_slices(*views), thickness))
     Image.fromarray(np.vstack([*map(np.asarray, rows)])).convert("RGB").save(
         sys.argv[1], optimize=True

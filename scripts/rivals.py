@@ -6,7 +6,7 @@ import subprocess
 import common
 from common import DATA, TRUTH, VOXOPF, brain, heading, row
 
-from voxopf.quality.compare import CLASSIFIERS
+from voxopf.comparison import CLASSIFIERS
 
 
 def compare(title, *arguments):

@@ -16,9 +16,11 @@ import numpy as np
 from common import VOXOPF, WORK, heading, phantom, process, row, unzipped, voxels
 
 import voxopf
+from voxopf.api.result import result_of
 from voxopf.core.parallel import Runner
 from voxopf.options import Settings
-from voxopf.products import making
+from voxopf.pipeline import segmenting
+from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.resources import Resources
 
@@ -74,7 +76,9 @@ def worker():
 
         resources = Resources(Runner(1, client, kill), scratch=WORK)
         inputs = Inputs(image, truth=truth)
-        result = voxopf.Result(making.segment(inputs, None, Settings(), resources))
+        result = result_of(
+            segmenting.segment(segmenting.prepare(inputs, Job(Settings(), None), resources))
+        )
     heading(
         "Two workers, 10 times a head's voxels", "Killed", "Voxels unlike the local run's", "Dice"
     )

@@ -90,6 +90,19 @@ def everything():
         row(title, f"{plain:.2f}", f"{seconds:.2f}", f"{seconds / plain:.1f}", f"{peak:.0f}")
 
 
+def adding():
+    """A finished folder gains parcels, against a new folder that is made with them."""
+
+    def add():
+        segment(HEAD)
+        return process([*VOXOPF, "segment", HEAD, "-o", OUT, "--parcels"])
+
+    (anew, _), (added, _) = medians(lambda: segment(HEAD, "--parcels"), add, repeats=3)
+    heading("BrainWeb's head, with `--parcels`", "Seconds", "Ratio")
+    row("Made anew", f"{anew:.2f}", "")
+    row("Added to a finished result", f"{added:.2f}", f"{added / anew:.2f}")
+
+
 def batch():
     (scans := WORK / "twenty").mkdir(exist_ok=True)
     for number in range(20):
@@ -194,6 +207,7 @@ if __name__ == "__main__":
         [
             whole,
             everything,
+            adding,
             batch,
             correction,
             stages,

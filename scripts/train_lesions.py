@@ -25,6 +25,7 @@ from voxopf.model import files, shipped
 from voxopf.model.fitted import FittedModel
 from voxopf.opf.fitting import fit_forest
 from voxopf.options import Settings, Training
+from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import Resources
@@ -45,7 +46,7 @@ def load(path):
 
 
 def survey_scan(scan, *channels):
-    return PreparedScan(Inputs(scan, channels=channels), None, Settings(), Resources()).survey
+    return PreparedScan(Inputs(scan, channels=channels), Job(Settings(), None), Resources()).survey
 
 
 def cases(data, rng):

@@ -37,7 +37,7 @@ class Person(NamedTuple):
 
 
 def person(scan, reference):
-    result = voxopf.segment_volume(scan, structures=True, space="mni")._segmentation
+    result = voxopf.segment_volume(scan, structures=True, space="mni")._result
     cortex = Cortex.of(result)
     codes = np.asarray(nib.as_closest_canonical(nib.load(reference)).dataobj, np.int16)
     truth = cortex.brain.picked(codes.__getitem__).ravel()[cortex.cells.flat]

@@ -93,3 +93,7 @@ def save_libopf(path, features, labels):
     table = np.column_stack([np.arange(len(labels)), labels, features.astype("<f4").view("<i4")])
     header = [len(labels), labels.max(), features.shape[1]]
     np.concatenate([header, table.ravel()]).astype("<i4").tofile(path)
+
+
+def written_maps(result):
+    return {key: volume for key, volume in result._maps.items() if key.name}

@@ -33,8 +33,8 @@ def test_a_function_takes_each_option_with_its_default(function):
 
 
 def test_each_product_has_a_flag_and_follows_what_it_needs():
-    for number, product in enumerate(catalogue.PRODUCTS):
-        assert {*product.needs} <= {*catalogue.PRODUCTS[:number]}
+    for number, product in enumerate(catalogue.products()):
+        assert {*product.needs} <= {*catalogue.products()[:number]}
         if not product.option:
             assert product.applies, "a product that is never asked for says when it is made"
             continue

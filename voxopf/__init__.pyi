@@ -12,6 +12,6 @@ from .core.errors import VoxopfWarning as VoxopfWarning
 from .io.libopf import read_libopf as read_libopf
 from .opf.estimator import OPFClassifier as OPFClassifier
 from .phantom.imaging import make_phantom as make_phantom
-from .quality.scores import Scores as Scores
+from .scores.overlap import Scores as Scores
 
 __version__: str

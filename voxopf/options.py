@@ -1,17 +1,19 @@
-"""Every option, declared once. Flags, checks and records are derived from these fields.
+"""This module declares every option once. Flags, checks and records derive from these fields.
 
-Quick to import, for the command line's sake.
+The module must stay quick to import, so that the command line starts quickly.
 """
 
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Self
 
 from voxopf.core import limits
 from voxopf.core.errors import UsageError
 from voxopf.io import schemes
+from voxopf.io.tables import content_digest
 
 MASKS = ("auto", "nonzero", "extract", "truth", "none")
 MASK = "auto"
@@ -20,10 +22,12 @@ SPACE = "MNI152NLin2009cAsym"
 
 @dataclass(frozen=True)
 class Declaration:
-    """What is known of an option. Without a ``metavar``, its flag takes no value.
+    """A declaration describes an option. Without a ``metavar``, the option's flag takes no value.
 
     ``parse`` checks a value that is not among ``choices`` or ``between`` two whole numbers.
-    ``needs_anatomy`` is the value that does. An ``extra`` only adds files to a result.
+    ``needs_anatomy`` is the option's value that needs anatomy. An ``extra`` only adds files to a
+    result. ``module`` declares the products that the option asks for. The value of an option that
+    ``is_file`` is a path.
     """
 
     section: str
@@ -34,6 +38,8 @@ class Declaration:
     parse: Callable[[Any], object] | None = None
     needs_anatomy: object = None
     extra: bool = False
+    module: str = ""
+    is_file: bool = False
 
     def checked(self, name: str, value: Any) -> object:
         if self.choices and value not in self.choices:
@@ -58,9 +64,18 @@ def option(default: object, section: str, metavar: str | None, help: str, **how:
     return field(default=default, metadata={"option": Declaration(section, metavar, help, **how)})
 
 
-def extra(help: str, needs_anatomy: bool | None = None) -> Any:
-    """The switch of a product, or of other files that leave the labels as they are."""
-    return option(False, "Outputs", None, help, needs_anatomy=needs_anatomy, extra=True)
+def extra(help: str) -> Any:
+    """Declare a switch that adds files to a result, and leaves its labels as they are."""
+    return option(False, "Outputs", None, help, extra=True)
+
+
+def product(module: str, help: str, metavar: str | None = None, **how: Any) -> Any:
+    """Register the ``PRODUCTS`` of a module, and declare the option that asks for them.
+
+    The module is named and not imported, so that ``--help`` stays quick.
+    """
+    default = None if metavar else False
+    return option(default, "Outputs", metavar, help, extra=True, module=module, **how)
 
 
 def flag(name: str) -> str:
@@ -77,7 +92,7 @@ class Options:
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        """From a command's flags or a function's arguments, of which it takes its own."""
+        """Return the options among a command's flags or a function's arguments, ignoring others."""
         return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})
 
     def __post_init__(self) -> None:
@@ -91,7 +106,7 @@ class Options:
 
 
 def parse_tissues(tissues: str | Sequence[str]) -> tuple[str, ...]:
-    """From ``"gm,wm"`` or a list of names."""
+    """Return the sorted class names in a text such as ``"gm,wm"``, or in a list of names."""
     parts = tissues.split(",") if isinstance(tissues, str) else tissues
     names = {schemes.class_name(part) for part in parts if part.strip()}
     if not names:
@@ -112,7 +127,7 @@ def _scheme(text: str) -> str:
 
 @dataclass(frozen=True)
 class Training(Options):
-    """How a model is trained."""
+    """These options say how a model is trained."""
 
     method: str = option(
         "standard", "Training", "NAME", "The features", choices=("paper", "standard", "context")
@@ -143,7 +158,7 @@ class Training(Options):
 
 @dataclass(frozen=True)
 class Settings(Options):
-    """All that decides a job's outputs, apart from its files."""
+    """The settings are all that decides a job's outputs, apart from its input files."""
 
     training: Training = Training()
     tissues: tuple[str, ...] | None = option(
@@ -151,21 +166,27 @@ class Settings(Options):
     )
     truth_scheme: str | None = option(None, "Inputs", "SCHEME", "The truth's codes", parse=_scheme)
     probabilities: bool = extra("Write a probability map for each class")
-    pve: bool = extra("Write partial-volume fractions")
-    save_corrected: bool = extra("Write the corrected image and its bias")
-    structures: bool = extra("Write a map of structures", needs_anatomy=True)
-    masks: bool = extra("Write masks for fMRI", needs_anatomy=True)
-    lesions: bool = extra("Write a map of white-matter lesions", needs_anatomy=True)
-    space: str | None = option(
-        None,
-        "Outputs",
-        "SPACE",
+    pve: bool = product("voxopf.products.fractions", "Write partial-volume fractions")
+    save_corrected: bool = product(
+        "voxopf.products.corrected", "Write the corrected image and its bias"
+    )
+    structures: bool = product(
+        "voxopf.products.structures", "Write a map of structures", needs_anatomy=True
+    )
+    masks: bool = product("voxopf.products.fmri_masks", "Write masks for fMRI", needs_anatomy=True)
+    lesions: bool = product(
+        "voxopf.products.lesions", "Write a map of white-matter lesions", needs_anatomy=True
+    )
+    space: str | None = product(
+        "voxopf.products.template_fractions",
         f"Register to a template: {SPACE}, or mni for short",
+        "SPACE",
         parse=_space,
         needs_anatomy=SPACE,
-        extra=True,
     )
-    parcels: bool = extra("Write cortical parcels and thickness", needs_anatomy=True)
+    parcels: bool = product(
+        "voxopf.products.parcels", "Write cortical parcels and thickness", needs_anatomy=True
+    )
     report: bool = extra("Write an HTML page a scan")
     format: str = option("nifti", "Outputs", "KIND", "Of the maps", choices=("nifti", "zarr"))
     bids_order: bool = False
@@ -197,12 +218,12 @@ class Settings(Options):
 
     @property
     def template_convention(self) -> str:
-        """By appearance much of the putamen is WM, which morphometry would take for atrophy."""
+        """Return anatomy by default: by appearance much putamen is WM, which mimics atrophy."""
         return self.convention or "anatomy"
 
     @property
     def anatomy_needed_for(self) -> str:
-        """The flags that cannot be honoured without anatomy."""
+        """Return the given flags that cannot be honoured without anatomy, as text."""
         return " and ".join(
             f"{flag(name)} {value}".removesuffix(" True")
             for name, declared in self.declarations().items()
@@ -211,12 +232,20 @@ class Settings(Options):
 
     @property
     def extras(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name, d in self.declarations().items() if d.extra}
+        """Return the options that only add files, for a record. A digest stands for a file."""
+        values = {name: getattr(self, name) for name, d in self.declarations().items() if d.extra}
+        return values | {name: content_digest(path) for name, path in self.files.items()}
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """Return the products' input files, by option."""
+        given = {name: getattr(self, name) for name, d in self.declarations().items() if d.is_file}
+        return {name: Path(path).expanduser() for name, path in given.items() if path}
 
 
 @dataclass(frozen=True)
 class Running(Options):
-    """How a job is run. None of it changes a result."""
+    """These options say how a job is run. None of them changes a result."""
 
     chunk: int = option(128, "Running", "N", "A chunk's edge, in voxels", between=(1, limits.EDGE))
     threads: int | None = option(None, "Running", "N", "By default, one a core", between=(1, 4096))
@@ -228,7 +257,7 @@ class Running(Options):
 
 @dataclass(frozen=True)
 class Scanner(Options):
-    """How a phantom is imaged. ``noise`` and ``bias`` are percentages, as BrainWeb defines them."""
+    """A scanner images a phantom. ``noise`` and ``bias`` are percentages, as in BrainWeb."""
 
     noise: float = 3.0
     bias: float = 20.0
@@ -246,7 +275,7 @@ class Scanner(Options):
 
 
 def select(wanted: tuple[str, ...] | None, known: tuple[str, ...], owner: str) -> tuple[str, ...]:
-    """Those of ``known`` that are ``wanted``, in their own order."""
+    """Return the ``known`` classes that are ``wanted``, in the order of ``known``."""
     for name in wanted or ():
         if name not in known:
             raise UsageError(f"{owner} has no class '{name}'; it has {', '.join(known)}")
@@ -254,7 +283,7 @@ def select(wanted: tuple[str, ...] | None, known: tuple[str, ...], owner: str) -
 
 
 def output_codes(codes: dict[str, int], bids_order: bool) -> dict[str, int]:
-    """A model's codes, or BIDS's own if its classes are all tissues."""
+    """Return a model's codes, or those of BIDS if they are asked for and it has only tissues."""
     if bids_order and {*codes} <= {*schemes.BIDS, schemes.BACKGROUND}:
         return {name: schemes.BIDS.get(name, 0) for name in codes}
     return codes

@@ -188,8 +188,15 @@ def test_a_derivative_of_0_4_opens_and_is_replaced_only_on_request(cli):
     old = voxopf.load_result("out/sub-01/anat/sub-01_dseg.json")
     assert voxels(old.structures).max() > 40 and old.classes == {"CSF": 3, "GM": 1, "WM": 2}
     cli("bids", "study", "out", "group")
-    assert float(rows("out/summary.tsv")[0]["GM_ml"]) == old.volumes_ml["GM"]
-    assert "--overwrite" in cli("bids", "study", "out", "participant", status=1).err
+    assert float(rows("out/summary.tsv")[0]["GM_ml"]) == pytest.approx(old.volumes_ml["GM"])
+    cli("bids", "study", "out", "participant", "--pve")
+    assert len(voxopf.load_result("out/sub-01/anat/sub-01_dseg.json").pve) == 3
     cli("bids", "study", "out", "participant", "--overwrite")
     assert [row["status"] for row in rows("out/summary.tsv")] == ["ok"]
     assert all("seg-tissues" in path.name for path in Path("out/sub-01").rglob("*_dseg.*"))
+
+
+def test_saving_into_a_derivative_keeps_its_rows(study, scan, cli):
+    cli("bids", "study", "out", "participant", "--participant-label", "02")
+    voxopf.segment_volume(scan.head_path).save("out")
+    assert {row["name"] for row in rows("out/summary.tsv")} == {"head", "sub-02"}

@@ -10,7 +10,7 @@ import pytest
 from helpers import VOXOPF, posix_only, record, rows, save, voxels
 
 import voxopf
-from voxopf.outputs import writing
+from voxopf.outputs import folder as writing
 from voxopf.segment import inputs
 
 

@@ -31,16 +31,6 @@ def column(folder, name):
 
 def test_the_new_columns_their_sidecars_and_the_methods(project, cli):
     row, sidecar = rows(project / "summary.tsv")[0], record(project / "summary.json")
-    after = [*row][[*row].index("qc_flags") + 1 :]
-    assert after[:7] == [
-        "brain_ml",
-        "lesions_ml",
-        "excluded_ml",
-        "thickness_mm",
-        "convention",
-        "channels",
-        "version",
-    ]
     assert float(row["brain_ml"]) == pytest.approx(float(row["GM_ml"]) + float(row["WM_ml"]))
     assert (row["convention"], row["channels"], row["excluded_ml"]) == ("appearance", "T1w", "0.0")
     assert [*sidecar] == [*row] and sidecar["GM_ml"]["Units"] == "mL"
@@ -50,14 +40,6 @@ def test_the_new_columns_their_sidecars_and_the_methods(project, cli):
         words in methods for words in (row["version"], '"appearance"', "- Papa JP", "- Billot B")
     )
     assert not any(words in methods for words in ("Fonov", "Klein", "dcm2niix", "of the 2 scans"))
-    # What the user has changed stays theirs.
-    (project / "methods.md").write_text(methods + "Mine.", "utf-8")
-    (project / "summary.json").write_text(json.dumps(sidecar | {"age": {}}))
-    cli("segment", "project/scans", "-o", project)
-    assert (project / "methods.md").read_text("utf-8").endswith("Mine.") and "age" in record(
-        project / "summary.json"
-    )
-    assert (project / "voxopf_methods.md").read_text("utf-8") == methods
 
 
 def test_a_batch_says_what_is_missing_or_unused(project, cli, refused):

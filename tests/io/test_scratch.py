@@ -49,3 +49,11 @@ def test_a_sweep_spares_the_folders_in_use(tmp_path):
 def test_other_users_cannot_look_in(tmp_path):
     with Scratch(tmp_path) as folder:
         assert folder.stat().st_mode & 0o077 == 0
+
+
+def test_another_hosts_folder_is_spared_though_its_lock_does_not_hold(tmp_path):
+    theirs = tmp_path / f".voxopf-{'0' * 24}"
+    theirs.mkdir()
+    theirs.with_suffix(".lock").touch()
+    sweep(tmp_path)
+    assert theirs.is_dir()

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pin_revision
 import pytest
 from helpers import contents, record, rows, save, voxels
 
 import voxopf
 from voxopf.model import files
-from voxopf.outputs import identity
+from voxopf.segment import identity
+from voxopf.segment.prepared import PreparedScan
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 MODEL = ["--model", FIXTURES / "format1/standard.npz"]
@@ -22,24 +24,21 @@ def released(cli):
     shutil.copytree(FIXTURES / "folder_0.1", ".", dirs_exist_ok=True)
 
 
-def test_an_earlier_releases_results_are_skipped_and_keep_their_rows(released, cli, scan):
+def test_an_earlier_releases_results_are_skipped_and_keep_their_rows(released, cli, refused, scan):
     before, files_before = rows("out/summary.tsv"), contents("out")
     assert "skipped" in cli("segment", "modelled.nii.gz", *MODEL, "-o", "out").err
-    assert "skipped" in cli("segment", "plain.nii.gz", "-o", "out").err
+    assert "made by voxopf 0.1.0" in cli("segment", "plain.nii.gz", "-o", "out").err
+    assert "other input or settings" in refused("segment", "modelled.nii.gz", "-o", "out")
     cli("segment", scan.path, "-o", "out")
     assert [{key: row[key] for key in before[0]} for row in rows("out/summary.tsv")[1:]] == before
     maps = {path: content for path, content in files_before.items() if path.suffix == ".gz"}
-    assert maps.items() <= contents("out").items() and "algorithm" in record("out/plain_dseg.json")
+    assert maps.items() <= contents("out").items()
 
 
-def test_labels_that_would_now_differ_need_overwrite(released, cli, refused):
-    old = nib.load("out/plain_dseg.nii.gz")
-    save("out/plain_dseg.nii.gz", voxels(old).clip(max=2), old.affine)
-    line = refused("segment", "plain.nii.gz", "-o", "out")
-    assert "voxopf 0.1.0" in line and "labels would now differ" in line and "--overwrite" in line
-    assert "other input or settings" in refused("segment", "modelled.nii.gz", "-o", "out")
-    cli("segment", "plain.nii.gz", "-o", "out", "--overwrite")
-    assert voxels("out/plain_dseg.nii.gz").max() == 3
+def test_another_scan_is_told_from_one_that_has_no_digest(released, refused):
+    image = nib.load("plain.nii.gz")
+    save("plain.nii.gz", np.roll(voxels(image), 2, 1), image.affine)
+    assert "its labels differ" in refused("segment", "plain.nii.gz", "-o", "out")
 
 
 def test_a_refusal_says_what_the_result_was_made_with(scan, cli, refused):
@@ -57,24 +56,32 @@ def test_the_version_number_has_no_say(scan, cli, model_path, monkeypatch):
     monkeypatch.setattr(identity, "REVISION", -1)
     cli("segment", scan.path, "--model", model_path, "-o", "other")
     after = record("other/brain_dseg.json")
-    assert (
-        before["fingerprint"] == after["fingerprint"] and before["algorithm"] != after["algorithm"]
-    )
+    assert before["inputs"] == after["inputs"] and before["algorithm"] != after["algorithm"]
 
 
-def test_the_default_labels_are_those_of_this_revision():
-    """If this fails, raise the revision, and save the labels that the scan now gets beside it."""
-    pinned = voxels(FIXTURES / f"revisions/{identity.REVISION}_dseg.nii.gz")
-    labels = voxels(voxopf.segment_volume(FIXTURES / "folder_0.3/brain.nii.gz").labels)
-    assert (labels != pinned).sum() <= 0.001 * np.count_nonzero(pinned)  # Processors round apart.
+@pytest.mark.slow
+def test_every_product_is_that_of_this_revision():
+    """If this fails, raise the revision, and run ``scripts/pin_revision.py``."""
+    result = pin_revision.small_result()
+    labels, expected = voxels(result.labels), voxels(pin_revision.LABELS)
+    assert (labels != expected).sum() <= 0.001 * np.count_nonzero(expected)
+    # Processors round apart.
+    assert pin_revision.summarise(result) == pytest.approx(record(pin_revision.SUMS), rel=2e-3)
 
 
 def opened_whole(path):
     result, saved = voxopf.load_result(FIXTURES / path), record(FIXTURES / path)
     maps = {file for file in saved["outputs"] if file.endswith(".nii.gz")}
-    assert result.info == saved and maps == {v.files[0].name for v in result._maps.values()}
+    assert maps == {volume.files[0].name for volume in result._maps.values()}
+    dropped = {"source", "source_from_here", "fingerprint", "scan_digest", "digest", "input"}
+    assert all(result.info[key] == saved[key] for key in saved.keys() - dropped)
     assert np.isin(voxels(result.labels), [0, *result.classes.values()]).all()
     return result
+
+
+def test_folders_of_0_1_and_0_2_open_whole():
+    assert opened_whole("folder_0.1/out/plain_dseg.json").classes == {"CSF": 1, "GM": 2, "WM": 3}
+    assert opened_whole("folder_0.2/out/brain_dseg.json").structures_ml["Left-Thalamus"] > 5
 
 
 def test_a_folder_of_0_3_opens_whole():
@@ -96,7 +103,7 @@ def test_python_and_the_command_line_know_each_others_results(scan, model_path, 
         voxopf.segment_volume(str(scan.path), **options).save(f"a{number}")
         voxopf.segment_volume(nib.load(scan.path), **options).save(f"b{number}")
         voxopf.segment_many(scan.path, f"c{number}", **options)
-        before = [record(f"{folder}{number}/brain_dseg.json")["fingerprint"] for folder in "ac"]
+        before = [record(f"{folder}{number}/brain_dseg.json")["inputs"] for folder in "ac"]
         assert before[0] == before[1]
         voxopf.segment_volume(scan.path, **options).save(f"c{number}")
         flags = [part for name, value in options.items() for part in (f"--{name}", value)]
@@ -119,25 +126,100 @@ def test_a_product_is_added_and_leaves_labels_and_edits_alone(scan, cli, edits):
     assert "skipped" not in said and times == {path: path.stat().st_mtime_ns for path in times}
     cli("segment", scan.path, "-o", "at once", "--pve", *more, *given)
     added, at_once = (
-        {path: data for path, data in contents(folder).items() if path.suffix != ".json"}
+        {
+            path: data
+            for path, data in contents(folder).items()
+            if path.suffix not in (".json", ".txt")
+        }
         for folder in ("out", "at once")
     )
     assert added == at_once and record("out/brain_dseg.json").get("edits") == before.get("edits")
     assert "skipped" in cli("segment", scan.path, "-o", "out").err
 
 
-def test_an_edited_result_of_0_3_is_kept_until_it_is_given_as_edits(cli, refused):
-    shutil.copytree(FIXTURES / "folder_0.3", ".", dirs_exist_ok=True)
-    Path("list.tsv").write_text("image\tname\nbrain.nii.gz\tedited\n")
-    labels = voxels("out/edited_dseg.nii.gz")
-    command = ["segment", "--manifest", "list.tsv", "-o", "out", "--pve", "--structures"]
-    assert "give a copy of the file as --edits" in refused(*command)
-    for ending in ("nii.gz", "tsv"):
-        shutil.copy(f"out/edited_dseg.{ending}", f"copy_dseg.{ending}")
-    cli(*command, "--edits", "copy_dseg.nii.gz", "--overwrite")
-    result = voxopf.load_result("out/edited_dseg.json")
-    assert np.array_equal(voxels(result.labels), labels) and result.classes["thalamus"] == 4
-    assert not voxels(result.pve["GM"])[labels == 4].any() and result.structures
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("release", "name"), [("0.2", "brain"), ("0.3", "brain"), ("0.3", "edited"), ("0.4", "brain")]
+)
+def test_a_product_is_added_to_an_earlier_releases_result(cli, release, name):
+    shutil.copytree(FIXTURES / f"folder_{release}/out", "out")
+    Path("list.tsv").write_text(f"image\tname\n{FIXTURES / 'folder_0.3/brain.nii.gz'}\t{name}\n")
+    maps = {path: path.read_bytes() for path in Path("out").glob(f"{name}_*.gz")}
+    before = record(f"out/{name}_dseg.json")
+    cli(
+        "segment",
+        "--manifest",
+        "list.tsv",
+        "-o",
+        "out",
+        "--parcels",
+        "--pve",
+        "--masks",
+        "--report",
+    )
+    result = voxopf.load_result(f"out/{name}_dseg.json")
+    assert maps == {path: path.read_bytes() for path in maps} and len(result.info["parcels"]) == 62
+    assert (
+        result.volumes_ml == before["volumes_ml"] and result.info["versions"] == before["versions"]
+    )
+    made_by = {product: own["version"] for product, own in result.info["products"].items()}
+    assert made_by["structures"] == f"{release}.0"
+    assert made_by["fractions" if release == "0.4" else "parcels"] == voxopf.__version__
+    labels, grey = voxels(result.labels), voxels(result.pve["GM"])
+    assert np.array_equal(grey > 0.5, labels == 2) and not grey[labels == 4].any()
+    assert "skipped" in cli("segment", "--manifest", "list.tsv", "-o", "out", "--parcels").err
+
+
+def test_adding_a_product_labels_nothing(scan, cli, monkeypatch):
+    cli("segment", scan.path, "-o", "out")
+    monkeypatch.delattr(PreparedScan, "segment")
+    cli("segment", scan.path, "-o", "out", "--structures", "--pve")
+    monkeypatch.delattr(PreparedScan, "__init__")
+    cli("segment", scan.path, "-o", "out", "--lesions")
+    result = voxopf.load_result("out/brain_dseg.json")
+    assert result.lesions and result.structures and len(result.pve) == 3
+
+
+def test_a_loaded_result_is_refined_and_saved_as_a_fresh_one_is(scan, tmp_path):
+    fresh = voxopf.segment_volume(scan.path, structures=True)
+    fresh.save(tmp_path / "first")
+    loaded = voxopf.load_result(tmp_path / "first/brain_dseg.json", scan=scan.path)
+    copy = voxopf.load_result(loaded.save(tmp_path / "second").with_name("brain_dseg.json"))
+    assert np.array_equal(voxels(copy.structures), voxels(fresh.structures))
+    strokes = 2 * ((scan.labels == 3) & (np.arange(60) == 30)).astype("u1")
+    one, other = fresh.refine(strokes), loaded.refine(strokes)
+    assert np.array_equal(voxels(one.labels), voxels(other.labels))
+    assert one.structures_ml == other.structures_ml != fresh.structures_ml
+
+
+def test_a_result_has_its_inputs_name(scan, cli):
+    def statuses():
+        return {
+            r["name"]: (r["status"], "duplicate" in r["qc_flags"]) for r in rows("out/summary.tsv")
+        }
+
+    save("in/sub-01.nii", scan.values, scan.affine)
+    cli("segment", "in", "-o", "out")
+    Path("in/sub-01.nii").rename("in/sub-03.nii")
+    cli("segment", "in", "-o", "out")
+    assert statuses() == {"sub-01": ("ok", True), "sub-03": ("ok", True)}
+    save("in/sub-01.nii", scan.head, scan.affine)
+    cli("segment", "in/sub-01.nii", "-o", "out", status=1)
+    assert statuses()["sub-01"][0] == "refused"
+
+
+def test_an_output_folder_may_be_named_like_its_scan(scan, cli):
+    nib.save(nib.Nifti1Pair(scan.values, scan.affine), "T1.hdr")
+    cli("segment", "T1.hdr", "-o", "T1")
+    assert "skipped" in cli("segment", "T1.hdr", "-o", "T1").err
+
+
+def test_what_cannot_be_written_is_refused_before_any_work(scan, model_path, refused, monkeypatch):
+    monkeypatch.delattr(PreparedScan, "__init__")
+    path = save(f"{'a' * 200}.nii", scan.values, scan.affine)
+    assert "too long" in refused("segment", path, "-o", "out", "--space", "mni")
+    labelled = ["--image", scan.path, "--labels", scan.truth_path]
+    assert "--overwrite" in refused("train", *labelled, "-o", model_path)
 
 
 def test_saving_fewer_outputs_takes_none_away(scan, tmp_path):

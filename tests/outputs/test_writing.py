@@ -19,7 +19,7 @@ FAULT = """
 import os, resource, signal, sys
 from voxopf.core import limits
 from voxopf.__main__ import main
-from voxopf.outputs import writing
+from voxopf.outputs import folder as writing
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 limits.IN_MEMORY_VOXELS = 1000
@@ -48,7 +48,9 @@ def test_a_rerun_skips_and_other_settings_are_refused(scan, cli, refused):
     cli("segment", scan.path, "-o", "out", "--seed", 1, "--overwrite")
     assert sorted(path.name for path in Path("out").iterdir()) == [
         *(f"brain_{end}" for end in ("dseg.json", "dseg.nii.gz", "dseg.tsv", "mask.nii.gz")),
+        "brain_state.nii.gz",
         *(f"{table}.{end}" for table in ("structures", "summary") for end in ("json", "tsv")),
+        "voxopf_ledger.txt",
     ]
 
 
@@ -66,9 +68,10 @@ def test_inputs_and_users_files_are_never_replaced(scan, refused):
     assert contents("out") == before
 
 
-def test_a_users_own_summary_is_kept(scan, refused):
-    Path("summary.tsv").write_text("name\tstatus\tage\n")
-    assert "not voxopf's" in refused("segment", scan.path, "-o", ".")
+def test_a_users_own_summary_is_kept(scan, cli):
+    Path("summary.tsv").write_text(mine := "name\tstatus\tage\n")
+    assert "voxopf_kept" in cli("segment", scan.path, "-o", ".").err
+    assert [path.read_text() for path in Path().glob("voxopf_kept/*/summary.tsv")] == [mine]
 
 
 def test_saving_never_replaces_another_result(scan, tmp_path):
@@ -83,7 +86,7 @@ def test_saving_never_replaces_another_result(scan, tmp_path):
 
 @pytest.mark.parametrize("moment", ["stage_has_rival", "write_store"])
 def test_of_two_jobs_with_one_name_only_one_writes(scan, tmp_path, monkeypatch, moment):
-    from voxopf.outputs import writing
+    from voxopf.outputs import folder as writing
 
     results = [voxopf.segment_volume(path) for path in (scan.path, scan.head_path)]
     real, written = getattr(writing, moment), []
@@ -133,14 +136,15 @@ def test_a_fault_in_mid_run(scan, cli, fault, status):
     assert contents("out").keys() == before.keys() - {
         Path("structures.tsv"),
         Path("structures.json"),
+        Path("brain_state.nii.gz"),
     }
 
 
 def test_a_kill_between_renames_is_not_taken_for_a_result(scan, cli, monkeypatch):
-    from voxopf.outputs import writing
+    from voxopf.outputs import folder as writing
 
     def publish(staged, target):
-        if "mask" in target.name:
+        if "state" in target.name:
             raise KeyboardInterrupt
         staged.replace(target)
 
@@ -150,6 +154,30 @@ def test_a_kill_between_renames_is_not_taken_for_a_result(scan, cli, monkeypatch
         cli("segment", scan.path, "-o", "out", "--seed", 1, "--overwrite", status=130)
     assert "skipped" not in cli("segment", scan.path, "-o", "out").err
     assert np.array_equal(voxels("out/brain_dseg.nii.gz"), scan.labels)
+
+
+def test_a_kill_while_a_product_is_added_leaves_a_result_that_loads(scan, cli, monkeypatch):
+    from voxopf.outputs import folder
+
+    def publish(staged, target):
+        if "WM" in target.name:
+            raise KeyboardInterrupt
+        staged.replace(target)
+
+    cli("segment", scan.path, "-o", "out")
+    with monkeypatch.context() as patch:
+        patch.setattr(folder, "publish", publish)
+        cli("segment", scan.path, "-o", "out", "--pve", status=130)
+    assert voxopf.load_result("out/brain_dseg.json").pve == {}
+    cli("segment", scan.path, "-o", "out", "--pve")
+    assert len(voxopf.load_result("out/brain_dseg.json").pve) == 3
+
+
+def test_a_chunk_that_is_lost_from_scratch_is_an_error(scan, tmp_path):
+    result = voxopf.segment_volume(scan.path, format="zarr", scratch=tmp_path)
+    next(tmp_path.glob(".voxopf-*/0/0/0/0/0")).unlink()
+    with pytest.raises(voxopf.VoxopfError, match="lost files"):
+        result.save(tmp_path / "out")
 
 
 @pytest.mark.slow

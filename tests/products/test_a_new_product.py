@@ -1,4 +1,4 @@
-"""A toy product, declared here alone, reaches everything. docs/contributing.md points to this."""
+"""The product in ``tests/sketch.py`` reaches everything, with one line of registration."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,63 +6,43 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import record, rows, voxels
+from helpers import contents, record, rows, save, voxels
+from sketch import SKETCH
 
 import voxopf
+from voxopf.api.result import result_of
 from voxopf.cli import console, options
-from voxopf.geometry import boxes
-from voxopf.geometry.grids import plain_grid
-from voxopf.options import Settings, extra
+from voxopf.cohort import summary
+from voxopf.options import Settings, product
+from voxopf.outputs.folder import Folder
 from voxopf.outputs.layout import OutputPaths
-from voxopf.products import catalogue, making
-from voxopf.products.product import Product
-from voxopf.segment.figures import Figure
+from voxopf.pipeline import saving, segmenting
+from voxopf.products import catalogue
+from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
-from voxopf.segment.maps import LABELS, Map
 from voxopf.segment.resources import Resources
 
 
 @dataclass(frozen=True)
 class ToySettings(Settings):
-    sketch: bool = extra("Write a sketch of the white matter")
+    sketch: str | None = product(
+        "sketch", "Sketch the white matter in a mask", "MASK", is_file=True
+    )
 
 
-def half_resolution(grid):
-    return plain_grid(tuple((n + 1) // 2 for n in grid.shape), grid.affine @ np.diag([2, 2, 2, 1]))
-
-
-SKETCH = Map(
-    "sketch",
-    "u2",
-    name="sketch",
-    bids_name="desc-sketch_dseg",
-    sidecar={"Description": "White matter, roughly"},
-    table={"Sketched": 40_000},
-    grid=half_resolution,
-)
-CELLS = Figure("sketched_cells", "Sketched", "cells", digits=0, column="sketched")
-
-
-def make(result, maker):
-    labels = result.maps.read(LABELS, boxes.whole(result.survey.scan.grid.shape))
-    white = labels[::2, ::2, ::2] == result.plan.codes["WM"]
-    maker.put(SKETCH, white * 40_000)
-    return {CELLS: int(white.sum())}
-
-
-TOY = Product("sketch", make, maps=(SKETCH,), figures=(CELLS,))
-
-
-@pytest.fixture(params=["nifti", "zarr"])
-def result(request, scan, monkeypatch, tmp_path):
+@pytest.fixture(autouse=True)
+def registered(scan, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(catalogue, "PRODUCTS", (*catalogue.PRODUCTS, TOY))
-    settings = ToySettings(sketch=True, report=True, format=request.param)
-    return voxopf.Result(making.segment(Inputs(scan.path), None, settings, Resources()))
+    monkeypatch.setattr(catalogue, "Settings", ToySettings)
+    save("Doe_Jane/all.nii", np.ones_like(scan.truth), scan.affine)
 
 
+@pytest.mark.parametrize("file_format", ["nifti", "zarr"])
 @pytest.mark.parametrize("edited", [False, True])
-def test_it_is_written_listed_shown_and_loaded(result, scan, capsys, edited):
+@pytest.mark.filterwarnings("ignore:.*the edits change")
+def test_it_is_written_listed_shown_and_loaded(scan, capsys, edited, file_format):
+    job = Job(ToySettings(sketch="Doe_Jane/all.nii", report=True, format=file_format), None)
+    result = result_of(segmenting.segment(segmenting.prepare(Inputs(scan.path), job, Resources())))
     if edited:
         result = result.refine(
             np.where(np.c_[:60][..., None] < 20, 2, scan.labels) * (scan.labels > 0)
@@ -75,10 +55,14 @@ def test_it_is_written_listed_shown_and_loaded(result, scan, capsys, edited):
     assert [(r["index"], r["name"]) for r in rows("out/brain_sketch.tsv")] == [
         ("40000", "Sketched")
     ]
-    assert [*rows("out/summary.tsv")[0].items()][-1] == ("sketched", str(cells))
+    (row,) = rows("out/summary.tsv")
+    assert row["sketched"] == str(cells) and "sketchy" in row["qc_flags"]
     page, line = Path("out/brain_report.html").read_text("utf-8"), f"Sketched: {cells:,} cells"
     console.result(result.info)
-    assert line in page and line in capsys.readouterr().out and "> Sketch</label>" in page
+    assert line in page and line in capsys.readouterr().out
+    assert "> Sketch</label>" in page and "<h2>The sketch</h2>" in page
+    assert "Suzuki CTN (2009)" in Path("out/methods.md").read_text("utf-8")
+    assert not any(b"Doe_Jane" in content for content in contents("out").values())
     loaded = voxopf.load_result("out/brain_dseg.json")
     sketch = loaded._image(SKETCH)
     assert np.array_equal(voxels(sketch), 40_000 * expected)
@@ -86,8 +70,23 @@ def test_it_is_written_listed_shown_and_loaded(result, scan, capsys, edited):
     assert loaded.info["sketched_cells"] == cells
 
 
+def test_it_is_added_to_a_saved_result_and_follows_its_input_file(scan):
+    def run(**options):
+        job, paths = Job(ToySettings(**options), None), OutputPaths(Path("out"), "brain")
+        made = saving.segment_into(
+            Folder(paths.folder), paths, Inputs(scan.path), job, Resources(), False
+        )
+        return made["status"], summary.rebuild(paths.folder)["brain"]["sketched"]
+
+    assert run() == ("ok", None)
+    _, cells = run(sketch="Doe_Jane/all.nii")
+    assert run(sketch="Doe_Jane/all.nii") == run() == ("skipped", cells)
+    save("Doe_Jane/all.nii", (scan.truth * (np.arange(60) > 30)), scan.affine)
+    assert 0 < run(sketch="Doe_Jane/all.nii")[1] < cells
+
+
 def test_its_flag_and_bids_name_follow_from_the_declarations():
     (flag,) = options.flags("sketch", kinds=(ToySettings,))
-    assert (flag.opts, flag.is_flag, flag.section) == (["--sketch"], True, "Outputs")
+    assert (flag.opts, flag.metavar, flag.section) == (["--sketch"], "MASK", "Outputs")
     path = OutputPaths(Path(), "sub-01", bids=True).map(SKETCH, "nifti")
     assert path.name == "sub-01_desc-sketch_dseg.nii.gz"

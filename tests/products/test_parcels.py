@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import record, rows, voxels
+from helpers import record, rows, voxels, written_maps
 from nilearn.maskers import NiftiLabelsMasker
 
 import voxopf
@@ -83,7 +83,7 @@ def test_the_record_the_tables_and_nilearn_agree(fine):
 def test_chunks_threads_and_axis_order_change_nothing(fine):
     turn = [[2, -1], [0, 1], [1, -1]]
     other = voxopf.segment_volume(fine.image.as_reoriented(turn), chunk=47, threads=1, **EVERYTHING)
-    for key, volume in fine.result._maps.items():
+    for key, volume in written_maps(fine.result).items():
         expected = volume.data if key.grid else nib.apply_orientation(volume.data, turn)
         assert np.array_equal(expected, other._maps[key].data), key
 

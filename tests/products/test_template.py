@@ -18,9 +18,8 @@ from voxopf.geometry.grids import plain_grid
 from voxopf.geometry.transforms import cell_centres
 from voxopf.products import warp
 from voxopf.products.brain import ReducedBrain
-from voxopf.quality import control
 from voxopf.register.jacobians import determinants
-from voxopf.segment.maps import MASK
+from voxopf.results.maps import MASK
 
 SPACE = "MNI152NLin2009cAsym"
 THERE, BACK = (
@@ -119,8 +118,8 @@ def test_template_maps_follow_anatomy_unless_a_convention_is_given(human):
         for convention in (None, "anatomy", "appearance")
     )
     assert np.array_equal(voxels(default.labels), voxels(appearance.labels))
-    grey = [voxels(result.modulated["GM"]).sum() for result in (default, anatomy, appearance)]
-    assert grey[0] == pytest.approx(grey[1], rel=0.002) and grey[0] != pytest.approx(grey[2], 0.002)
+    grey = [voxels(result.modulated["GM"]) for result in (default, anatomy, appearance)]
+    assert np.array_equal(grey[0], grey[1]) and np.abs(grey[0] - grey[2]).max() > 0.5
     assert default.info["template_convention"] == "anatomy"
 
 
@@ -205,17 +204,18 @@ def test_refusals(human, scan, procedural, refused):
     assert "no human brain" in refused("segment", procedural.path, "-o", "out", "--space", "mni")
 
 
-def test_a_poor_fit_is_flagged_until_it_is_mended(result):
-    poor = control.with_flags_of_figures(result.info | {"template_fit": 0.9})
-    assert poor["flags"] == ["template_fit"] and "fits the template poorly" in poor["sentences"][0]
-    assert control.with_flags_of_figures(result.info | {"qc": poor}) == result.qc
+def test_a_poor_fit_is_flagged(scan, monkeypatch):
+    monkeypatch.setattr(warp, "_LEAST_FIT", 0.999)
+    quality = voxopf.segment_volume(scan.path, space="mni").qc
+    assert (
+        quality["flags"][-1] == "template_fit" and "fits the template" in quality["sentences"][-1]
+    )
 
 
 def test_fine_voxels_are_reduced_in_their_place():
     grid = plain_grid((9, 8, 7), nib.affines.from_matvec(np.diag([0.5, 0.5, 1]), (3, -2, 1)))
     mask = SimpleNamespace(extent=np.s_[2:8, 2:6, 1:5])
-    survey = SimpleNamespace(scan=SimpleNamespace(grid=grid))
-    brain = ReducedBrain(SimpleNamespace(survey=survey, maps={MASK: mask}))
+    brain = ReducedBrain(SimpleNamespace(grid=grid, maps={MASK: mask}))
     world, inner = cell_centres(grid.affine, grid.shape), np.s_[1:-1, 1:-1, 1:-1]
     assert brain.grid.shape == (5, 4, 6)
     for reduce, affine in ((brain.averaged, brain.affine), (brain.picked, brain.picked_affine)):

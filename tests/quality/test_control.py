@@ -72,6 +72,7 @@ def test_bright_vessels_are_flagged_and_are_no_tissue(human, rng):
     result = voxopf.segment_volume(np.where(vessels, 1600, human.values), human.affine)
     assert result.qc["flags"] == ["enhanced"]
     assert (voxels(result.labels)[vessels] > 1).mean() < 0.3
+    assert result.volumes_ml["GM"] == pytest.approx(human.result.volumes_ml["GM"], rel=0.03)
 
 
 @pytest.mark.parametrize("axis", range(3))

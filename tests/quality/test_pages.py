@@ -38,6 +38,7 @@ def folder(human, tmp_path_factory):
         name, scale = f"s{number}", 0.5 if number == 700 else rng.uniform(0.95, 1.05)
         volumes = {tissue: ml * scale for tissue, ml in model["volumes_ml"].items()}
         copy = model | {"name": name, "volumes_ml": volumes, "outputs": [f"{name}_report.html"]}
+        copy["inputs"] = {"image": name}
         if number in (5, 700):
             (folder / copy["outputs"][0]).write_text(
                 page.replace("%3Ci%3Ed%20%231%26", name), "utf-8"

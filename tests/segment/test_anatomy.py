@@ -3,7 +3,7 @@
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import dice, voxels
+from helpers import dice, voxels, written_maps
 from scipy import ndimage
 
 import voxopf
@@ -61,7 +61,7 @@ def test_chunks_threads_and_axis_order_change_nothing(human, fresh_anatomy):
     turn = [[2, -1], [0, 1], [1, -1]]
     image = nib.load(human.path).as_reoriented(turn)
     other = voxopf.segment_volume(image, chunk=29, threads=1, **everything)
-    for key, volume in human.result._maps.items():
+    for key, volume in written_maps(human.result).items():
         assert np.array_equal(nib.apply_orientation(volume.data, turn), other._maps[key].data), key
     probabilities = np.array([voxels(p) for p in human.result.probabilities.values()])
     assert np.allclose(probabilities.sum(axis=0), human.labels > 0, atol=1e-5)

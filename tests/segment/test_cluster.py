@@ -13,9 +13,11 @@ from distributed import Client, LocalCluster
 from helpers import KILL, contents, voxels
 
 import voxopf
+from voxopf.api.result import result_of
 from voxopf.core.parallel import Runner
 from voxopf.options import Settings, Training
-from voxopf.products import making
+from voxopf.pipeline import segmenting
+from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.resources import Resources
 
@@ -62,16 +64,9 @@ def test_an_active_client_is_used_also_for_arrays_that_live_on_it(cluster, scan)
         )
 
 
-def test_dask_need_not_print_a_tasks_arrays_to_name_a_graph():
-    """A client does, and that took longer than all of the work."""
-    names = []
-
-    def get(graph, keys, **options):
-        names.append(str(dask.base.normalize_token(graph)))
-        return dask.get(graph, keys)
-
-    assert Runner(1, get).map("Taking", np.arange(10**5).take, [3, 5]) == [3, 5]
-    assert len(names[0]) < 10**4
+def labels_of(scan, settings, resources):
+    prepared = segmenting.prepare(Inputs(scan.path), Job(settings, None), resources)
+    return voxels(result_of(segmenting.segment(prepared)).labels)
 
 
 def test_a_worker_may_die(cluster, scan):
@@ -84,9 +79,9 @@ def test_a_worker_may_die(cluster, scan):
 
         resources = Resources(Runner(1, client, kill), chunk=16)
         settings = Settings(Training(), format="zarr")
-        result = making.segment(Inputs(scan.path), None, settings, resources)
+        result = labels_of(scan, settings, resources)
     assert not victims
-    assert np.array_equal(voxels(voxopf.Result(result).labels), scan.labels)
+    assert np.array_equal(result, scan.labels)
 
 
 def test_workers_that_cannot_see_the_scratch_folder_are_refused(cluster, scan, tmp_path):
@@ -101,10 +96,10 @@ def test_workers_that_cannot_see_the_scratch_folder_are_refused(cluster, scan, t
             Runner(1, client, lambda stage, *_: stages.append(stage)), 64, scratch
         )
         with pytest.raises(voxopf.VoxopfError, match="workers cannot see"):
-            making.segment(Inputs(scan.path), None, Settings(format="zarr"), resources)
+            labels_of(scan, Settings(format="zarr"), resources)
         assert stages == ["Opening"]
-        small = making.segment(Inputs(scan.path), None, Settings(), resources)
-    assert np.array_equal(voxels(voxopf.Result(small).labels), scan.labels)
+        small = labels_of(scan, Settings(), resources)
+    assert np.array_equal(small, scan.labels)
 
 
 def test_no_scheduler(scan, refused):

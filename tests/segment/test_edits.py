@@ -139,4 +139,6 @@ def test_edits_that_are_no_correction_are_warned_of(human, cause):
 def test_refining_uses_the_scratch_folder(scan, tmp_path):
     result = voxopf.segment_volume(scan.path, format="zarr", scratch=tmp_path)
     refined = result.refine(stroke_in(scan.truth == 3, 2))
-    assert all(tmp_path in volume.data.path.parents for volume in refined._maps.values())
+    assert all(
+        tmp_path in volume.data.path.parents for key, volume in refined._maps.items() if key.name
+    )

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import record, rows, save, voxels
+from helpers import record, rows, save, voxels, written_maps
 from scipy import ndimage
 
 import voxopf
@@ -37,7 +37,7 @@ def patient(human):
 
 
 def test_a_healthy_head_has_next_to_none(human):
-    assert human.result.lesions_ml < 1.5 and human.result.lesions is None
+    assert human.result.lesions_ml < 1 and human.result.lesions is None
 
 
 def test_from_a_t1_and_a_flair_on_another_grid(patient, human):
@@ -52,7 +52,7 @@ def test_from_a_t1_and_a_flair_on_another_grid(patient, human):
     assert (voxels(result.labels)[patient.lesions] == 3).mean() > 0.95
     assert (voxels(result.structures)[found] == 77).mean() > 0.95
     ventricles = [r.structures_ml["Left-Lateral-Ventricle"] for r in (result, human.result)]
-    assert ventricles[0] == pytest.approx(ventricles[1], abs=1.5)
+    assert ventricles[0] == pytest.approx(ventricles[1], abs=1)
 
 
 @pytest.mark.parametrize(("kind", "name", "least"), [("t1", "T1w", 0.65), ("flair", "FLAIR", 0.75)])
@@ -66,7 +66,7 @@ def test_chunks_and_threads_change_nothing(patient):
     other = voxopf.segment_volume(
         patient.t1, channel=patient.flair, chunk=37, threads=1, **patient.options
     )
-    for key, volume in patient.result._maps.items():
+    for key, volume in written_maps(patient.result).items():
         assert np.array_equal(volume.data, other._maps[key].data), key
 
 
@@ -106,12 +106,11 @@ def test_strokes_remove_a_lesion_and_add_it_again(patient):
     assert added.lesions_ml == pytest.approx(patient.result.lesions_ml, abs=0.5)
 
 
-def test_a_rerun_asks_for_edits_of_lesions_again(scan, cli, refused):
+def test_a_rerun_remembers_edits_of_lesions(scan, cli):
     deep = ndimage.binary_erosion(scan.labels == 3, iterations=2) & (np.arange(60) == 36)
     save("edits.nii", np.where(deep, 77, scan.labels).astype("u1"), scan.affine)
     cli("segment", scan.path, "-o", "out", "--edits", "edits.nii")
-    assert "the same --edits again" in refused("segment", scan.path, "-o", "out", "--lesions")
-    cli("segment", scan.path, "-o", "out", "--edits", "edits.nii", "--lesions")
+    cli("segment", scan.path, "-o", "out", "--lesions")
     assert voxels("out/brain_desc-lesions_mask.nii.gz")[deep].all()
     cli("segment", scan.path, "-o", "plain", "--edits", "edits.nii")
     with pytest.raises(voxopf.VoxopfError, match="other edits of its lesions"):

@@ -1,4 +1,4 @@
-"""From the public functions' loose arguments to the library's typed ones."""
+"""Converting the public functions' loose arguments to the library's typed ones."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,16 +19,16 @@ from voxopf.segment.inputs import COMPANIONS, Inputs
 from voxopf.segment.resources import Resources
 
 Image = Source | Voxels
-"""A path, a nibabel image, a pair of an array and its affine, or a bare array."""
+"""An image is a path, a nibabel image, a pair of an array and its affine, or a bare array."""
 
 
 def _is_bare(image: object) -> bool:
-    """Whether it is an array with no affine of its own."""
+    """Return whether an image is an array with no affine of its own."""
     return hasattr(image, "dtype") and not hasattr(image, "affine")
 
 
 def placed(image: Image, grid: Grid) -> Source:
-    """A bare array is taken to lie on the scan's grid."""
+    """Return a bare array with the affine of ``grid``, and any other image unchanged."""
     if not _is_bare(image):
         return cast(Source, image)
     array = cast(Voxels, image)
@@ -40,8 +40,8 @@ def placed(image: Image, grid: Grid) -> Source:
 
 
 def inputs(given: Mapping[str, Any], at: Resources) -> Inputs:
-    """From a function's arguments, of which it takes those that are a scan's own."""
-    with recorded_warnings() as warnings:  # A scan may be opened here, and its header warned of.
+    """Return a scan's inputs, picked from all the arguments of a public function."""
+    with recorded_warnings() as warnings:  # Opening a scan here may warn about its header.
         found = _inputs(given, at)
     return replace(found, warnings=tuple(warnings))
 
@@ -72,7 +72,7 @@ def fitted(model: Model | PathLike | None) -> FittedModel | None:
 
 
 def listed(images: Image | Sequence[Image] | None) -> list[Image]:
-    """One image or several. A pair of an array and its affine is one."""
+    """Return one image or several as a list. A pair of an array and its affine is one image."""
     if not isinstance(images, list | tuple):
         return [] if images is None else [cast(Image, images)]
     is_pair = len(images) == 2 and isinstance(images[1], np.ndarray) and images[1].shape == (4, 4)

@@ -11,8 +11,8 @@ from voxopf.io import names
 from voxopf.io.images import open_volume
 from voxopf.options import Settings
 from voxopf.outputs import fsl_fast
-from voxopf.products import making
-from voxopf.quality import control
+from voxopf.pipeline import segmenting
+from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import Resources
@@ -22,7 +22,7 @@ _EXTENSIONS = (".nii.gz", ".nii", ".hdr", ".hdr.gz")
 
 
 def find_image(name: Path) -> Path:
-    """FSL's programs take a name without its extension."""
+    """Return the image file that a name stands for. As in FSL, the extension may be left out."""
     if name.is_file() or names.suffix(name):
         return name
     found = [path for end in _EXTENSIONS if (path := name.with_name(name.name + end)).is_file()]
@@ -38,8 +38,8 @@ def run(
     files: fsl_fast.FastFiles,
     at: Resources,
 ) -> list[Path]:
-    """Of several channels, a T1 leads, wherever it stands on the command line."""
-    Inputs(images[0], channels=tuple(images[1:]))  # Refuses too many.
+    """Segment the images and write FAST's files. A T1 becomes the first channel, wherever it is."""
+    Inputs(images[0], channels=tuple(images[1:]))  # This raises if there are too many channels.
     volumes = [open_volume(image, scratch=at.scratch) for image in images]
     if len({volume.grid.shape for volume in volumes}) > 1:
         raise VoxopfError(
@@ -51,12 +51,12 @@ def run(
 
     def is_t1(number: int) -> bool:
         alone = Inputs(volumes[number], mask, hints=Hints(hints.has_bias))
-        return PreparedScan(alone, None, Settings(), at).survey.first.looks_t1
+        return PreparedScan(alone, Job(Settings(), None), at).survey.first.looks_t1
 
     if len(images) > 1 and (t1 := next(filter(is_t1, order), None)) is not None:
         order, hints = [t1, *(n for n in order if n != t1)], Hints(hints.has_bias)
     first, *further = (volumes[number] for number in order)
     inputs = Inputs(first, mask, channels=tuple(further), hints=hints)
-    result = making.segment(inputs, None, settings, at)
-    control.assess(result, at.runner)
-    return fsl_fast.write(result, files, [len(images) - n for n in order])
+    prepared = segmenting.prepare(inputs, Job(settings, None), at)
+    result = segmenting.segment(prepared).result
+    return fsl_fast.write(result, prepared.survey, files, [len(images) - n for n in order])

@@ -1,4 +1,4 @@
-"""The public functions. Options are keyword-only and named like the flags. None is the default."""
+"""The public functions. Options are keyword-only and named like the flags; None gives a default."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,17 +10,18 @@ from numpy.typing import ArrayLike
 from voxopf.api import arguments
 from voxopf.api.arguments import Image
 from voxopf.api.model import Model
-from voxopf.api.result import Result
+from voxopf.api.result import Result, result_of
 from voxopf.core.errors import UsageError
 from voxopf.geometry import boxes
 from voxopf.geometry.grids import Grid
 from voxopf.io.images import PathLike, Source
 from voxopf.io.labels import LabelMap, check_comparable, open_labels
 from voxopf.options import MASK, Running, Settings, Training, parse_tissues, select, switch
-from voxopf.products import making
-from voxopf.quality import scores
-from voxopf.quality.scores import Scores
+from voxopf.pipeline import segmenting
+from voxopf.scores import overlap
+from voxopf.scores.overlap import Scores
 from voxopf.segment import learning
+from voxopf.segment.identity import Job
 from voxopf.segment.inputs import check_together, paired, shared_out
 from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import open_resources
@@ -93,32 +94,33 @@ def segment_volume(
     channel, series
         A further contrast of the same head, or a list of them; the series of each DICOM folder.
     contrasts
-        What the scan and its channels are, in order, as in ``"T1w,FLAIR"``. Else it is guessed.
+        What the scan and its channels are, in order, as in ``"T1w,FLAIR"``. The default is a guess.
     keep_abnormal
         Label what looks like a mass or cavity as tissue. By default it is left out.
     priors
-        "auto" uses anatomy where it recognises a human brain; or "on" or "off".
+        "auto" uses anatomical priors if it recognises a human brain. "on" and "off" force it.
     convention
-        "appearance": a voxel is the tissue that it looks like. "anatomy": as experts label.
+        "appearance" gives a voxel the tissue that it looks like; "anatomy" labels as experts do.
         By default the tissues follow the first, and the maps in the template's space the second.
     tissues
-        Write and score only these, as in ``"gm,wm"``.
+        Write and score only these tissues, as in ``"gm,wm"``.
     probabilities, pve, structures, masks, lesions, parcels, save_corrected
         Also make these maps.
     space
-        "mni": register to the template MNI152NLin2009cAsym, and make fractions there.
+        "mni" registers the scan to the template MNI152NLin2009cAsym, and makes fractions there.
     report, format
-        What :meth:`Result.save` writes: an HTML report; "nifti" or "zarr".
+        Whether :meth:`Result.save` writes an HTML report, and its maps' format: "nifti" or "zarr".
     chunk, threads, scheduler, scratch
-        How it runs, which never changes a label. Dask's ``scheduler`` setting is followed. A
+        How the work is run, which never changes a label. Dask's ``scheduler`` setting applies. A
         cluster's workers must be able to reach ``scratch``, the folder for large volumes' files.
     method, classifier, kernel, zero_label, z1, z2, iterations, seed, label_scheme
-        As for :func:`train`.
+        These are the same as for :func:`train`.
     """
     settings, running = Settings.of(locals()), Running.of(locals())
     with open_resources(running) as resources:
         inputs = arguments.inputs(locals(), resources)
-        return Result(making.segment(inputs, arguments.fitted(model), settings, resources), running)
+        prepared = segmenting.prepare(inputs, Job(settings, arguments.fitted(model)), resources)
+        return result_of(segmenting.segment(prepared), running)
 
 
 def segment_lazy(
@@ -150,7 +152,7 @@ def segment_lazy(
     seed: int = Training.seed,
     label_scheme: str | None = Training.label_scheme,
 ) -> "dask.array.Array":
-    """The label map as a lazy Dask array, in the input's axis order.
+    """Return the label map as a lazy Dask array, in the input's axis order.
 
     The survey and any training run now; a chunk is classified when it is computed. The parameters
     are those of :func:`segment_volume`.
@@ -162,7 +164,7 @@ def segment_lazy(
     with open_resources(running) as resources:
         inputs, fitted = arguments.inputs(locals(), resources), arguments.fitted(model)
         check_together(inputs, fitted is not None, settings)
-        prepared = PreparedScan(inputs, fitted, settings, replace(resources, lazy=True))
+        prepared = PreparedScan(inputs, Job(settings, fitted), replace(resources, lazy=True))
         predictor = prepared.predictor()
     dtype, shape = predictor.plan.dtype, prepared.scan.grid.stored_shape
     return dask.array.map_blocks(
@@ -211,7 +213,7 @@ def train(
     method
         "standard"; "paper" for three raw features; "context" to learn conventions across subjects.
     classifier, kernel
-        "opf", "svm" or "forest"; and the SVM's "rbf", "linear" or "poly".
+        The classifier is "opf", "svm" or "forest". An SVM's kernel is "rbf", "linear" or "poly".
     zero_label
         Whether 0 inside the mask is "unlabelled" or the class "background".
     z1, z2, iterations, seed
@@ -219,8 +221,8 @@ def train(
     label_scheme
         "fast", "bids", "brainweb", "brainweb20", or a list such as ``"1=CSF,2=GM,3=WM"``.
     channel, contrasts
-        Further contrasts: one for each image, or a list of them for each. And what each image and
-        its channels are, as in ``"T1w,FLAIR"``.
+        The further contrasts, as one or a list for each image. ``contrasts`` says what each image
+        and its channels are, as in ``"T1w,FLAIR"``.
     mask, tissues
         One mask or kind of mask for all scans, or a list. "truth" means the labelled voxels, or
         only those of ``tissues``.
@@ -259,7 +261,7 @@ def evaluate(
 ) -> Scores:
     """Score a :class:`Result` or a label map against the truth, on the segmentation's grid.
 
-    With ``surface``, adds the surface distances HD95 and mean.
+    With ``surface``, the scores include the HD95 and the mean surface distance.
     """
 
     def truth_on(grid: Grid) -> LabelMap:
@@ -278,11 +280,11 @@ def evaluate(
         tuple(dict.fromkeys(found.names + true.names)),
         "each map",
     )
-    scored = scores.compare_maps(found, true, names)
-    scores.check_codes(scored, found, true)
+    scored = overlap.compare_maps(found, true, names)
+    overlap.check_codes(scored, found, true)
     if not switch("surface", surface):
         return scored
-    from voxopf.quality.surface import surface_distances
+    from voxopf.scores.surface import surface_distances
 
     distances = {name: surface_distances(found, true, name) for name in names}
     hd95, mean = ({name: pair[i] for name, pair in distances.items()} for i in (0, 1))

@@ -1,4 +1,4 @@
-"""A batch, from Python."""
+"""Segmenting a batch of scans from Python."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ from voxopf.core.errors import UsageError, warn
 from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.images import PathLike
 from voxopf.options import MASK, MASKS, Running, Settings, Training, switch
-from voxopf.outputs.identity import Job
+from voxopf.segment.identity import Job
 from voxopf.segment.resources import open_resources
 
 

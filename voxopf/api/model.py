@@ -1,4 +1,4 @@
-"""A trained model, as users hold it."""
+"""The public class of a trained model."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,14 +43,14 @@ class Model:
         files.save(self._fitted, Path(path).expanduser())
 
     def plot_learning_curve(self) -> "Figure":
-        """A Matplotlib figure of :attr:`learning_curve`."""
-        from voxopf.quality import plots
+        """Return a Matplotlib figure of :attr:`learning_curve`."""
+        from voxopf.pictures import plots
 
         return plots.learning_curves({self.method: [self.learning_curve]})
 
     def plot_features(self) -> "Figure":
-        """A Matplotlib figure of the training samples in feature space, prototypes ringed."""
-        from voxopf.quality import plots
+        """Return a Matplotlib figure of the training samples' features, with prototypes ringed."""
+        from voxopf.pictures import plots
 
         fitted = self._fitted
         axes = (
@@ -68,5 +68,5 @@ class Model:
 
 
 def load_model(path: PathLike) -> Model:
-    """Open a model file. A damaged or foreign one raises :class:`VoxopfError`."""
+    """Open a model file. A damaged file, or one of another kind, raises :class:`VoxopfError`."""
     return Model(files.load(Path(path).expanduser()))

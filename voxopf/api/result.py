@@ -1,8 +1,8 @@
-"""What segmenting a scan gives, as users hold it."""
+"""The public class of a scan's segmentation, and loading one from its files."""
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,42 +13,56 @@ import nibabel as nib
 from voxopf.api.arguments import Image, placed
 from voxopf.api.model import Model
 from voxopf.cohort import naming, summary
-from voxopf.core.errors import UsageError
-from voxopf.core.parallel import Runner, cores
+from voxopf.core.errors import UsageError, warn
 from voxopf.geometry.grids import Grid
 from voxopf.io import dicom, schemes
+from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.images import PathLike, open_volume
 from voxopf.io.labels import LabelMap, open_labels
 from voxopf.io.nifti import as_image
-from voxopf.options import Running, switch
-from voxopf.outputs import privacy, writing
-from voxopf.outputs.identity import identify
+from voxopf.options import Running, Settings, flag, switch
+from voxopf.outputs import derivative, ledger
+from voxopf.outputs.folder import Folder
 from voxopf.outputs.layout import OutputPaths
-from voxopf.outputs.reading import SavedResult, read_result
-from voxopf.outputs.record import make_record
+from voxopf.outputs.private import link_privately
+from voxopf.outputs.reading import find_scan, read_result
+from voxopf.pictures import view
+from voxopf.pipeline import saving, segmenting
 from voxopf.products import (
     abnormal,
     corrected,
     fractions,
     lesions,
-    making,
     parcels,
     structures,
     template_fractions,
     warp,
 )
 from voxopf.products.carrying import carry
-from voxopf.quality import view
+from voxopf.results import privacy
+from voxopf.results import result as results
+from voxopf.results.maps import LABELS, MASK, PROBABILITY, Map
+from voxopf.results.record import QualityRecord, Record
 from voxopf.segment import checks
-from voxopf.segment.correction import correct
+from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
-from voxopf.segment.maps import LABELS, MASK, PROBABILITY, Map
-from voxopf.segment.record import QualityRecord, Record
-from voxopf.segment.resources import open_resources
+from voxopf.segment.resources import Resources, open_resources
 from voxopf.segment.segmentation import Segmentation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The options with which a result is run, and the path of a loaded result's scan if known."""
+
+    running: Running = field(default_factory=Running)
+    scan: Path | None = None
+
+
+def result_of(outcome: segmenting.Outcome, running: Running | None = None) -> "Result":
+    return Result(outcome.result, outcome.segmentation, Origin(running or Running()))
 
 
 class Result:
@@ -59,26 +73,11 @@ class Result:
     """
 
     def __init__(
-        self,
-        source: Segmentation | SavedResult,
-        running: Running | None = None,
-        earlier: Record | None = None,
+        self, result: results.Result, segmentation: Segmentation | None, origin: Origin
     ) -> None:
-        self._source, self._maps, self._running = source, source.maps, running or Running()
-        self._grid = self._maps[LABELS].grid
-        if isinstance(source, SavedResult):
-            self._record, self._classes = source.record, source.classes
-        else:
-            runner = Runner(self._running.threads or cores())
-            self._record, self._classes = make_record(source, runner, earlier), source.plan.written
-
-    @property
-    def _segmentation(self) -> Segmentation:
-        if isinstance(self._source, SavedResult):
-            raise UsageError(
-                "a loaded result holds only its maps and record; segment the scan again"
-            )
-        return self._source
+        self._result, self._segmentation, self._origin = result, segmentation, origin
+        self._maps, self._record, self._grid = result.maps, result.record, result.grid
+        self._classes = result.classes
 
     def _image(self, key: Map) -> nib.Nifti1Image:
         volume = self._maps[key]
@@ -109,12 +108,12 @@ class Result:
 
     @property
     def dice(self) -> dict[str, float | None] | None:
-        """By tissue, if a truth was given."""
+        """The Dice score of each tissue, if a truth was given."""
         return self.info.get("dice")
 
     @property
     def probabilities(self) -> dict[str, nib.Nifti1Image]:
-        """By class, if they were asked for."""
+        """The probability map of each class, if probabilities were asked for."""
         return self._by_class(PROBABILITY)
 
     @property
@@ -138,35 +137,35 @@ class Result:
 
     @property
     def structures_ml(self) -> dict[str, float] | None:
-        """By FreeSurfer's names, if anatomy was used."""
+        """The volume of each structure by its FreeSurfer name, if anatomical priors were used."""
         return structures.VOLUMES.value(self.info)
 
     @property
     def lesions(self) -> nib.Nifti1Image | None:
-        """1 in white-matter lesions, with ``lesions=True``."""
+        """The mask of white-matter lesions, with ``lesions=True``."""
         return self._optional(lesions.LESIONS)
 
     @property
     def lesions_ml(self) -> float | None:
-        """Their load, if anatomy was used. ``info["lesions_from"]`` names the contrasts."""
+        """The lesion load, if priors were used. ``info["lesions_from"]`` names its contrasts."""
         return lesions.LOAD.value(self._record)
 
     @property
     def abnormal(self) -> nib.Nifti1Image | None:
-        """1 in what looks like a mass or cavity, if there is any."""
+        """The mask of what looks like a mass or cavity, if the scan has any."""
         return self._optional(abnormal.ABNORMAL)
 
     @property
     def parcels(self) -> nib.Nifti1Image | None:
         """The structures with the cortex in DKT parcels, with ``parcels=True``.
 
-        ``info["parcels"]`` has each one's volume, thickness and area.
+        ``info["parcels"]`` has each parcel's volume, thickness and area.
         """
         return self._optional(parcels.PARCELS)
 
     @property
     def thickness(self) -> nib.Nifti1Image | None:
-        """The mm in each cortical voxel. ``info["thickness_missing"]`` says why there is none."""
+        """The map of cortical thickness in mm. If None, ``info["thickness_missing"]`` says why."""
         return self._optional(parcels.THICKNESS)
 
     @property
@@ -175,25 +174,25 @@ class Result:
         return self._by_class(template_fractions.MODULATED)
 
     def to_template(self, image: Image, *, nearest: bool | None = None) -> nib.Nifti1Image:
-        """An image that is aligned with the scan, on the template's 1 mm grid. It needs ``space``.
+        """Resample an image aligned with the scan onto the template's 1 mm grid.
 
-        A label map goes by the nearest voxel, and any other image is interpolated. Give
-        ``nearest`` to choose yourself.
+        The result must have been made with ``space``. A label map takes the nearest voxel, and any
+        other image is interpolated, unless ``nearest`` says otherwise.
         """
         template = warp.grid_of(warp.VOXELS)
-        return self._carry(image, self._grid, warp.template_to_scan, template, nearest)
+        return self._resample(image, self._grid, warp.template_to_scan, template, nearest)
 
     def from_template(self, atlas: Image, *, nearest: bool | None = None) -> nib.Nifti1Image:
-        """The reverse: an atlas, or any image in the template's space, on the scan's grid."""
+        """Resample an atlas, or any image in the template's space, onto the scan's grid."""
         template = warp.grid_of(warp.VOXELS)
-        return self._carry(atlas, template, warp.scan_to_template, self._grid, nearest)
+        return self._resample(atlas, template, warp.scan_to_template, self._grid, nearest)
 
-    def _carry(
+    def _resample(
         self, image: Image, space: Grid, transform_of: Callable, onto: Grid, nearest: bool | None
     ) -> nib.Nifti1Image:
         if warp.TO_TEMPLATE not in self._maps:
             raise UsageError('this result has no transforms; segment the scan with space="mni"')
-        transform = transform_of(self._maps, bool(warp.FOR_ITK_WORLD.value(self._record)))
+        transform = transform_of(self._result)
         nearest = None if nearest is None else switch("nearest", nearest)
         volume = open_volume(placed(image, space))
         return as_image(carry(volume, space, transform, onto, nearest), onto)
@@ -211,6 +210,8 @@ class Result:
     @property
     def model(self) -> Model:
         """The model that was given, or trained on the spot."""
+        if not self._segmentation:
+            raise UsageError("a result's folder does not hold its model; save that by itself")
         return Model(self._segmentation.model)
 
     @property
@@ -219,7 +220,7 @@ class Result:
         return copy.deepcopy(self._record)
 
     def refine(self, edits: Image, *, label_scheme: str | None = None) -> "Result":
-        """A new result with painted corrections, on top of any earlier ones. It needs no survey.
+        """Return a new result with painted corrections added to any earlier ones, without a survey.
 
         Parameters
         ----------
@@ -230,47 +231,76 @@ class Result:
         label_scheme
             Names for its codes, as in ``"4=thalamus"``.
         """
-        # A connection that the first run made has ended with it.
-        with open_resources(replace(self._running, scheduler=None)) as resources:
-            result = correct(self._segmentation, placed(edits, self._grid), label_scheme, resources)
-            return Result(making.with_products(result, resources), self._running, self._record)
+        # The first run's connection to a scheduler was closed when that run ended.
+        running = replace(self._origin.running, scheduler=None)
+        with open_resources(running) as resources:
+            outcome = self._resume(resources)
+            edits = placed(edits, self._grid)
+            return result_of(segmenting.refine(outcome, edits, label_scheme, resources), running)
+
+    def _resume(self, resources: Resources) -> segmenting.Outcome:
+        """Return the result with its segmentation. A loaded result's scan is labelled again."""
+        if self._segmentation:
+            return segmenting.Outcome(self._result, self._segmentation)
+        if others := self._record["inputs"].keys() - {"image", "edits"}:
+            raise UsageError(
+                f"this result was made with {flag(min(others))}, which its folder does not hold; "
+                "segment the scan again, with edits="
+            )
+        if not self._origin.scan:
+            raise UsageError("refining needs the scan; give it to load_result as scan=")
+        settings = self._record["settings"]
+        contrasts = parse_contrasts(cast(str | None, settings.get("contrasts")))
+        inputs = Inputs(self._origin.scan, str(settings["mask"]), contrasts=contrasts)
+        if self._record["inputs"]["image"] not in (None, inputs.digests["image"]):
+            raise UsageError(f"{inputs.path}: is not the scan of this result; give that one")
+        given = {"convention": None} if settings.get("convention") == "appearance" else {}
+        job = Job(Settings.of(settings | given), None)
+        return segmenting.resume(self._result, inputs, job, resources)
 
     def save(self, folder: PathLike, *, name: str | None = None, overwrite: bool = False) -> Path:
         """Write the files that ``voxopf segment`` writes; return the label map's path."""
-        result, folder = self._segmentation, Path(folder).expanduser()
-        overwrite = switch("overwrite", overwrite)
+        root, made, record = Path(folder).expanduser(), self._segmentation, self._record
+        volumes = made.survey.scan.channels if made else ()
+        series = [volume.converted for volume in volumes if volume.converted]
         entries = []
-        if (files := result.survey.scan.channels[0].files) and not name:
-            inputs = Inputs(files[0], dicom_folder=result.dicom_folder)
-            entries = naming.name_scans([(inputs, "")], folder)
-        paths = entries[0].paths if entries else OutputPaths(folder, name or "image")
-        converted = result.survey.scan.channels[0].converted
-        identity = identify(
-            result, folder / converted.name if converted else next(iter(files), None)
+        if made and volumes[0].files:
+            inputs = Inputs(volumes[0].files[0], dicom_folder=volumes[0].dicom_folder)
+            entries = [] if name else naming.name_scans([(inputs, "")], root)
+            scan = root / inputs.path.name if volumes[0].converted else inputs.path
+            record = record | Record(location=privacy.location_of(scan))
+        elif not made:  # A loaded result's files get plain names, even if they came from BIDS.
+            if record["settings"]["bids_order"] and derivative.is_ours(root):
+                raise UsageError(f"{root}: is a BIDS derivative, which 'voxopf bids' alone adds to")
+            plain = {"bids_order": False, "report": False}
+            record = record | Record(settings=record["settings"] | plain)
+        paths = (
+            entries[0].paths if entries else OutputPaths(root, name or record.get("name", "image"))
         )
-        summary.check_folder(folder, nested=False, overwrite=overwrite)
-        series = [volume.converted for volume in result.survey.scan.channels if volume.converted]
+        target = Folder(root, made.files if made else ())
+        target.check()
         for file in series:
-            dicom.check_kept(folder / file.name)
-        writing.write(result, self._record, paths, identity, result.files, overwrite, Runner())
+            dicom.check_kept(root / file.name)
+        result = replace(self._result, record=record)
+        saving.save(target, paths, result, made, switch("overwrite", overwrite))
         for file in series:
-            dicom.keep(file, folder)
-        privacy.link_privately(folder, naming.private_sources(entries))
-        summary.rebuild(folder)
-        return paths.map(LABELS, result.plan.settings.format)
+            dicom.keep(file, root)
+        link_privately(root, naming.private_sources(entries))
+        summary.rebuild(root)
+        return paths.map(LABELS, str(record["settings"]["format"]))
 
     def plot(self, at: Sequence[float] | None = None) -> "Figure":
-        """A Matplotlib figure: three planes of the scan, with the labels over it.
+        """Return a Matplotlib figure of three planes of the scan, with the labels over it.
 
-        They cross ``at`` a point, in world coordinates (mm).
+        The planes cross at the point ``at``, in world coordinates (mm).
         """
-        from voxopf.quality import slices
+        from voxopf.pictures import slices
 
         return slices.overlay(self._view, at)
 
     def plot_errors(self) -> "Figure":
-        """A Matplotlib figure of where the labels differ from the truth."""
-        from voxopf.quality import slices
+        """Return a Matplotlib figure of where the labels differ from the truth."""
+        from voxopf.pictures import slices
 
         if self._view.truth is None:
             raise UsageError("plot_errors needs a result that was made with truth=")
@@ -278,22 +308,22 @@ class Result:
 
     @cached_property
     def _view(self) -> view.View:
-        if isinstance(self._source, Segmentation):
-            return view.of_segmentation(self._source)
-        scan = open_volume(path) if (path := self._source.find_scan()) else None
+        if made := self._segmentation:
+            return view.of_result(self._result, made.survey, made.truth)
+        scan = open_volume(path) if (path := self._origin.scan) else None
         if scan and scan.grid.shape != self._grid.shape:
             raise UsageError(f"{path}: is not on the grid of this result; give its own scan")
         return view.of_maps(self._maps, scan, self._classes, tuple(self._classes))
 
     def _scored_against(self, truth: LabelMap) -> tuple[LabelMap, Sequence[str] | None]:
-        """The map that matches this truth, and the tissues that it was limited to, if any."""
+        """Return the label map that matches a truth's classes, and any tissues it is limited to."""
         key, codes, only = LABELS, self._classes, self._record["settings"]["tissues"]
         tables = {k: k.table or () for k in self._maps} | {LABELS: self._classes}
         shared = {k: len({*truth.names} & {*table} - {"CSF"}) for k, table in tables.items()}
         if shared[other := max(shared, key=shared.__getitem__)] and other != LABELS:
             key, codes, only = other, other.table or {}, None
-        if key == LABELS and isinstance(self._source, Segmentation):
-            checks.truth(self._source.survey, truth)
+        if key == LABELS and self._segmentation:
+            checks.truth(self._segmentation.survey, truth)
         meaning = {0: schemes.BACKGROUND} | {code: name for name, code in codes.items()}
         scheme = schemes.Scheme("the result's", meaning, codes)
         labels = open_labels(self._maps[key], scheme).on(self._grid)
@@ -302,9 +332,9 @@ class Result:
     def _repr_html_(self) -> str | None:
         if not (find_spec("matplotlib") and find_spec("jinja2")):
             return None
-        from voxopf.quality import report
+        from voxopf.report import scan_page
 
-        return report.card(self._view, self._record)
+        return scan_page.card(self._view, self._record)
 
     def __repr__(self) -> str:
         volumes = ", ".join(f"{name} {ml:.0f} mL" for name, ml in self.volumes_ml.items())
@@ -314,8 +344,12 @@ class Result:
 def load_result(path: PathLike, *, scan: PathLike | None = None) -> Result:
     """Open what ``voxopf segment`` wrote for one scan, by its ``NAME_dseg.json``.
 
-    A record holds no path. So give the ``scan`` to have it shown under the labels in plots, unless
-    it lies in the result's folder, beside that, or in the working folder.
+    A record holds no path, so give the ``scan`` to refine the result or to plot over it, unless
+    the scan lies in the result's folder, beside that folder, or in the working folder.
     """
-    saved = read_result(Path(path).expanduser())
-    return Result(replace(saved, scan=Path(scan).expanduser()) if scan else saved)
+    path = Path(path).expanduser()
+    result = read_result(path)
+    if not ledger.is_output_ours(labels := result.maps[LABELS].files[0], result.record):
+        warn(f"{labels}: {saving.STALE}")
+    found = Path(scan).expanduser() if scan else find_scan(result.record, path.parent)
+    return Result(result, None, Origin(scan=found))

@@ -1,1 +1,1 @@
-"""Arguments in, one library call, results out."""
+"""The command line. Each command parses its arguments, calls the library and prints the result."""

@@ -1,4 +1,4 @@
-"""What ``segment`` and ``bids`` share: the job, and telling how its batch went."""
+"""What ``segment`` and ``bids`` share: making the job, and reporting how its batch went."""
 
 from collections import Counter
 from typing import TYPE_CHECKING, Any
@@ -7,25 +7,18 @@ import click
 
 from voxopf.cli import console
 from voxopf.options import Settings
-from voxopf.segment.record import Record
+from voxopf.results.record import Record
 
 if TYPE_CHECKING:
     from voxopf.cohort.batch import Batch
     from voxopf.cohort.naming import BatchEntry
     from voxopf.cohort.rows import Row
-    from voxopf.outputs.identity import Job
-
-_MAY_BE_MISSING = {
-    "icv_missing": "intracranial volume",
-    "thickness_missing": "thickness",
-    "lesions_missing": "lesion load",
-}
-"""By the record's key for the reason."""
+    from voxopf.segment.identity import Job
 
 
 def job(flags: dict[str, Any]) -> "Job":
     from voxopf.model import files
-    from voxopf.outputs.identity import Job
+    from voxopf.segment.identity import Job
 
     return Job(Settings.of(flags), files.load(flags["model"]) if flags["model"] else None)
 
@@ -38,7 +31,8 @@ def tell(entry: "BatchEntry", record: Record) -> None:
 
 
 def conclude(batch: "Batch", records: list[Record], rows: dict[str, "Row"]) -> None:
-    from voxopf.segment.figures import SUMMARY
+    from voxopf.products import catalogue
+    from voxopf.results.measures import SUMMARY
 
     statuses = [record["status"] for record in records]
     if statuses == ["ok"] or statuses == ["skipped"]:
@@ -47,16 +41,18 @@ def conclude(batch: "Batch", records: list[Record], rows: dict[str, "Row"]) -> N
     elif len(records) > 1:
         console.by_scan(records, {name: str(row["qc_flags"]) for name, row in rows.items()})
         console.lines(*dict.fromkeys(note for r in records for note in r.get("notes", ())))
-        for key, figure in _MAY_BE_MISSING.items():
-            for why, count in Counter(r.get(key) for r in records if r.get(key)).items():
-                console.lines(f"No {figure} in {count} of {len(records)} scans: {why}")
+        for reason in (measure for measure in catalogue.measures() if measure.explains_missing):
+            for why, count in Counter(filter(None, map(reason.value, records))).items():
+                console.lines(
+                    f"No {reason.explains_missing} in {count} of {len(records)} scans: {why}"
+                )
         finished = [rows[record["name"]] for record in records if "error" not in record]
         flagged = sum(bool(row["qc_flags"]) for row in finished)
         counts = f"{len(finished) - flagged} fine, {flagged} flagged"
         counts += "".join(
             f", {statuses.count(s)} {s}" for s in ("failed", "refused") if s in statuses
         )
-        counts += f" ({statuses.count('skipped')} skipped)" * ("skipped" in statuses)
+        counts += f" ({statuses.count('skipped')} skipped)" if "skipped" in statuses else ""
         console.notice(f"{len(records)} scans: {counts}. Summary: {batch.folder / SUMMARY}")
     if any(
         "error" in r and not entry.is_optional

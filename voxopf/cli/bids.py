@@ -15,7 +15,7 @@ from voxopf.core.parallel import cores
 
 _CONTEXT = {"allow_extra_args": True, "token_normalize_func": lambda flag: flag.replace("_", "-")}
 _MB_A_THREAD = 1000
-"""A scan with every product takes a little less than this."""
+"""A scan with every product takes a little less memory than this."""
 
 
 def _megabytes(text: str) -> float:
@@ -25,8 +25,8 @@ def _megabytes(text: str) -> float:
     return float(match[1]) * 1000 ** "MGT".index(match[2].upper() or "M")
 
 
-def _running(flags: dict[str, Any]) -> dict[str, Any]:
-    """Return the flags, with those that other BIDS Apps have put in our own terms."""
+def _translate_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the flags, with other BIDS Apps' flags translated to --threads and --scratch."""
     threads = flags["threads"] or flags["nprocs"]
     if flags["mem_mb"] is not None:
         threads = min(threads or cores(), max(int(flags["mem_mb"] // _MB_A_THREAD), 1))
@@ -34,7 +34,7 @@ def _running(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 class _BidsCommand(Command):
-    """Keeps its arguments, by which labels that follow one flag are traced to it."""
+    """A command that keeps its raw arguments, so that each label can be traced to its flag."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["arguments"] = [*args]
@@ -42,8 +42,8 @@ class _BidsCommand(Command):
         return super().parse_args(ctx, ["--version"] if args == ["-v"] else args)
 
 
-def _following(context: click.Context) -> dict[str, list[str]]:
-    """The values beyond the first of each flag that takes several."""
+def _extra_labels(context: click.Context) -> dict[str, list[str]]:
+    """Return the values after the first one, for each flag that takes several labels."""
     values: dict[str, list[str]] = {"--participant-label": [], "--session-label": []}
     extras, flags, flag = [*context.args], [], ""
     for word in context.meta["arguments"]:
@@ -100,9 +100,9 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
     """
     if analysis_level not in ("participant", "group"):
         raise UsageError(f"there is no level '{analysis_level}'; use participant or group")
-    more = _following(click.get_current_context())
+    more = _extra_labels(click.get_current_context())
     if analysis_level == "group":
-        return _group(out_dir, flags["overwrite"])
+        return _run_group_level(out_dir)
     from voxopf.cohort.batch import Batch
     from voxopf.cohort.bids import Selection, find_scans, read_filters
     from voxopf.io.contrasts import parse_contrasts
@@ -118,21 +118,20 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
     )
     entries = find_scans(bids_dir, out_dir, selection, o.mask(flags["mask"]))
     describe(out_dir, bids_dir, job.model)
-    with o.resources(_running(flags), out_dir) as resources:
+    with o.resources(_translate_flags(flags), out_dir) as resources:
         batch = Batch(entries, out_dir, job, resources, (), flags["overwrite"], fail_alone=True)
         records, rows = batch.run(batches.tell)
     batches.conclude(batch, records, rows)
 
 
-def _group(folder: Path, overwrite: bool) -> None:
+def _run_group_level(folder: Path) -> None:
     from voxopf.cohort import summary
-    from voxopf.cohort.records import read_records
-    from voxopf.segment.figures import SUMMARY
+    from voxopf.outputs.folder import Folder
+    from voxopf.results.measures import SUMMARY
 
-    if not read_records(folder, nested=True):
+    if not Folder(folder).record_files():
         raise VoxopfError(f"{folder}: holds no result yet; run the participant level first")
-    summary.check_folder(folder, nested=True, overwrite=overwrite)
-    rows = summary.rebuild(folder, nested=True, with_pages=True)
+    rows = summary.rebuild(folder, with_pages=True)
     flagged = sum(bool(row["qc_flags"]) for row in rows.values())
     others = Counter(row["status"] for row in rows.values() if row["status"] != "ok")
     counts = ", ".join([f"{flagged} flagged", *(f"{n} {status}" for status, n in others.items())])

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from voxopf.core.errors import VoxopfWarning, log, printable
 from voxopf.core.parallel import Progress
-from voxopf.segment.record import Record
+from voxopf.results.record import Record
 
 if TYPE_CHECKING:
-    from voxopf.segment.figures import Figure
+    from voxopf.results.measures import Measure
 
 
 def notice(message: str) -> None:
@@ -25,7 +25,7 @@ def lines(*texts: object) -> None:
 
 
 class _Notices(logging.Handler):
-    """Shows each notice once, though a scan that is surveyed twice repeats it."""
+    """A log handler that shows each notice once, as a scan that is surveyed twice repeats it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -43,7 +43,7 @@ def messages() -> Iterator[None]:
     handler, level = _Notices(), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    # nibabel's remarks on a header come before our own line, which says the same.
+    # nibabel's log is silenced, because voxopf's own message about a header says the same.
     logging.getLogger("nibabel.global").disabled = True
     try:
         with warnings.catch_warnings():
@@ -58,7 +58,7 @@ def messages() -> Iterator[None]:
 
 @contextmanager
 def progress() -> Iterator[Progress | None]:
-    """One bar that follows the current stage, if standard error is a terminal."""
+    """Yield a callback that draws the current stage's bar, or None if stderr is no terminal."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -99,9 +99,9 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     Console(width=None if sys.stdout.isatty() else 400).print(shown)
 
 
-def figures(declared: Iterable["Figure"], record: Mapping[str, Any]) -> None:
-    """A row for each tissue, and a line for each single number."""
-    from voxopf.segment.figures import shown
+def figures(declared: Iterable["Measure"], record: Mapping[str, Any]) -> None:
+    """Print a record's measures: a row for each tissue, and a line for each single number."""
+    from voxopf.results.measures import shown
 
     text = shown(declared, record)
     table(text.headings, text.rows)
@@ -111,14 +111,14 @@ def figures(declared: Iterable["Figure"], record: Mapping[str, Any]) -> None:
 def result(record: Record) -> None:
     from voxopf.products import catalogue
 
-    figures(catalogue.figures(), record)
+    figures(catalogue.measures(), record)
     lines(*record.get("notes", ()))
     if "calibration_error" in record:
         print(f"Calibration error of the probabilities, on Z2: {record['calibration_error']:.4f}")
 
 
 def by_scan(records: Sequence[Record], flags: Mapping[str, str]) -> None:
-    """A row for each scan, narrow enough for a terminal: the summary has the rest."""
+    """Print a row for each scan, with only the summary's columns that fit a terminal."""
     names = list(dict.fromkeys(name for r in records for name in r.get("volumes_ml", ())))[:4]
     scored = [name for name in names if any(name in r.get("dice", ()) for r in records)]
 

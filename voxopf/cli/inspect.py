@@ -25,7 +25,7 @@ def evaluate(segmentation: Path, truth: Path, as_json: bool, **flags: Any) -> No
     voxopf evaluate out/T1_dseg.nii.gz truth.nii.gz --surface
     """
     from voxopf.api import functions as api
-    from voxopf.quality.scores import FIGURES
+    from voxopf.scores.overlap import FIGURES
 
     scores = api.evaluate(segmentation, truth, **flags)
     if as_json:

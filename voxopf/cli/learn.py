@@ -43,7 +43,7 @@ def train(image: tuple[Path, ...], labels: tuple[Path, ...], output: Path, **fla
         --image b.nii --labels b_seg.nii -o context.npz
     """
     from voxopf.io.contrasts import parse_contrasts
-    from voxopf.io.scratch import refuse_to_replace
+    from voxopf.io.scratch import InputFiles
     from voxopf.model import files
     from voxopf.segment import learning
     from voxopf.segment.inputs import Inputs, paired, shared_out
@@ -54,24 +54,38 @@ def train(image: tuple[Path, ...], labels: tuple[Path, ...], output: Path, **fla
     subjects = [
         Inputs(i, m, d, channels=further, contrasts=contrasts) for (i, d, m), further in rows
     ]
-    refuse_to_replace([output], [file for inputs in subjects for file in inputs.every_file()])
+    InputFiles([file for inputs in subjects for file in inputs.every_file()]).protect([output])
     if output.is_dir():
         raise VoxopfError(f"{output}: is a folder; name the model's file, as in model.npz")
+    is_in_the_way = output.exists() and not flags["overwrite"]
+    refusal = VoxopfError(
+        f"{output}: exists, and is not this model; give --overwrite to replace it"
+    )
+    if is_in_the_way and not _may_be_this_model(output, settings):
+        raise refusal
     with o.resources(flags, output.parent) as resources:
         model = learning.train_model(subjects, settings, resources)
-    if output.exists() and not flags["overwrite"] and not files.holds(output, model):
-        raise VoxopfError(
-            f"{output}: exists, and is not this model; give --overwrite to replace it"
-        )
+    if is_in_the_way and not files.holds(output, model):
+        raise refusal
     files.save(model, output)
     console.facts(files.describe(model))
     console.notice(f"Model: {output}")
 
 
+def _may_be_this_model(path: Path, settings: Settings) -> bool:
+    """Return whether a file holds a model that was trained in this way."""
+    from voxopf.model import files
+
+    try:
+        model = files.load(path)
+    except VoxopfError:
+        return False
+    return model.training == settings.training
+
+
 @command(
     Argument(["data"], type=PATH, help="A scan, or a LibOPF .dat file."),
     Argument(["scan_labels"], metavar="[LABELS]", required=False, type=PATH, help="A scan's."),
-    o.input_file("--labels", "FILE", "The same as LABELS."),
     Option("--mask", "KIND|FILE", o.MASK_HELP, "Inputs", default="truth"),
     *o.flags("tissues", "label_scheme"),
     Option("--output -o", "DIR", "Write the table and the plot.", "Outputs", type=PATH),
@@ -91,10 +105,10 @@ def compare(data: Path, output: Path | None, repeats: int, as_json: bool, **flag
     voxopf compare T1.nii.gz labels.nii.gz --tissues gm,wm -o out
     voxopf compare cone-torus.dat
     """
-    from voxopf.quality import compare as experiment
+    from voxopf import comparison as experiment
     from voxopf.segment.inputs import Inputs
 
-    settings, labels = Settings.of(flags), flags["labels"] or flags["scan_labels"]
+    settings, labels = Settings.of(flags), flags["scan_labels"]
     if (labels is None) != (data.suffix.lower() in (".dat", ".opf")):
         raise UsageError("give a scan and its labels, or a LibOPF .dat file alone")
     kinds = [kind.strip() for kind in flags["classifiers"].split(",")]

@@ -1,6 +1,5 @@
 """The commands. They import the library only when they run, so that help is instant."""
 
-import gc
 import os
 import signal
 import sys
@@ -17,7 +16,7 @@ _INTERRUPTED = 128 + signal.SIGINT
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        """The most used first, not by the alphabet."""
+        """Return the commands with the most used first, and not in alphabetical order."""
         return [*self.commands]
 
     def invoke(self, ctx: click.Context) -> object:
@@ -58,29 +57,9 @@ def run(arguments: Sequence[str]) -> int:
         return 2 if isinstance(error, UsageError) else 1
 
 
-def _postpone_collecting() -> None:
-    """Imports make a great many objects and little garbage, so searching them is wasted."""
-    usual = gc.get_threshold()
-    gc.set_threshold(400_000)
-    gc.callbacks.append(lambda *_: gc.set_threshold(*usual))
-
-
-def _keep_freed_memory() -> None:
-    """glibc reuses blocks up to the largest that was ever freed, if that was under 32 MiB.
-
-    Others go back to the system, which has to clear their pages again for the next chunk.
-    """
-    bytes(31 * 2**20)
-
-
 def run_process() -> int:
-    """The same, as all that this process does."""
-    # The runner owns the cores. BLAS's threads would only spin beside its own.
+    """Run this process's own command line, and return its exit status."""
+    # The runner's threads use all the cores, so BLAS's threads would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    _postpone_collecting()
-    _keep_freed_memory()
-    sys.setswitchinterval(2e-4)  # Or a thread waits 5 ms after each kernel while another imports.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    status = run(sys.argv[1:])
-    gc.freeze()  # Spares the last collection.
-    return status
+    return run(sys.argv[1:])

@@ -23,18 +23,18 @@ def flags(
     kinds: tuple[type[options.Options], ...] = (Settings, Training, Running),
     **how: Any,
 ) -> list[Option]:
-    """Of the declared options that are named, or else of all ``but`` some."""
+    """Return Click options for the named settings, or else for all settings ``but`` some."""
     made = []
     for kind in kinds:
         for name, declared in kind.declarations().items():
             if (name in names) if names else (name not in but):
-                text = declared.help + f": {', '.join(declared.choices)}" * bool(declared.choices)
+                choices = f": {', '.join(declared.choices)}" if declared.choices else ""
                 own = {"default": getattr(kind, name), "type": declared.between and whole_number}
                 made.append(
                     Option(
                         options.flag(name),
                         declared.metavar,
-                        f"{text}.",
+                        f"{declared.help}{choices}.",
                         declared.section,
                         **own | how,
                     )
@@ -72,7 +72,7 @@ def mask(text: str) -> str | Path:
 
 @contextmanager
 def resources(values: Mapping[str, Any], folder: Path | None = None) -> Iterator["Resources"]:
-    """With a progress bar, and Numba on its way. ``folder`` stands in for --scratch."""
+    """Yield a job's resources, with a progress bar. ``folder`` is the default for --scratch."""
     from voxopf.segment.resources import open_resources
 
     with (
@@ -80,6 +80,6 @@ def resources(values: Mapping[str, Any], folder: Path | None = None) -> Iterator
         open_resources(Running.of(values), progress, folder) as opened,
         ThreadPoolExecutor(1) as spare,
     ):
-        if opened.runner.threads > 1:  # While the scan is read, which needs no kernel.
+        if opened.runner.threads > 1:  # Import Numba while the scan is read, which needs no kernel.
             spare.map(import_module, ("voxopf.core.compiling", "rich.table"))
         yield opened

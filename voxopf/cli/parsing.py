@@ -11,14 +11,14 @@ import click
 from voxopf import __version__
 
 PATH = click.Path(readable=False, path_type=Path)
-"""Not checked here, so that a scan that cannot be read fails alone in its batch."""
+"""Click does not check paths, so that an unreadable scan fails without stopping its batch."""
 with_version = click.version_option(
     __version__, message="voxopf %(version)s", help="Show the version."
 )
 
 
 def whole_number(text: str) -> int:
-    """Also takes 3.0, as a script may print it."""
+    """Return the integer in a text. "3.0" is accepted too, as a script may print it so."""
     digits, _, decimals = str(text).strip().partition(".")
     if not decimals.strip("0"):
         with suppress(ValueError):
@@ -33,9 +33,9 @@ def positive_number(text: str) -> int:
 
 
 class Option(click.Option):
-    """``flags`` are its spellings, with spaces between. Without a ``metavar``, it takes no value.
+    """An option with space-separated spellings in ``flags``. It takes a value given a ``metavar``.
 
-    ``name`` is the function's argument that gets it, if that is not named for the flag.
+    ``name`` is the function's argument that gets the option, if that is not named after the flag.
     """
 
     def __init__(

@@ -1,1 +1,1 @@
-"""Many scans: finding them, batches and tables."""
+"""Work on many scans: finding them, running them as a batch, and writing their tables."""

@@ -12,12 +12,12 @@ from voxopf.cohort.naming import BatchEntry
 from voxopf.core.errors import UsageError, VoxopfError, warn
 from voxopf.io import names
 from voxopf.io.tables import read_table
+from voxopf.outputs.folder import forget_failure
 from voxopf.outputs.layout import RECORD, OutputPaths
-from voxopf.outputs.writing import forget_failure
 from voxopf.segment.inputs import Inputs
 
 Filters = dict[str, dict[str, object]]
-"""By suffix in lower case, the value or values that each entity must have."""
+"""Filters give, for each suffix in lower case, the value or values that each entity must have."""
 
 _SHORT = {
     "subject": "sub",
@@ -30,14 +30,14 @@ _SHORT = {
 }
 _CHANNELS = ("T2w", "FLAIR", "PDw")
 _INDICES = ("run", "echo", "flip", "inv", "split", "chunk")
-"""Entities that are numbers, in which zeros in front mean nothing."""
+"""These entities are numbers, so their leading zeros are ignored."""
 
 
 @dataclass(frozen=True)
 class Selection:
-    """No labels means all. ``channels`` are the suffixes of the further contrasts to use.
+    """The scans to take from a data set. Empty ``participants`` or ``sessions`` select them all.
 
-    ``contrasts`` are what the user says that the scan and those channels are.
+    ``channels`` are suffixes. ``contrasts`` are what the user says the scan and its channels are.
     """
 
     participants: Sequence[str]
@@ -68,7 +68,7 @@ def _entities(path: Path) -> dict[str, str]:
 
 
 def _matches(value: str | None, wanted: object, is_index: bool) -> bool:
-    """null means that the entity is absent, and "*" that it is there."""
+    """Return whether an entity's value passes a filter. None asks for no value, and "*" for any."""
     if isinstance(wanted, list):
         return any(_matches(value, one, is_index) for one in wanted)
     if wanted is None or value is None:
@@ -78,7 +78,7 @@ def _matches(value: str | None, wanted: object, is_index: bool) -> bool:
     return same_number or str(wanted).removeprefix(".") in ("*", value)
 
 
-def _scans(folder: Path, suffix: str, filters: Filters) -> list[Path]:
+def _scans_in(folder: Path, suffix: str, filters: Filters) -> list[Path]:
     query = {"suffix": suffix, "part": [None, "mag"]} | filters.get(suffix.lower(), {})
     return [
         path
@@ -92,11 +92,11 @@ def _scans(folder: Path, suffix: str, filters: Filters) -> list[Path]:
 
 
 def _inputs(scan: Path, mask: str | Path, selection: Selection) -> Inputs:
-    """Of each channel's suffix, the visit's scan that shares most entities with this one."""
+    """Return a scan's inputs. Each channel is the visit's file sharing most entities with it."""
     own, chosen, warnings = _entities(scan).items(), [], []
     contrasts = [*selection.contrasts[:1]]
     for number, suffix in enumerate(dict.fromkeys(selection.channels), 1):
-        if candidates := _scans(scan.parent, suffix, selection.filters):
+        if candidates := _scans_in(scan.parent, suffix, selection.filters):
             chosen.append(max(candidates, key=lambda path: len(own & _entities(path).items())))
             contrasts += selection.contrasts[number : number + 1]
         else:
@@ -108,7 +108,7 @@ def _inputs(scan: Path, mask: str | Path, selection: Selection) -> Inputs:
 
 
 def _participants(root: Path) -> list[str]:
-    """Those with a folder, and those that are only listed."""
+    """Return the participants that have a folder or are listed in participants.tsv."""
     found = [folder.name for folder in root.glob("sub-*/")]
     with suppress(OSError, VoxopfError):
         found += [
@@ -117,20 +117,20 @@ def _participants(root: Path) -> list[str]:
     return sorted({name for name in found if re.fullmatch("sub-[^/\\\\]+", name)})
 
 
-def _visits(root: Path, participant: str, selection: Selection) -> dict[Path, list[Path]]:
-    """The scans by folder. A folder is there with none if some were to be expected in it."""
+def _scans_by_visit(root: Path, participant: str, selection: Selection) -> dict[Path, list[Path]]:
+    """Return a participant's scans by folder. A folder that lacks an expected scan has ``[]``."""
     own = root / participant
     asked = [own / f"ses-{label.removeprefix('ses-')}" for label in selection.sessions]
     visits = asked or [own, *sorted(own.glob("ses-*/"))]
-    scans = {visit: _scans(visit / "anat", "T1w", selection.filters) for visit in visits}
+    scans = {visit: _scans_in(visit / "anat", "T1w", selection.filters) for visit in visits}
     if not asked and not any(scans.values()):
         return {own: []}
     # Other sessions may well have no anatomical scan, or none that the filter selects.
-    lacking = [v for v in visits if (v / "anat").is_dir() and not _scans(v / "anat", "T1w", {})]
+    lacking = [v for v in visits if (v / "anat").is_dir() and not _scans_in(v / "anat", "T1w", {})]
     return {visit: found for visit, found in scans.items() if found or visit in (*asked, *lacking)}
 
 
-def _absence(visit: Path) -> VoxopfError:
+def _no_scan_error(visit: Path) -> VoxopfError:
     if any(visit.glob("**/anat/*_UNIT1.nii*")):
         mend = 'for its UNIT1, give a filter file with {"t1w": {"suffix": "UNIT1"}}'
     else:
@@ -154,15 +154,15 @@ def find_scans(root: Path, out: Path, selection: Selection, mask: str | Path) ->
         raise VoxopfError(f"{root}: has no {missing[0]}; check the labels")
     entries: dict[OutputPaths, BatchEntry] = {}
     for participant in dict.fromkeys(name for found in matches.values() for name in found):
-        visits = _visits(root, participant, selection)
+        visits = _scans_by_visit(root, participant, selection)
         for visit, scans in visits.items():
             parts = visit.relative_to(root).parts
             lack = OutputPaths(out.joinpath(*parts), names.as_name("_".join(parts)), bids=True)
-            if not scans and any(lack.folder.glob(f"**/*_{RECORD}")):  # It has its rows already.
-                warn(str(_absence(visit)))
+            if not scans and any(lack.folder.glob(f"**/*_{RECORD}")):  # The visit has its rows.
+                warn(str(_no_scan_error(visit)))
             elif not scans:
                 is_optional = not named or any(visits.values())
-                entries[lack] = BatchEntry(Inputs(visit), lack, _absence(visit), is_optional)
+                entries[lack] = BatchEntry(Inputs(visit), lack, _no_scan_error(visit), is_optional)
             for scan in scans:
                 forget_failure(lack)
                 forget_failure(OutputPaths(out / participant, participant, bids=True))
@@ -173,5 +173,5 @@ def find_scans(root: Path, out: Path, selection: Selection, mask: str | Path) ->
                     raise VoxopfError(f"{scan}: would share its results with {other}; keep one")
                 entries[paths] = BatchEntry(_inputs(scan, mask, selection), paths)
     if all(entry.is_optional for entry in entries.values()):
-        raise _absence(root)
+        raise _no_scan_error(root)
     return list(entries.values())

@@ -9,21 +9,20 @@ from typing import Any
 
 from voxopf.cohort.manifest import read_manifest
 from voxopf.cohort.naming import BatchEntry, name_scans
-from voxopf.cohort.records import read_records
 from voxopf.core.errors import UsageError, VoxopfError, log, one_line, warn
 from voxopf.io import dicom, dicom_files, names
 from voxopf.io.images import files_of
 from voxopf.io.tables import digest
-from voxopf.outputs.layout import OutputPaths
-from voxopf.outputs.writing import forget_failure
+from voxopf.outputs.folder import Folder, forget_failure
+from voxopf.outputs.layout import KEPT, OutputPaths
 from voxopf.segment.inputs import COMPANIONS, Inputs
 
 _FOREIGN = (".mha", ".mhd", ".par", ".head", ".mif", ".mif.gz", ".vtk", ".gipl")
-"""Images that voxopf cannot read. Each gets a row that says so."""
+"""voxopf cannot read these image formats. Each such file gets a summary row that says so."""
 
 
 def _is_image(path: Path) -> bool:
-    """Of a pair, the header stands for both."""
+    """Return whether a file is an image. Of a .hdr and .img pair, only the header counts."""
     if names.suffix(path).startswith(".img"):
         return len(files_of(path)) == 1
     return bool(names.suffix(path)) or path.name.lower().endswith(_FOREIGN)
@@ -36,21 +35,22 @@ def _holds_a_scan(folder: Path) -> bool:
 
 
 def _is_label_map(path: Path) -> bool:
-    """By its format, or by the table of labels that BIDS puts beside one."""
+    """Return whether a file is a label map, judged by its format or a BIDS table beside it."""
     stem = names.stem(path)
     has_table = stem.endswith("_dseg") and path.with_name(f"{stem}.tsv").is_file()
     return has_table or names.suffix(path).startswith(".seg")
 
 
 def expand(path: Path) -> list[Path]:
-    """A file or a DICOM folder as it is; for another folder, its scans."""
+    """Return the scans in a folder, or the path itself if it is a file or a DICOM folder."""
     if not path.exists() and (matches := sorted(glob.glob(str(path)))):  # noqa: PTH207
-        return [scan for match in matches for scan in expand(Path(match))]  # Windows's shell won't.
+        # The Windows shell does not expand wildcards, so they are expanded here.
+        return [scan for match in matches for scan in expand(Path(match))]
     if not path.is_dir() or names.is_zarr(path):
         return [path]
     entries = [entry for entry in sorted(path.iterdir()) if entry.name[0] != "."]
     found = [entry for entry in entries if _is_image(entry)]
-    ours = {n for record in read_records(path, False).values() for n in record.get("outputs", ())}
+    ours = {n for record in Folder(path).records().values() for n in record.get("outputs", ())}
     theirs = [file for file in found if file.name not in ours]
     scans = [file for file in theirs if not _is_label_map(file)]
     if label_maps := [file.name for file in theirs if file not in scans]:
@@ -61,7 +61,7 @@ def expand(path: Path) -> list[Path]:
     if any(entry.is_file() and dicom_files.is_dicom(entry) for entry in others):
         warn(f"{path}: holds images, so its DICOM files are passed over; else move them apart")
     for folder in filter(Path.is_dir, others) if scans else ():
-        if not read_records(folder, False) and _holds_a_scan(folder):
+        if folder.name != KEPT and not Folder(folder).records() and _holds_a_scan(folder):
             warn(f"{folder}: is not searched; to segment its scans too, name it")
     if found and not scans:
         raise VoxopfError(f"{path}: holds only results and label maps; give a folder of scans")
@@ -79,7 +79,7 @@ def find_scans(
     folder: Path,
     series: object = None,
 ) -> list[BatchEntry]:
-    """The scans in these files, folders and manifest. ``shared`` has the inputs of them all."""
+    """Return the scans in the files, folders and manifest. ``shared`` inputs go with every scan."""
     if len(images) == 1 and images[0].suffix.lower() in (".csv", ".tsv"):
         raise UsageError(f"{images[0]}: is a table; if it lists scans, give it as --manifest")
     scans = [(Inputs(scan, **shared), "") for path in images for scan in expand(path)]
@@ -89,7 +89,7 @@ def find_scans(
     for inputs, name in scans:
         paths = OutputPaths(folder, name or f"dicom-{digest(str(inputs.path.resolve()))[:8]}")
         try:
-            images_only.append((_converted(inputs, series, paths), name))
+            images_only.append((_convert_dicom(inputs, series, paths), name))
         except (VoxopfError, PermissionError) as error:
             source = None if name else inputs.path
             problem = VoxopfError(one_line(error))
@@ -102,7 +102,7 @@ def find_scans(
 
 
 def _check_shared(shared: Mapping[str, Any], scans: list[Inputs]) -> None:
-    """Refuse, for several scans, what can belong to only one."""
+    """Refuse an input that can belong to only one scan, if it is given for several."""
     if len({inputs.path.resolve() for inputs in scans}) < 2:
         return
     if shared.get("edits"):
@@ -120,8 +120,8 @@ def _check_shared(shared: Mapping[str, Any], scans: list[Inputs]) -> None:
         raise UsageError("a --channel belongs to one scan; for many, use a --manifest")
 
 
-def _converted(inputs: Inputs, series: object, if_failed: OutputPaths) -> Inputs:
-    """A DICOM series is written beside the results, and is an ordinary scan from then on."""
+def _convert_dicom(inputs: Inputs, series: object, if_failed: OutputPaths) -> Inputs:
+    """Convert any DICOM series to a file beside the results, and return inputs that name it."""
     sources: list[Any] = [inputs.image, *inputs.channels]
     notes, contrasts = inputs.notes, list[str | None]([None] * len(sources))
     for number, chosen in enumerate(dicom.assign_series(sources, series)):

@@ -17,7 +17,7 @@ _CHANNEL = re.compile(r"channel\d?")
 
 
 def read_manifest(path: Path, shared: Mapping[str, Any]) -> list[tuple[Inputs, str]]:
-    """Each row's inputs and name. Paths are relative to the manifest."""
+    """Return each row's inputs and name. The paths in a manifest are relative to its folder."""
     entries = []
     rows = read_table(path, ("image",))
     channel_columns = sorted(filter(_CHANNEL.fullmatch, rows[0] if rows else ()))
@@ -47,7 +47,7 @@ def read_manifest(path: Path, shared: Mapping[str, Any]) -> list[tuple[Inputs, s
         given |= {"channels": channels} if channels else {}
         if "contrasts" in row:
             given["contrasts"] = parse_contrasts(row["contrasts"])
-        elif not channels and not shared.get("channels"):  # --contrasts may name others' channels.
+        elif not channels and not shared.get("channels"):  # Drop the contrasts of others' channels.
             given["contrasts"] = shared.get("contrasts", ())[:1]
         entries.append((Inputs(**{**shared, **given}), row.get("name", "")))
     if not entries:

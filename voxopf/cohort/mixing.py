@@ -1,4 +1,4 @@
-"""Whether a cohort's results were all made alike, so that their figures can be compared."""
+"""Checking that a cohort's results were all made alike, so that their measures can be compared."""
 
 import math
 from collections import Counter
@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxopf.products import lesions, template_fractions
-from voxopf.segment import figures
-from voxopf.segment.record import Record
+from voxopf.products import catalogue
+from voxopf.results import measures
+from voxopf.results.measures import Mixture
+from voxopf.results.record import Record
 
 _UNLIKE_VOXELS, _UNLIKE_BLURS = 1.15, 1.18
-"""Scans differ if their sizes are this many times another's. People of one protocol have blurs
-within about a tenth of each other."""
+"""Two scans differ if their voxel sizes or blurs are this many times apart. Scans of different
+people with one protocol have blurs within about a tenth of each other."""
 
 
 def _model(record: Record) -> str:
-    settings, inputs = record["settings"], record.get("inputs", {})
+    settings, inputs = record["settings"], record["inputs"]
     source = "own labels" if "train" in inputs else "no labels"
-    source = source if inputs else "an unrecorded source"
     source = f"file {(inputs['model'] or '')[:8]}" if "model" in inputs else source
     anatomy = f"network {record.get('network') or 'unnamed'}"
     anatomy = anatomy if record.get("priors") == "on" else "no anatomy"
@@ -27,22 +27,22 @@ def _model(record: Record) -> str:
 
 
 def _tissue_channels(record: Record) -> str | None:
-    return "+".join(record.get("tissue_contrasts", ())) or figures.CHANNELS.value(record)
+    return "+".join(record["tissue_contrasts"])
 
 
 def _voxel_sizes(records: Sequence[Record]) -> list[str | None]:
     sizes = [sorted(record.get("qc", {}).get("voxel_mm", ())) for record in records]
-    return _grouped(sizes, _UNLIKE_VOXELS, "voxels of {} mm")
+    return _group_sizes(sizes, _UNLIKE_VOXELS, "voxels of {} mm")
 
 
 def _resolutions(records: Sequence[Record]) -> list[str | None]:
     blurs = (record.get("qc", {}).get("blur_mm") for record in records)
-    return _grouped(
+    return _group_sizes(
         [[blur] if blur else [] for blur in blurs], _UNLIKE_BLURS, "borders of about {} mm"
     )
 
 
-def _grouped(sizes: list[list[float]], ratio: float, title: str) -> list[str | None]:
+def _group_sizes(sizes: list[list[float]], ratio: float, title: str) -> list[str | None]:
     """Name each scan's sizes, and give one name to those within a ``ratio`` of a typical scan's."""
     named: dict[int, str] = {}
     while rest := [n for n, own in enumerate(sizes) if own and n not in named]:
@@ -54,39 +54,28 @@ def _grouped(sizes: list[list[float]], ratio: float, title: str) -> list[str | N
     return [named.get(number) for number in range(len(sizes))]
 
 
-def _each(value_of: Callable[[Record], object]) -> Callable[[Sequence[Record]], list]:
+def _for_each_result(value_of: Callable[[Record], object]) -> Callable[[Sequence[Record]], list]:
     return lambda records: [value_of(r) if "volumes_ml" in r else None for r in records]
 
 
-class _Aspect(NamedTuple):
-    """Something in which scans may differ, the figures that this affects, and how to mend it."""
-
-    values: Callable[[Sequence[Record]], list]
-    affected: str = "figures"
-    mend: str = "make them alike, with --overwrite"
-
-
-_BY_PROTOCOL = "allow for the protocol in your model"
-_ASPECTS = {
-    "versions": _Aspect(_each(figures.VERSION.value)),
-    "conventions": _Aspect(_each(figures.CONVENTION.value)),
-    "template conventions": _Aspect(_each(template_fractions.CONVENTION.value), "template maps"),
-    "models": _Aspect(_each(_model)),
-    "channels": _Aspect(
-        _each(_tissue_channels),
-        mend="give each set a folder of its own, and pair a person's scans in a --manifest",
-    ),
-    "lesion sources": _Aspect(
-        _each(lesions.SOURCE.value), "lesion loads", "compare only loads of one lesions_from"
-    ),
-    "voxel sizes": _Aspect(_voxel_sizes, mend=_BY_PROTOCOL),
-    "resolutions": _Aspect(_resolutions, mend=_BY_PROTOCOL),
-}
+def _aspects() -> dict[Mixture, Callable[[Sequence[Record]], list]]:
+    """Return each thing in which scans may differ, with a function that finds it in each record."""
+    by_protocol = "allow for the protocol in your model"
+    by_channel = "give each set a folder of its own, and pair a person's scans in a --manifest"
+    return {
+        Mixture("versions"): _for_each_result(measures.VERSION.value),
+        Mixture("conventions"): _for_each_result(measures.CONVENTION.value),
+        Mixture("models"): _for_each_result(_model),
+        Mixture("channels", mend=by_channel): _for_each_result(_tissue_channels),
+        **{m.must_match: _for_each_result(m.value) for m in catalogue.measures() if m.must_match},
+        Mixture("voxel sizes", mend=by_protocol): _voxel_sizes,
+        Mixture("resolutions", mend=by_protocol): _resolutions,
+    }
 
 
 class Mixing(NamedTuple):
-    """A sentence for each aspect that differs, and for each scan a flag for each in which it
-    differs from most."""
+    """The ways in which a cohort is mixed. ``sentences`` has one for each aspect that differs, and
+    ``flags`` has, for each scan, the aspects in which it differs from most scans."""
 
     sentences: list[str]
     flags: list[list[str]]
@@ -94,8 +83,8 @@ class Mixing(NamedTuple):
 
 def mixing(records: Sequence[Record]) -> Mixing:
     found = Mixing([], [[] for _ in records])
-    for name, aspect in _ASPECTS.items():
-        values = aspect.values(records)
+    for aspect, find_values in _aspects().items():
+        name, values = aspect.name, find_values(records)
         if len(counts := Counter(filter(None, values)).most_common()) > 1:
             listed = "; ".join(f"{count} with {value}" for value, count in counts)
             found.sentences.append(

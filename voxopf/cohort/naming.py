@@ -7,24 +7,25 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from voxopf.cohort.records import read_records
 from voxopf.core.errors import UsageError, VoxopfError, log
 from voxopf.io import names
 from voxopf.io.tables import digest
+from voxopf.outputs.folder import Folder
 from voxopf.outputs.layout import OutputPaths
-from voxopf.outputs.privacy import location_of
+from voxopf.outputs.private import read_links
+from voxopf.results.privacy import location_of
+from voxopf.results.record import Record
 from voxopf.segment.inputs import Inputs
-from voxopf.segment.record import Record
 
 _NUMBERED_FOLDER = re.compile(r"(sub|ses)-[0-9]+")
 
 
 @dataclass(frozen=True, eq=False)
 class BatchEntry:
-    """``problem`` is why there is no scan to open: then the entry gets a row, and no more.
+    """A scan of a batch. If a ``problem`` keeps it from being opened, it gets only a summary row.
 
-    One that ``is_optional`` was not named by the user, and its lack is no error. A
-    ``private_source`` is the scan's path, where the result's name does not tell which scan it is.
+    An entry ``is_optional`` if the user did not name it, so that a missing scan is no error.
+    ``private_source`` is the scan's path, if the result's name does not tell which scan it is.
     """
 
     inputs: Inputs
@@ -38,7 +39,7 @@ def private_sources(entries: Sequence[BatchEntry]) -> dict[str, Path]:
     return {entry.paths.name: entry.private_source for entry in entries if entry.private_source}
 
 
-def _distinct(entries: Sequence[tuple[Inputs, str]]) -> list[tuple[Inputs, str]]:
+def _drop_repeats(entries: Sequence[tuple[Inputs, str]]) -> list[tuple[Inputs, str]]:
     distinct: dict[tuple[Path, str], Inputs] = {}
     for inputs, name in entries:
         first = distinct.setdefault((inputs.path.resolve(), name), inputs)
@@ -53,7 +54,7 @@ def _distinct(entries: Sequence[tuple[Inputs, str]]) -> list[tuple[Inputs, str]]
 
 
 def _longer_names(inputs: Inputs) -> list[str]:
-    """Return the file's name behind any numbered BIDS folders, and the name with a digest.
+    """Return longer names for a scan: one prefixed by numbered BIDS folders, one with a digest.
 
     No other folder's name is used, since it may be a patient's.
     """
@@ -64,13 +65,13 @@ def _longer_names(inputs: Inputs) -> list[str]:
 
 
 def _content(inputs: Inputs) -> str | None:
-    with suppress(OSError):  # An unreadable scan fails later, and alone.
+    with suppress(OSError):  # An unreadable scan fails later, without stopping the batch.
         return inputs.digests["image"] if inputs.path.exists() else None
     return None
 
 
 def _earlier_names(
-    scans: Sequence[Inputs], records: Mapping[str, Record], given: set[str]
+    scans: Sequence[Inputs], records: Mapping[str, Record], given: set[str], folder: Path
 ) -> list[str]:
     """Return the name under which each scan has a result in the folder already, or else "".
 
@@ -80,6 +81,7 @@ def _earlier_names(
     for name, record in records.items():
         if name not in given and (stem := names.stem(Path(record.get("input", "")))):
             by_stem.setdefault(stem, []).append(name)
+    links = read_links(folder)
     found, taken = [""] * len(scans), set()
     # The best matches go first, so that two scans cannot swap their results.
     for needed in ((True, True), (True, False), (False, True)):
@@ -87,8 +89,12 @@ def _earlier_names(
             stem = names.stem(inputs.path)
             for name in by_stem.get(stem, ()) if not found[number] else ():
                 record = records[name]
-                has_content = bool(own := _content(inputs)) and own == record.get("scan_digest")
-                has_location = location_of(inputs.path) == _location(record)
+                has_content = bool(own := _content(inputs)) and own == record["inputs"].get("image")
+                has_location = location_of(inputs.path) == record.get("location")
+                if (
+                    name in links and not inputs.dicom_folder
+                ):  # The path is surer than its checksum.
+                    has_location = str(inputs.path.absolute()) in links[name]
                 is_named_after_it = names.as_name(stem) in name
                 if (
                     (has_content, has_location) == needed
@@ -101,9 +107,17 @@ def _earlier_names(
     return found
 
 
-def _location(record: Record) -> str | None:
-    source = record.get("source")
-    return location_of(Path(source)) if source else record.get("location")
+def _records_named_like(scans: Sequence[Inputs], root: Path) -> dict[str, Record]:
+    """Return by name the records that any of these scans could have, or could clash with."""
+    stems = {names.as_name(names.stem(inputs.path)).casefold() for inputs in scans}
+    folder, files = Folder(root), []
+    for file in folder.record_files() if stems else ():
+        name = file.name.casefold().rpartition("_")[0]
+        # A longer name has folders in front of the file's name, or a digest behind it.
+        endings = [name[found.end() :] for found in re.finditer("^|_", name)]
+        if any(own in stems or own[:-9] in stems for own in endings):
+            files.append(file)
+    return {paths.name: record for paths, record in folder.records(files).items()}
 
 
 def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[BatchEntry]:
@@ -112,13 +126,13 @@ def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[Batc
     A scan keeps the name of its earlier result, even if it has moved to another folder. New scans
     that would share a name, in this batch or with an earlier one, get a longer one.
     """
-    entries = _distinct(entries)
-    records = {paths.name: record for paths, record in read_records(folder, False).items()}
+    entries = _drop_repeats(entries)
+    records = _records_named_like([inputs for inputs, name in entries if not name], folder)
     unnamed, given = [inputs for inputs, name in entries if not name], {n for _, n in entries if n}
-    earlier = dict(zip(unnamed, _earlier_names(unnamed, records, given), strict=True))
+    earlier = dict(zip(unnamed, _earlier_names(unnamed, records, given, folder), strict=True))
     stems = Counter(names.as_name(names.stem(inputs.path)).casefold() for inputs in unnamed)
     # A result that came from memory, or the failure of a missing file, reserves no name.
-    taken = {n.casefold() for n, record in records.items() if record.get("scan_digest")}
+    taken = {n.casefold() for n, record in records.items() if record["inputs"].get("image")}
     taken |= {name.casefold() for name in (*given, *earlier.values())}
     chosen = []
     for inputs, name in entries:

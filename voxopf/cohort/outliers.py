@@ -1,19 +1,19 @@
-"""The scans whose figures lie far from the rest of their cohort's."""
+"""Finding the scans whose measures lie far from those of the rest of their cohort."""
 
 import re
 from typing import NamedTuple
 
 import numpy as np
 
-from voxopf.segment.record import Record
+from voxopf.results.record import Record
 
 _FEWEST_SCANS = 5
 _ROBUST_Z = 3.5
 
 
 class Judged(NamedTuple):
-    """A value, and the least spread that it is judged by. That is wide enough for sound adults of
-    any age: else an old brain among young ones would be flagged."""
+    """A measure's value, and the least spread by which it is judged. That spread covers healthy
+    adults of any age, so that an old brain among young ones is not flagged."""
 
     value: float
     least_spread: float
@@ -37,7 +37,7 @@ def figures(record: Record) -> dict[str, Judged]:
 
 
 def outliers(cohort: list[dict[str, Judged]]) -> list[list[str]]:
-    """For each scan, the names of the figures that lie far from the median."""
+    """Return, for each scan, the names of its measures that lie far from the cohort's median."""
     outlying: list[list[str]] = [[] for _ in cohort]
     for name in dict.fromkeys(name for scan in cohort for name in scan):
         rows = [i for i, scan in enumerate(cohort) if name in scan]
@@ -49,6 +49,6 @@ def outliers(cohort: list[dict[str, Judged]]) -> list[list[str]]:
     return outlying
 
 
-def flag(figure: str) -> str:
-    """The word for it in ``qc_flags``."""
-    return "outlier_" + re.sub(r"\W+", "_", figure.removesuffix(" mL").removesuffix(" %"))
+def flag(measure: str) -> str:
+    """Return the word in ``qc_flags`` that marks a measure as an outlier."""
+    return "outlier_" + re.sub(r"\W+", "_", measure.removesuffix(" mL").removesuffix(" %"))

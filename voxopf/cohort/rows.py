@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from voxopf.products import catalogue
-from voxopf.segment.figures import ICV, OF_ICV, QUALITY, SUMMARY, Figure
-from voxopf.segment.record import Record, other_warnings
+from voxopf.results import measures
+from voxopf.results.measures import SUMMARY, Measure
+from voxopf.results.record import Record, other_warnings
 
 Row = dict[str, str | float | None]
 
@@ -12,74 +13,67 @@ _PLAIN_COLUMNS = {
     "name": "The scan's name, with which its files' names start.",
     "status": "ok; failed; incomplete; or refused, if a rerun was refused and the figures are an "
     "earlier run's.",
+    "qc_flags": "A word for each reason to look at the scan before its figures are used.",
     "error": "Why the scan failed or was refused.",
     "notes": "The record's warnings and notes.",
     "input": "The name of the scan's file, if the result is named after it.",
-    "qc_flags": "A word for each reason to look at the scan before its figures are used.",
 }
 
 
-def _cells(figures: Iterable[Figure], record: Record) -> Row:
-    return {column: value for figure in figures for column, value in figure.cells(record).items()}
+def _cells(wanted: Iterable[Measure], record: Record) -> Row:
+    return {column: value for measure in wanted for column, value in measure.cells(record).items()}
 
 
-def _leading() -> list[Figure]:
-    return [figure for figure in catalogue.figures() if figure.leads]
-
-
-def figures_of(table: str) -> list[Figure]:
-    own = [figure for figure in catalogue.figures() if figure.table == table]
-    return [
-        *dict.fromkeys(
-            [ICV, *(OF_ICV, *QUALITY, *catalogue.SUMMARY_ORDER) * (table == SUMMARY), *own]
-        )
-    ]
-
-
-def _last_cells(record: Record, cohort_flags: Sequence[str]) -> Row:
-    own = [*record.get("qc", {}).get("flags", []), *["warning"] * bool(other_warnings(record))]
-    flags = {"qc_flags": ",".join([*own, *cohort_flags])}
-    later = (figure for figure in figures_of(SUMMARY) if not figure.leads)
-    return _cells((ICV, OF_ICV, *QUALITY), record) | flags | _cells(later, record)
+def measures_of(table: str) -> list[Measure]:
+    """Return the measures that a table has, in the order of its columns."""
+    own = [measure for measure in catalogue.measures() if measure.table == table]
+    if table != SUMMARY:
+        return [measures.ICV, *own]
+    return [*own, *measures.OF_EVERY_SUMMARY]
 
 
 def summary_row(record: Record, cohort_flags: Sequence[str] = ()) -> Row:
-    notes = " ".join(record.get("warnings", []) + record.get("notes", []))
+    flags = [*record.get("qc", {}).get("flags", [])]
+    if other_warnings(record):
+        flags.append("warning")
     return {
         "name": record["name"],
         "status": record["status"],
-        **_cells(_leading(), record),
+        **_cells(measures_of(SUMMARY), record),
+        "qc_flags": ",".join([*flags, *cohort_flags]),
         "error": record.get("error"),
-        "notes": notes or None,
+        "notes": " ".join(record.get("warnings", []) + record.get("notes", [])) or None,
         "input": record.get("input"),
-        **_last_cells(record, cohort_flags),
     }
 
 
-def summary_columns(records: Sequence[Record]) -> tuple[list[str], list[str]]:
-    """Those up to ``input``, and those after it."""
-    leading = dict.fromkeys(c for figure in _leading() for r in records for c in figure.cells(r))
-    return ["name", "status", *leading, "error", "notes", "input"], [*_last_cells({}, [])]
+def summary_columns(records: Sequence[Record]) -> list[str]:
+    """Return the summary's columns. The columns by class depend on which classes the scans have."""
+    columns = ["name", "status"]
+    for measure in measures_of(SUMMARY):
+        by_class = records if measure.by else ()
+        columns += [column for record in ({}, *by_class) for column in measure.cells(record)]
+    return [*dict.fromkeys([*columns, *_PLAIN_COLUMNS])]
 
 
 def further_row(table: str, record: Record) -> Row:
-    return {"name": record.get("name"), **_cells(figures_of(table), record)}
+    return {"name": record.get("name"), **_cells(measures_of(table), record)}
 
 
 def further_cells(record: Record) -> Row:
-    """Those that a scan has in the products' own tables. Where two tables have the same column,
-    the later one's gains its name, as in ``ctx-lh-insula_thickness``."""
+    """Return a scan's cells in the products' own tables. If two tables have the same column, the
+    later table's name is added to its column, as in ``ctx-lh-insula_thickness``."""
     cells: Row = {}
-    for figure in catalogue.figures():
-        if figure.table not in ("", SUMMARY) and figure.value(record):
-            ending = "_" + figure.table.removesuffix(".tsv")
-            cells |= {c + ending * (c in cells): v for c, v in figure.cells(record).items()}
+    for measure in catalogue.measures():
+        if measure.table not in ("", SUMMARY) and measure.value(record):
+            ending = "_" + measure.table.removesuffix(".tsv")
+            cells |= {c + ending if c in cells else c: v for c, v in measure.cells(record).items()}
     return cells
 
 
 def sidecar(table: str, columns: Sequence[str], records: Sequence[Record]) -> dict[str, dict]:
     known = {column: {"Description": text} for column, text in _PLAIN_COLUMNS.items()}
-    for figure in figures_of(table):
+    for measure in measures_of(table):
         for record in ({}, *records):
-            known |= {} if known.keys() >= {*columns} else figure.described(record)
+            known |= {} if known.keys() >= {*columns} else measure.described(record)
     return {column: known[column] for column in columns}

@@ -1,4 +1,4 @@
-"""What voxopf raises, warns of and says."""
+"""This module defines voxopf's errors, warnings and log."""
 
 import importlib
 import logging
@@ -13,11 +13,11 @@ log = logging.getLogger("voxopf")
 
 
 class VoxopfError(ValueError):
-    """An input that cannot be used. The message is one line: the file, the cause and the mend."""
+    """An input cannot be used. The message is one line: the file, the cause and the remedy."""
 
 
 class UsageError(VoxopfError):
-    """Options that are out of range or do not go together."""
+    """Options are out of range or do not go together."""
 
 
 class Occupied(VoxopfError):
@@ -36,7 +36,7 @@ _warned: ContextVar[list[str] | None] = ContextVar("warned", default=None)
 
 
 def warn(message: str) -> None:
-    """A result gets each warning once."""
+    """Issue a warning, unless the current result has already recorded it."""
     if (record := _warned.get()) is not None:
         if message in record:
             return
@@ -67,7 +67,7 @@ def optional(module: str, purpose: str, extra: str = "all") -> ModuleType:
 
 
 def printable(text: str) -> str:
-    """One line, with any character that would steer a terminal spelled out."""
+    """Return the text as one line, with any character that would steer a terminal escaped."""
     controls = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
     return re.sub(controls, lambda found: ascii(found[0])[1:-1], " ".join(text.splitlines()))
 

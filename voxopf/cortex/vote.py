@@ -12,7 +12,7 @@ _ROUNDS = 3
 def vote_on_borders(cells: MaskCells, labels: np.ndarray, normals: np.ndarray) -> np.ndarray:
     """Return the labels (n,), all under 256, after nearby cells have voted on each border cell.
 
-    A vote weighs the cosine between the two cells' ``normals`` (n, 3), so the other bank has none.
+    Votes are weighted by the cosine of ``normals`` (n, 3), so a sulcus's far bank has no vote.
     """
     reach = (_RADIUS_MM // cells.spacing).astype(int).clip(1)
     offsets = np.argwhere(np.ones(2 * reach + 1)) - reach

@@ -33,10 +33,10 @@ class LesionVector:
     kind: str = "both"
     least_lesion: float = 0.03
     least_white: float = 0.1
-    """A candidate needs more than one of these probabilities. WM counts only with a FLAIR."""
+    """A candidate must exceed ``least_lesion`` or, if there is a FLAIR, ``least_white``."""
     most_plain: float = 0.95
     least_flair: float = 0.5
-    """A candidate must differ from WM, in the units of ``_plain_levels`` and ``_flair_unit``."""
+    """A candidate exceeds ``least_flair`` in a FLAIR or, with none, is under ``most_plain``."""
     most_fluid: float = 0.2
     """A candidate must be unlikely to be the CSF around the brain, where flow can be bright."""
     most_ventricle: float = 0.12
@@ -57,7 +57,7 @@ class LesionVector:
 
 
 class _Intensities(NamedTuple):
-    """A voxel has a smoothed value, a minimum and maximum within 2 mm, and a median at 4 mm."""
+    """A voxel has a smoothed value, its 2 mm neighbours' extremes, and its 4 mm ones' median."""
 
     own: np.ndarray
     least: np.ndarray
@@ -81,7 +81,7 @@ def shows_lesions(contrast: Contrast) -> bool:
 
 
 class LesionFeatures:
-    """This finds the candidate lesion voxels of a scan with anatomy. They all lie in ``box``."""
+    """This class finds candidate lesion voxels, all in ``box``, in a survey that has anatomy."""
 
     def __init__(self, survey: Survey, constants: LesionVector = LesionVector()) -> None:
         anatomy = survey.anatomy
@@ -227,7 +227,7 @@ def _vectors(
 
 
 def _plain_levels(contrast: Contrast, values: np.ndarray) -> np.ndarray:
-    """Rescale a T1 or T2 so that WM is 1 and GM is 0.6. A T1's CSF then lies at about 0."""
+    """Rescale a T1 or T2 so that WM is 1, GM is 0.6 and CSF is about 0."""
     fluid, grey, white = contrast.relative_means
     steps = (values - white) / (grey - white)
     to_fluid = max((fluid - grey) / (grey - white), 1)

@@ -22,7 +22,7 @@ _FREE_TEXT = ("descrip", "aux_file", "db_name", "intent_name")
 
 
 def assign_series(sources: Sequence[object], series: object) -> list[str | None]:
-    """Return each source's series. Numbers such as ``5,7`` go to the DICOM folders in order."""
+    """Return a series number or None for each source. ``5,7`` go to the DICOM folders in order."""
     given = series if isinstance(series, list | tuple) else [] if series is None else [series]
     numbers = (part.strip() for one in given for part in str(one).split(","))
     return [next(numbers, None) if is_dicom_folder(source) else None for source in sources]

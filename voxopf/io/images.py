@@ -56,7 +56,7 @@ def files_of(path: Path) -> list[Path]:
     suffix = names.suffix(path)
     stem = names.stem(path)
     if suffix.startswith((".hdr", ".img")):
-        pair = sorted(p for p in path.parent.glob("*") if names.stem(p) == stem)
+        pair = sorted(p for p in path.parent.glob("*") if names.stem(p) == stem != p.name)
         return [*pair, *filter(Path.is_file, [path.with_name(f"{stem}.mat")])]
     if suffix.endswith((".nrrd", ".nhdr")):
         from voxopf.io import nrrd

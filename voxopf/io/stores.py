@@ -56,6 +56,8 @@ def put(volume: Volume, box: Box, values: np.ndarray) -> None:
 
 
 def write_store(path: Path, volume: Volume) -> None:
+    if isinstance(volume.keep, Scratch):
+        volume.keep.check_contents()
     if path.suffix == ".zarr":
         shutil.copytree(volume.data.path, path)  # type: ignore[attr-defined]
     elif volume.data.dtype == SHIFT:

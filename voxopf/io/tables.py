@@ -84,23 +84,18 @@ def read_table(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
     return [dict(zip(header, row + [""] * len(header), strict=False)) for row in rows]
 
 
-def format_table(
-    rows: Iterable[Mapping[str, object]], columns: Sequence[str], blank: Sequence[str] = ()
-) -> str:
-    """Missing values are ``n/a``, or empty in the ``blank`` columns. Text that a spreadsheet would
-    run gets an apostrophe."""
+def format_table(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> str:
+    """Return a TSV. Missing values are ``n/a``, and text that a spreadsheet would run is quoted."""
 
-    def cell(value: object, missing: str = "n/a") -> object:
+    def cell(value: object) -> object:
         if isinstance(value, str) and re.match(_FORMULA, value):
             return "'" + value
-        return missing if value is None else value
+        return "n/a" if value is None else value
 
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     writer.writerow(map(cell, columns))
-    writer.writerows(
-        [cell(row.get(c), "" if c in blank else "n/a") for c in columns] for row in rows
-    )
+    writer.writerows([cell(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
 
 

@@ -1,4 +1,4 @@
-"""Each upgrade turns the JSON of one model format into that of the next. The arrays never differ.
+"""Each upgrade converts a model's JSON to the next format, and leaves the model's arrays alone.
 
 A released upgrade is frozen, because it spells out the constants that its format only implied.
 """

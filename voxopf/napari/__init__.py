@@ -1,1 +1,1 @@
-"""The napari plugin: clicks in, one library call, layers out."""
+"""The napari plugin, which turns each click into one library call and its result into layers."""

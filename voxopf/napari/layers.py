@@ -1,4 +1,4 @@
-"""Between scans and napari's layers."""
+"""Converting between scans and napari's layers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,10 +24,10 @@ _KEY = "voxopf"
 
 @dataclass(frozen=True, eq=False)
 class ShownScan:
-    """A scan, and how its layer's array lies.
+    """A scan, and the orientation of its layer's array.
 
-    One that voxopf opened is ``upright``: axial slices along its own axes, with the front at the
-    top and the left on the left. napari cannot slice obliquely, so the affine's tilt is left out.
+    A scan that voxopf opened is ``upright``: it has axial slices along its own axes, with the front
+    at the top and the left on the left. Its tilt is left out, as napari cannot slice obliquely.
     """
 
     volume: Volume
@@ -59,7 +59,7 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None
 
 
 def scan_of(layer: "Image") -> ShownScan:
-    """Of any other layer, napari's world is taken for RAS in mm."""
+    """Return a layer's scan. If voxopf did not open it, napari's world is taken as RAS in mm."""
     known = layer.metadata.get(_KEY)
     if isinstance(known, ShownScan) and layer.data.shape == known.volume.grid.shape[::-1]:
         return known
@@ -71,5 +71,5 @@ def scan_of(layer: "Image") -> ShownScan:
 
 
 def placement(layer: "Image") -> dict[str, object]:
-    """The options that put a new layer exactly over this one."""
+    """Return the options that put a new layer exactly over this layer."""
     return {key: getattr(layer, key) for key in ("scale", "translate", "rotate", "shear", "affine")}

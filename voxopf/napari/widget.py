@@ -20,11 +20,11 @@ from voxopf.napari.session import BRUSHES, Session
 from voxopf.options import Settings
 
 _PAUSE_MS = 120
-"""After the last change to the strokes, before they are applied."""
+"""Strokes are applied once they have not changed for this long."""
 
 
 class SegmentWidget(qt.QWidget):
-    """One piece of work runs at a time, off the main thread."""
+    """The plugin's panel. It runs one task at a time, off the main thread."""
 
     _progressed = Signal(str, int, int)
 
@@ -96,10 +96,10 @@ class SegmentWidget(qt.QWidget):
 
     def _run(self, work: Callable[[], object], then: Callable[..., None]) -> None:
         def guarded() -> list[object]:
-            """In a list, as the worker would raise an error that is returned bare."""
+            """Return the result or error in a list, as the worker raises a bare returned error."""
             try:
                 return [work()]
-            except Exception as error:  # Shown below, as one line.
+            except Exception as error:  # ended() shows the error as one line.
                 return [error]
 
         def ended(returned: list[object]) -> None:
@@ -111,7 +111,7 @@ class SegmentWidget(qt.QWidget):
             else:
                 then(outcome)
             self._refresh()
-            self._timer.start()  # Strokes may have come meanwhile.
+            self._timer.start()  # The user may have painted while the task ran.
 
         self.busy = True
         self._cancel.clear()
@@ -126,7 +126,7 @@ class SegmentWidget(qt.QWidget):
         runner = Runner(cores(), None, self._progressed.emit, self._cancel)
 
         def begin(new: Session) -> None:
-            # Strokes on the same scan are the user's work, and outlive another segmentation.
+            # Strokes on the same scan are the user's work, so a new segmentation keeps them.
             same = (
                 self.strokes is not None
                 and self.strokes in self.viewer.layers
@@ -206,7 +206,7 @@ class SegmentWidget(qt.QWidget):
         self.summary.setPlainText(session.describe(current.result))
 
     def save(self, folder: Path, overwrite: bool = False) -> None:
-        """Another result is only replaced once the user has agreed."""
+        """Save the result and strokes, and ask the user before replacing another result."""
         current, strokes, brushes = self.session, self.strokes, dict(self.brushes)
         assert current and strokes is not None
         painted = np.array(strokes.data)

@@ -1,1 +1,1 @@
-"""The record of a result, the names of its files, and writing them."""
+"""A result folder: the names of its files, and writing and reading them."""

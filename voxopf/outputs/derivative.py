@@ -11,37 +11,40 @@ from voxopf.io.tables import format_json
 from voxopf.model.fitted import FittedModel
 from voxopf.options import output_codes
 from voxopf.outputs.layout import OutputPaths, not_bids
-from voxopf.segment.maps import LABELS, Map
-from voxopf.segment.segmentation import Segmentation
+from voxopf.results.maps import LABELS, Map
+from voxopf.results.record import Record
 
 _SOURCE = "source"
-"""The name by which sidecars link to the input data set."""
+"""Sidecars link to the input data set by this name."""
 
 
-def sidecar(key: Map, result: Segmentation, paths: OutputPaths) -> dict[str, object]:
-    scans = [volume.files[0].name for volume in result.survey.scan.channels]
+def sidecar(key: Map, record: Record, paths: OutputPaths) -> dict[str, object]:
+    scans = record.get("sources", [record["input"]])
     uris = [f"bids:{_SOURCE}:{'/'.join((*paths.from_root, name))}" for name in scans]
     fields = {**key.sidecar, "Sources": uris}
     fields.setdefault("SpatialReference", uris[0])
     if key.bids_name.endswith("_T1w"):
-        fields["SkullStripped"] = result.survey.stripped
+        fields["SkullStripped"] = record.get("stripped", record["mask"] == "nonzero")
     if "_res-" in paths.name:
         fields.setdefault("Resolution", "That of the source")
     return fields
 
 
-def _is_ours(description: Path) -> bool:
+def is_ours(root: Path) -> bool:
+    """Return whether a folder is a BIDS derivative that voxopf made."""
     try:
-        makers = json.loads(description.read_text("utf-8-sig"))["GeneratedBy"]
+        makers = json.loads((root / "dataset_description.json").read_text("utf-8-sig"))[
+            "GeneratedBy"
+        ]
         return any(maker["Name"] == "voxopf" for maker in makers)
-    except (ValueError, LookupError, TypeError):
+    except (OSError, ValueError, LookupError, TypeError):
         return False
 
 
 def _link(out: Path, source: Path) -> str:
     """Return a link to the input data set that names no folder.
 
-    If the derivative does not lie within it, that is the place where BIDS keeps a source's copy.
+    For a derivative outside the data set, the link is where BIDS keeps a copy of the source.
     """
     if out.resolve().is_relative_to(source.resolve()):
         return "/".join([".."] * len(out.resolve().relative_to(source.resolve()).parts))
@@ -49,9 +52,9 @@ def _link(out: Path, source: Path) -> str:
 
 
 def describe(out: Path, source: Path, model: FittedModel | None) -> None:
-    """Write the files at the derivative's root. Every job writes the same, so they may race."""
+    """Write the files at the derivative's root. All jobs write the same, so a race is harmless."""
     path = out / "dataset_description.json"
-    if path.exists() and not _is_ours(path):
+    if path.exists() and not is_ours(out):
         raise VoxopfError(f"{out}: holds another data set; give a folder of voxopf's own")
     description = {
         "Name": "voxopf tissue segmentation",
@@ -74,8 +77,11 @@ def describe(out: Path, source: Path, model: FittedModel | None) -> None:
     for name, text in texts.items():
         if not (out / name).exists():  # The user may have added authors or a licence.
             write_text(out / name, text)
-    if "DatasetLinks" not in (existing := json.loads(path.read_text("utf-8-sig"))):
-        write_text(path, format_json(description | existing))
+    existing = json.loads(path.read_text("utf-8-sig"))
+    # Earlier releases wrote no link, or one that held the data set's path.
+    if existing.get("DatasetLinks", {}).get(_SOURCE, "file:").startswith("file:"):
+        links = {key: description[key] for key in ("SourceDatasets", "DatasetLinks")}
+        write_text(path, format_json(description | existing | links))
     ignore = out / ".bidsignore"
     listed = ignore.read_text("utf-8").splitlines() if ignore.exists() else []
     if missing := [pattern for pattern in not_bids() if pattern not in listed]:

@@ -1,4 +1,4 @@
-"""A result as the files of FSL's FAST: their names, types and class order."""
+"""Writing a result as the files of FSL's FAST, with their names, types and class order."""
 
 import hashlib
 import re
@@ -15,10 +15,11 @@ from voxopf.geometry import boxes
 from voxopf.io import names
 from voxopf.io.nifti import as_image, write_nifti
 from voxopf.io.schemes import TISSUES
-from voxopf.io.scratch import Scratch, publish, refuse_to_replace
+from voxopf.io.scratch import InputFiles, Scratch, publish
 from voxopf.products.fractions import FRACTIONS
-from voxopf.segment.maps import LABELS, MASK
-from voxopf.segment.segmentation import Segmentation
+from voxopf.results.maps import LABELS, MASK, probability_maps
+from voxopf.results.result import Result
+from voxopf.survey.findings import Survey
 
 _SUFFIXES = {
     "NIFTI": ".nii",
@@ -27,7 +28,7 @@ _SUFFIXES = {
     "NIFTI_PAIR_GZ": ".hdr.gz",
 }
 _MIXELTYPES = np.array([0, 0, 1, 3, 2, 4, 5, 5], np.int32)
-"""By the tissues that a voxel holds, as bits in the files' order."""
+"""This table gives FAST's mixel type for a bit mask in which bit n means that pve_n is over 0."""
 _ENDING = re.compile(r"(seg|pve|prob|bias|restore)(_\d)?|pveseg|mixeltype")
 
 
@@ -41,7 +42,7 @@ def suffix_of(output_type: str) -> str:
 class FastFiles:
     """Which files to write. Fractions and probabilities are written if the result has them.
 
-    Classes are numbered by their mean in channel 1: rising, unless it is ``falling``.
+    Classes are numbered by rising mean intensity in channel 1, or by falling mean if ``falling``.
     """
 
     base: Path
@@ -53,10 +54,10 @@ class FastFiles:
 
 
 def _maps(
-    result: Segmentation, files: FastFiles, channels: Sequence[int]
+    result: Result, survey: Survey, files: FastFiles, channels: Sequence[int]
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Each file's ending, and its voxels in the scan's own axis order."""
-    survey, grid, plan = result.survey, result.survey.scan.grid, result.plan
+    """Yield the ending of each file's name, and its voxels in the scan's own axis order."""
+    grid, settings = result.grid, result.record["settings"]
     stores = {key: volume.data for key, volume in result.maps.items()}
     tissues = np.argsort(survey.contrasts[channels.index(1)].means)[:: -1 if files.falling else 1]
     if tissues.tolist() != [0, 1, 2]:
@@ -66,19 +67,19 @@ def _maps(
     yield "seg", labels
     held = np.zeros(labels.shape, np.uint8)
     for number, tissue in enumerate(tissues):
-        if plan.settings.pve:
+        if settings["pve"]:
             yield f"pve_{number}", (fraction := np.asarray(stores[FRACTIONS[tissue]]))
             held += (fraction > 0) * np.uint8(1 << number)
         if files.segments:
             yield f"seg_{number}", (labels == number + 1).astype(np.int32)
-        if plan.probabilities:
-            yield f"prob_{number}", np.asarray(stores[plan.probabilities[tissue]])
-    if plan.settings.pve:
-        yield "pveseg", labels  # A voxel's largest fraction is its label's.
+        if settings["probabilities"]:
+            yield f"prob_{number}", np.asarray(stores[probability_maps(result.classes)[tissue]])
+    if settings["pve"]:
+        yield "pveseg", labels  # A voxel's label is the tissue with its largest fraction.
         yield "mixeltype", _MIXELTYPES[held]
     whole, inside = boxes.whole(grid.shape), np.asarray(stores[MASK]) > 0
     for position, channel in enumerate(channels if files.bias or files.restored else ()):
-        contrast, nth = survey.contrasts[position], f"_{channel}" * (len(channels) > 1)
+        contrast, nth = survey.contrasts[position], f"_{channel}" if len(channels) > 1 else ""
         values = grid.to_stored(survey.scan.channels[position].read(whole))
         bias = np.where(inside, grid.to_stored(contrast.grid.interpolate(contrast.bias, whole)), 1)
         if not position and survey.offset > 0:  # The field scales only what lies above the offset.
@@ -91,17 +92,17 @@ def _maps(
 
 
 def _signature(values: np.ndarray) -> bytes:
-    """For a header's description. FAST's files have no record to say that they are ours."""
+    """Return a digest of the voxels, which in a header marks the file as voxopf's and unedited."""
     return b"voxopf " + hashlib.sha256(values.tobytes("F")).hexdigest()[:16].encode()
 
 
-def _stale(base: Path, written: Sequence[Path]) -> Iterator[Path]:
-    """The unchanged files of an earlier run of ours that this one has not replaced."""
+def _find_stale_files(base: Path, written: Sequence[Path]) -> Iterator[Path]:
+    """Yield the unchanged files of an earlier voxopf run that this run has not replaced."""
     for path in sorted(base.parent.iterdir()):
         start, _, ending = names.stem(path).partition(f"{base.name}_")
         is_header = names.suffix(path) in _SUFFIXES.values()
         if is_header and not start and _ENDING.fullmatch(ending) and path not in written:
-            with suppress(Exception):  # Then it is no file of ours.
+            with suppress(Exception):  # A file that cannot be read is not voxopf's.
                 image = nib.load(path)
                 if image.header["descrip"] == _signature(np.asarray(image.dataobj)):  # type: ignore[index,attr-defined]
                     yield from (Path(f.filename or "") for f in image.file_map.values())
@@ -109,11 +110,12 @@ def _stale(base: Path, written: Sequence[Path]) -> Iterator[Path]:
             warn(f"{path}: is not of this run. It is left alone, as it is not as voxopf wrote it")
 
 
-def write(result: Segmentation, files: FastFiles, channels: Sequence[int]) -> list[Path]:
-    """``channels`` has FAST's number for each. As in FAST, earlier outputs are replaced."""
-    folder, grid = files.base.parent, result.survey.scan.grid
+def write(result: Result, survey: Survey, files: FastFiles, channels: Sequence[int]) -> list[Path]:
+    """Write FAST's files over any earlier ones. ``channels`` has FAST's number for each channel."""
+    folder, grid = files.base.parent, result.grid
+    inputs = [file for volume in survey.scan.channels for file in volume.files]
     with Scratch(folder) as stage:
-        for ending, values in _maps(result, files, channels):
+        for ending, values in _maps(result, survey, files, channels):
             path = stage / f"{files.base.name}_{ending}{files.suffix}"
             signed = replace(grid, header=grid.header.copy())
             signed.header["descrip"] = _signature(values)
@@ -122,12 +124,12 @@ def write(result: Segmentation, files: FastFiles, channels: Sequence[int]) -> li
             else:
                 write_nifti(path, values, signed)
         targets = [folder / path.name for path in sorted(stage.iterdir())]
-        refuse_to_replace(targets, result.files)
+        InputFiles(inputs).protect(targets)
         for target in targets:
             publish(stage / target.name, target)
     inputs = [
-        path for path in folder.iterdir() if path.exists() and any(map(path.samefile, result.files))
+        path for path in folder.iterdir() if path.exists() and any(map(path.samefile, inputs))
     ]
-    for path in [*_stale(files.base, [*targets, *inputs])]:
+    for path in [*_find_stale_files(files.base, [*targets, *inputs])]:
         path.unlink()
     return targets

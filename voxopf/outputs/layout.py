@@ -1,31 +1,35 @@
 """The name of every file that a job writes."""
 
+import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from voxopf.core.errors import VoxopfError
 from voxopf.io.names import check_name
 from voxopf.io.stores import SUFFIXES
 from voxopf.products import catalogue
-from voxopf.segment.maps import LABELS, Map
+from voxopf.results.maps import LABELS, Map
 
-INDEX, METHODS = "index.html", "methods.md"
+INDEX, METHODS, LEDGER, KEPT = "index.html", "methods.md", "voxopf_ledger.txt", "voxopf_kept"
 RECORD, FAILURE, REPORT = "dseg.json", "failed.json", "report.html"
-"""How the names of a scan's own files end."""
+"""The names of a scan's own files end with these."""
 _THUMBNAIL = "thumbnail.jpg"
 
+_LONGEST_FILE_NAME = 255
 _ORDER = ("space", "seg", "res", "label", "desc")
-"""BIDS's order of the entities that voxopf adds or changes. All others stand before these."""
+"""This is BIDS's order of the entities that voxopf adds or changes. All others come before them."""
 _NAMES_BEFORE_0_5 = {
     "seg-tissues_": "",
     "seg-": "desc-",
     "desc-modulated_pve": "desc-modulated_probseg",
 }
-"""What stood in a BIDS name then, for each part of a name that has changed."""
+"""Each part of a BIDS name that changed in version 0.5 is mapped to its earlier form."""
 
 
 def not_bids() -> list[str]:
-    """Patterns of the files for which BIDS has no name."""
+    """Return the patterns, for .bidsignore, of the files for which BIDS has no name."""
     tables = catalogue.tables()
     sidecars = (table.replace(".tsv", ".json") for table in tables)
     maps = (key.bids_name or key.name for key in catalogue.maps() if not key.sidecar)
@@ -34,6 +38,8 @@ def not_bids() -> list[str]:
         *tables,
         *sidecars,
         METHODS,
+        LEDGER,
+        KEPT,
         "*.html",
         *(f"*_{ending}" for ending in dict.fromkeys(endings)),
     ]
@@ -41,9 +47,9 @@ def not_bids() -> list[str]:
 
 @dataclass(frozen=True)
 class OutputPaths:
-    """Where one scan's files go. Some of their names hold the scan's ``contrast``.
+    """The paths of one scan's output files. Some of their names hold the scan's ``contrast``.
 
-    A BIDS result from before 0.5 ``has_old_names``.
+    ``has_old_names`` is true for a BIDS result that was written before version 0.5.
     """
 
     folder: Path
@@ -54,7 +60,6 @@ class OutputPaths:
 
     @classmethod
     def of_record(cls, path: Path, bids: bool) -> "OutputPaths":
-        """Return the paths of the result whose record this is."""
         name = path.name.removesuffix(f"_{RECORD}")
         plain = name.replace("_seg-tissues", "") if bids else name
         return cls(path.parent, plain, bids, has_old_names=bids and plain == name)
@@ -69,15 +74,24 @@ class OutputPaths:
 
     @property
     def prefix(self) -> str:
-        """How all their names start."""
+        """The text with which the names of all the scan's files start."""
         return (re.split("_(?:space|res|desc)-", self.name)[0] if self.bids else self.name) + "_"
 
     @property
     def from_root(self) -> tuple[str, ...]:
-        """The folders that lead here from the cohort's. Only BIDS has any."""
+        """The folders from the cohort's root to the scan's files. Only BIDS has any."""
         parts = self.folder.parts
         subjects = (n for n, part in enumerate(parts) if self.bids and part.startswith("sub-"))
         return parts[max(subjects, default=len(parts)) :]
+
+    def check_length(self, maps: Iterable[Map]) -> None:
+        """Refuse a name that would make the file of one of these maps too long to create."""
+        names = (replace(self, contrast="FLAIR").map(key, "zarr").name for key in maps if key.name)
+        if max(map(len, map(os.fsencode, names)), default=0) > _LONGEST_FILE_NAME:
+            raise VoxopfError(
+                f"{self.name}: is too long to start the names of these files; shorten the scan's "
+                "name, or give it another in a --manifest"
+            )
 
     @property
     def record(self) -> Path:
@@ -96,10 +110,10 @@ class OutputPaths:
         return self._path(_THUMBNAIL)
 
     def map(self, key: Map, file_format: str) -> Path:
-        """``file_format`` may also be "tsv" or "json", for the files that go with the map."""
+        """Return a map's path, or with "tsv" or "json" as the format, the path of its sidecar."""
         suffix = SUFFIXES.get("nifti" if key.is_transform else file_format, f".{file_format}")
         ending = (self.bids and key.bids_name) or key.name
-        if not key.label:  # A class may have any name.
+        if not key.label:  # A class's name is left alone, since it may contain "T1w".
             ending = ending.replace("T1w", self.contrast)
         for new, old in _NAMES_BEFORE_0_5.items() if self.has_old_names else ():
             ending = ending.replace(new, old)
@@ -111,7 +125,7 @@ class OutputPaths:
         *parts, last = [*self.name.split("_"), *ending.split("_")]
         count = len(self.name.split("_"))
         theirs, ours = _entities(parts[:count]), _entities(parts[count:])
-        # A name has one space and one desc. So the input's labels join our desc.
+        # A BIDS name has only one space and one desc, so the input's labels join voxopf's desc.
         absorbed = ("space", "res", "desc") if "space" in ours else ("desc",)
         labels = [theirs.pop(entity) for entity in absorbed if entity in theirs]
         labels += [ours.pop("desc")] if "desc" in ours else []

@@ -1,6 +1,7 @@
-"""A result read back from its files."""
+"""Reading a record or a result back, whichever release wrote it."""
 
-from dataclasses import dataclass, replace
+import json
+from dataclasses import replace
 from pathlib import Path
 
 from voxopf.core.errors import VoxopfError
@@ -8,52 +9,72 @@ from voxopf.io import schemes
 from voxopf.io.images import files_of
 from voxopf.io.tables import content_digest, digest, read_table
 from voxopf.outputs.layout import RECORD, OutputPaths
-from voxopf.outputs.record import read_record
-from voxopf.products import catalogue
-from voxopf.segment.maps import LABELS, MASK, Maps, probability_maps
-from voxopf.segment.record import Record
+from voxopf.products import catalogue, state
+from voxopf.results.maps import LABELS, MASK, Maps, probability_maps
+from voxopf.results.record import FORMAT, Record
+from voxopf.results.result import Result
+from voxopf.results.upgrading import upgrade
 
 
-@dataclass(frozen=True, eq=False)
-class SavedResult:
-    record: Record
-    maps: Maps
-    classes: dict[str, int]
-    folder: Path
-    scan: Path | None = None
-
-    def find_scan(self) -> Path | None:
-        """Return the scan, if it was given, or lies in or beside this folder or in the working one.
-
-        A record holds no path, so the file is known by its name and its content.
-        """
-        if self.scan:
-            return self.scan
-        name = Path(self.record["input"]).name
-        places = [folder / name for folder in (self.folder, self.folder.absolute().parent, Path())]
-        if source := self.record.get("source"):
-            places.append(Path(source))
-        for place in filter(Path.exists, places):
-            if digest([*map(content_digest, files_of(place))]) == self.record.get("scan_digest"):
-                return place
-        return None
+def read_record(path: Path, is_bids: bool = False) -> Record:
+    """Return the record in a file, in today's format. It is empty if the file is not ours."""
+    try:
+        saved = json.loads(path.read_text("utf-8"))
+    except (OSError, ValueError):
+        return {}
+    is_marked = isinstance(saved, dict) and {"record_format", "fingerprint"} & saved.keys()
+    if not is_marked or not saved.get("status"):
+        return {}
+    if saved.get("record_format", 0) > FORMAT:
+        raise VoxopfError(f"{path}: was written by a later release of voxopf; upgrade voxopf")
+    return upgrade(
+        saved, path.parent, is_bids or saved.get("settings", {}).get("bids_order", False)
+    )
 
 
-def read_result(path: Path) -> SavedResult:
+def paths_of(path: Path, record: Record) -> OutputPaths:
+    """Return the paths of the finished result whose record lies at ``path``."""
+    paths = OutputPaths.of_record(path, bool(record["settings"]["bids_order"]))
+    return replace(paths, contrast=record["contrast_in_names"])
+
+
+def read_result(path: Path, scratch: Path | None = None) -> Result:
+    """Return the result whose record lies at ``path``.
+
+    If a map has been deleted, the result lacks it, and its product counts as not made.
+    """
     record = read_record(path)
     if record.get("status") != "ok" or not path.name.endswith(f"_{RECORD}"):
         raise VoxopfError(f"{path}: is not a finished result of voxopf; give its NAME_{RECORD}")
-    settings = record["settings"]
-    paths = OutputPaths.of_record(path, bool(settings["bids_order"]))
-    paths = replace(paths, contrast=record.get("contrast_in_names", "T1w"))
-    rows = read_table(paths.map(LABELS, "tsv"), ("index", "name"))
-    named = {row["name"]: int(row["index"]) for row in rows}
-    classes = {name: named[name] for name in record["volumes_ml"]}
-    # With --tissues, there are probabilities of classes that the labels leave out.
-    codes = record.get("model_classes") or {schemes.BACKGROUND: 0} | schemes.FAST | classes
-    files = {
-        key: paths.map(key, str(settings["format"]))
-        for key in (LABELS, MASK, *probability_maps(codes), *catalogue.maps())
-    }
-    maps = Maps({key: key.open(f) for key, f in files.items() if f.name in record["outputs"]})
-    return SavedResult(record, maps, classes, path.parent)
+    paths, file_format = paths_of(path, record), str(record["settings"]["format"])
+    if not record.get("codes", {}).keys() >= record["volumes_ml"].keys():
+        rows = read_table(paths.map(LABELS, "tsv"), ("index", "name"))
+        tissues = schemes.BIDS if paths.bids else schemes.FAST
+        named = {row["name"]: int(row["index"]) for row in rows}
+        record["codes"] = {n: c for n, c in tissues.items() if c not in named.values()} | named
+    labels = replace(LABELS, table={name: record["codes"][name] for name in record["volumes_ml"]})
+    maps = Maps()
+    for key in (labels, MASK, *probability_maps(record["codes"]), *catalogue.maps()):
+        if (file := paths.map(key, file_format)).name not in record["outputs"]:
+            continue
+        if file.exists() or key == LABELS:
+            maps[key] = key.open(file, scratch)
+        else:
+            lost = [product.name for product in catalogue.products() if key in product.maps]
+            record["products"] = {n: how for n, how in record["products"].items() if n not in lost}
+    return Result(record, state.unpack(maps))
+
+
+def find_scan(record: Record, folder: Path) -> Path | None:
+    """Return a result's scan, if it lies in or beside its ``folder`` or in the working folder.
+
+    A record holds no path, so the file is known by its name and its content.
+    """
+    for place in (folder, folder.absolute().parent, Path()):
+        path = place / record["input"]
+        if (
+            path.exists()
+            and digest([*map(content_digest, files_of(path))]) == record["inputs"]["image"]
+        ):
+            return path
+    return None

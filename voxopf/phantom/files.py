@@ -5,7 +5,7 @@ from pathlib import Path
 from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
 from voxopf.io import schemes
-from voxopf.io.scratch import Scratch, publish, refuse_to_replace
+from voxopf.io.scratch import InputFiles, Scratch, publish
 from voxopf.io.stores import SUFFIXES, write_store
 from voxopf.options import Settings
 from voxopf.phantom.imaging import Phantom
@@ -20,7 +20,7 @@ def write_phantom(
     paths = {"T1w": folder / f"{name}_T1w{suffix}"}
     paths |= {key: folder / f"{name}_truth_{key}{suffix}" for key in keys}
     targets = [*paths.values(), table := folder / f"{name}_truth_dseg.tsv"]
-    refuse_to_replace(targets, getattr(phantom.anatomy, "files", ()))
+    InputFiles(getattr(phantom.anatomy, "files", ())).protect(targets)
     for target in targets:
         if target.exists() and not overwrite:
             raise VoxopfError(f"{target}: exists; give --overwrite, or another --name")

@@ -1,1 +1,1 @@
-"""What is made of a labelled scan: a module for each product, and the list of them."""
+"""A product is made from a labelled scan. Each has a module here, and the catalogue lists them."""

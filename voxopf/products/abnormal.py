@@ -1,16 +1,21 @@
-"""The mask of what looks like a mass or cavity. It is written whenever there is one."""
+"""This product is the mask of an apparent mass or cavity. It is written whenever there is one."""
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from voxopf.geometry.boxes import Box
 from voxopf.io.labels import LabelMap
-from voxopf.products.product import Product, Values
-from voxopf.segment.chunks import Blocks, MapMaker
-from voxopf.segment.figures import Figure
-from voxopf.segment.maps import Map
-from voxopf.segment.segmentation import Segmentation
+from voxopf.products.product import Picture, Product, Task, Values
+from voxopf.results.maps import Map
+from voxopf.results.measures import Measure
+from voxopf.results.result import Result
+from voxopf.segment.chunks import Blocks
+from voxopf.survey.findings import Survey
+
+if TYPE_CHECKING:
+    from voxopf.pictures.canvas import Canvas
+    from voxopf.pictures.view import View
 
 ABNORMAL = Map(
     "abnormal",
@@ -19,15 +24,15 @@ ABNORMAL = Map(
     sidecar={"Description": "What looks like a cavity, infarct or tumour", "Type": "Lesion"},
     table={"Mass or cavity": 1},
 )
-IS_LEFT_OUT = Figure(
+IS_LEFT_OUT = Measure(
     "abnormal_left_out", "The mass or cavity is left out", "", None, table="", is_shown=False
 )
 
 
-def _make(result: Segmentation, maker: MapMaker) -> Values:
-    abnormality = result.survey.abnormality
+def _make(result: Result, task: Task) -> Values:
+    abnormality = task.survey.abnormality
     assert abnormality is not None
-    maker.by_chunk("Marking the mass or cavity", partial(_mark, abnormality.mask))
+    task.maker.by_chunk("Marking the mass or cavity", partial(_mark, abnormality.mask))
     return {IS_LEFT_OUT: abnormality.is_left_out}
 
 
@@ -41,13 +46,20 @@ def _method(record: Mapping[str, Any]) -> str:
     return "What the network took for a mass or cavity was labelled by its intensity."
 
 
+def _draw(result: Result, survey: Survey, view: "View") -> "Canvas":
+    from voxopf.pictures import slices
+
+    return slices.with_and_without(view, "Abnormal")
+
+
 PRODUCT = Product(
+    "abnormal",
     "",
     _make,
     (ABNORMAL,),
     (IS_LEFT_OUT,),
-    always_measured=True,
-    applies=lambda result: result.survey.abnormality is not None,
+    (Picture("Mass or cavity", ABNORMAL, _draw),),
+    applies=lambda result, _: bool(result.record["qc"].get("abnormal_ml")),
     beyond_the_mask=True,
     method=_method,
 )

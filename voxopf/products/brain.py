@@ -1,4 +1,4 @@
-"""The whole brain at about 1 mm, for the products that cannot be made chunk by chunk.
+"""This module reduces the brain to about 1 mm, for products that cannot be made chunk by chunk.
 
 Voxels of 0.6 mm or less are averaged, so those products' time and memory are bounded.
 """
@@ -12,8 +12,8 @@ from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io.volume import thinned
-from voxopf.segment.maps import MASK
-from voxopf.segment.segmentation import Segmentation
+from voxopf.results.maps import MASK
+from voxopf.results.result import Result
 from voxopf.survey.reduction import block_sums
 
 _LARGEST_CELL_MM = 1.25
@@ -21,26 +21,24 @@ _TILE = 128
 
 
 class ReducedBrain:
-    """Its ``grid`` has a cell to spare around the mask, even where the scan ends there."""
+    """The reduced ``grid`` has a spare cell around the mask, even where the scan ends there."""
 
-    def __init__(self, result: Segmentation) -> None:
-        scan, mask = result.survey.scan.grid, result.maps[MASK].extent
+    def __init__(self, result: Result) -> None:
+        scan, mask = result.grid, result.maps[MASK].extent
         step = np.maximum(_LARGEST_CELL_MM // scan.zooms, 1).astype(int)
         box = boxes.between(boxes.corner(mask) // step * step, [s.stop for s in mask])
         shape = tuple((-(-np.array(boxes.size(box)) // step) + 2).tolist())
-        self.grid, self._scan = (
-            CoarseGrid(boxes.corner(box) - step, step, shape, scan.zooms * step),
-            scan,
-        )
+        self._scan = scan
+        self.grid = CoarseGrid(boxes.corner(box) - step, step, shape, scan.zooms * step)
 
     @property
     def affine(self) -> np.ndarray:
-        """Of the cells' centres."""
+        """Return the affine of the cells' centres."""
         return self._scan.affine @ self.grid.to_voxels
 
     @property
     def picked_affine(self) -> np.ndarray:
-        """Of the voxels that :meth:`picked` takes."""
+        """Return the affine of the voxels that :meth:`picked` takes."""
         to_voxels = self.grid.to_voxels
         to_voxels[:3, 3] = self._first_picked
         return self._scan.affine @ to_voxels
@@ -50,7 +48,7 @@ class ReducedBrain:
         return self.grid.origin + (self.grid.step - 1) // 2
 
     def picked(self, read: Callable[[Box], np.ndarray], beyond: int = 0) -> np.ndarray:
-        """A voxel from the middle of each cell. Those past the scan's edge get ``beyond``."""
+        """Return the middle voxel of each cell. Cells past the scan's edge get ``beyond``."""
 
         def padded(box: Box) -> np.ndarray:
             box = boxes.shift(box, self._first_picked)
@@ -59,7 +57,7 @@ class ReducedBrain:
         return thinned(padded, tuple(self.grid.shape * self.grid.step), self.grid.step)
 
     def averaged(self, read: Callable[[Box], np.ndarray]) -> np.ndarray:
-        """Each cell's mean, with 0 past the scan's edge."""
+        """Return each cell's mean, counting voxels past the scan's edge as 0."""
         read = partial(boxes.padded, read, self._scan.shape)
         grid, means = self.grid, np.empty(self.grid.shape, np.float32)
         if grid.step.max() == 1:

@@ -1,4 +1,4 @@
-"""Carrying any image through a transform, onto another grid."""
+"""This module resamples any image through a transform, onto another grid."""
 
 import re
 
@@ -14,9 +14,9 @@ from voxopf.io.sidecars import table_for
 from voxopf.io.volume import Volume
 
 _LEAST_FLAT = 0.4
-"""In a label map, at least this share of the labelled voxels equal the next. In a scan, few do."""
+"""At least this share of a label map's voxels equal their neighbour. In a scan, few do."""
 _LEAST_CORRELATION = 0.5
-"""In a scan, neighbouring voxels correlate at least this well. Codes that differ do not."""
+"""In a scan, neighbouring voxels correlate at least this well. A label map's codes may not."""
 
 
 def is_label_map(image: Volume, values: np.ndarray) -> bool:
@@ -46,10 +46,10 @@ def carry(
     onto: Grid,
     nearest: bool | None,
 ) -> np.ndarray:
-    """Return an image that lies in ``space`` on the grid ``onto``. Past its edges, all is 0.
+    """Return an image that lies in ``space``, resampled to ``onto``. It is 0 past its edges.
 
-    ``transform`` takes the points of ``onto`` to that space. Unless ``nearest`` says which, label
-    maps go by the nearest voxel, and other images are interpolated.
+    ``transform`` takes the points of ``onto`` to that space. If ``nearest`` is None, label maps
+    take the nearest voxel, and other images are interpolated linearly.
     """
     values = image.raw(boxes.whole(image.grid.shape))
     nearest = is_label_map(image, values) if nearest is None else nearest

@@ -1,50 +1,53 @@
-"""The products. All that writes, loads or shows a result loops over these."""
+"""This module lists the products. All code that writes or shows a result loops over them."""
 
-from voxopf.products import (
-    abnormal,
-    corrected,
-    fmri_masks,
-    fractions,
-    lesions,
-    parcels,
-    structures,
-    template_fractions,
-    warp,
-)
-from voxopf.segment import figures as core
-from voxopf.segment.figures import Figure
-from voxopf.segment.maps import Map
+import functools
+import importlib
 
-PRODUCTS = (
-    structures.PRODUCT,
-    fmri_masks.PRODUCT,
-    fractions.PRODUCT,
-    corrected.PRODUCT,
-    lesions.PRODUCT,
-    abnormal.PRODUCT,
-    warp.PRODUCT,
-    template_fractions.SOURCE_PRODUCT,
-    template_fractions.PRODUCT,
-    parcels.PRODUCT,
-)
-SUMMARY_ORDER = (
-    *(core.BRAIN, lesions.LOAD, core.EXCLUDED, parcels.MEAN_THICKNESS),
-    *(core.CONVENTION, core.CHANNELS, core.VERSION, core.VOXEL_SIZE, core.RESOLUTION),
-)
-"""The summary's columns after the flags. The products' others follow."""
+from voxopf.options import Settings
+from voxopf.products import abnormal, state
+from voxopf.products.product import Picture, Product
+from voxopf.results import measures as common
+from voxopf.results.maps import Map
+from voxopf.results.measures import Measure
+
+
+def products() -> list[Product]:
+    """Return every product, each after those that it needs."""
+    return _registered(Settings)
+
+
+@functools.cache
+def _registered(settings: type[Settings]) -> list[Product]:
+    modules = [declared.module for declared in settings.declarations().values() if declared.module]
+    own = [product for module in modules for product in importlib.import_module(module).PRODUCTS]
+    return [state.PRODUCT, *own, abnormal.PRODUCT]
+
+
+def with_their_needs(wanted: list[Product]) -> list[Product]:
+    needed = {*wanted}
+    for product in reversed(products()):
+        if product in needed:
+            needed |= {*product.needs}
+    return [product for product in products() if product in needed]
 
 
 def maps() -> list[Map]:
-    return [key for product in PRODUCTS for key in product.maps if key.name]
+    """Return the products' maps that are written."""
+    return [key for product in products() for key in product.maps if key.name]
+
+
+def pictures() -> list[Picture]:
+    return [picture for product in products() for picture in product.pictures]
 
 
 def tables() -> list[str]:
-    """The names of a cohort's."""
-    return [*dict.fromkeys(figure.table for figure in figures() if figure.table)]
+    """Return the file names of a cohort's tables."""
+    return [*dict.fromkeys(measure.table for measure in measures() if measure.table)]
 
 
-def figures() -> list[Figure]:
-    """Those that a result may show, with the products' in their place."""
-    own = [figure for product in PRODUCTS for figure in product.figures]
-    leading, later = ([f for f in own if f.leads == leads] for leads in (True, False))
-    return [core.VOLUMES, *leading, core.DICE, core.UNSEEN_DICE, core.ICV, *later]
+def measures() -> list[Measure]:
+    """Return the measures that a result may show, in the order in which it shows them."""
+    own = [measure for product in products() for measure in product.measures]
+    leading = [measure for measure in own if measure.leads]
+    scores = [common.DICE, common.UNSEEN_DICE, common.ICV, common.NO_ICV]
+    return [common.VOLUMES, *leading, *scores, *(m for m in own if not m.leads)]

@@ -1,14 +1,14 @@
-"""The scan without its bias field, and that field."""
+"""This product is the scan without its bias field, and the bias field itself."""
 
 from functools import partial
 
 import numpy as np
 
 from voxopf.geometry.boxes import Box
-from voxopf.products.product import Product, Values
-from voxopf.segment.chunks import Blocks, MapMaker
-from voxopf.segment.maps import Map
-from voxopf.segment.segmentation import Segmentation
+from voxopf.products.product import Product, Task, Values
+from voxopf.results.maps import Map
+from voxopf.results.result import Result
+from voxopf.segment.chunks import Blocks
 from voxopf.survey.findings import Survey
 
 CORRECTED = Map(
@@ -21,17 +21,18 @@ CORRECTED = Map(
 BIAS = Map("bias", "f4", "bias", "desc-bias_fieldmap")
 
 
-def _make(result: Segmentation, maker: MapMaker) -> Values:
-    maker.by_chunk("Removing the bias", partial(_divide, result.survey))
+def _make(result: Result, task: Task) -> Values:
+    task.maker.by_chunk("Removing the bias", partial(_remove_bias, task.survey))
     return {}
 
 
-def _divide(survey: Survey, box: Box) -> tuple[Blocks, None]:
+def _remove_bias(survey: Survey, box: Box) -> tuple[Blocks, None]:
     bias = survey.first.grid.interpolate(survey.first.bias, box)
     values = np.nan_to_num(survey.scan.channels[0].read(box), posinf=0, neginf=0)
-    if survey.offset:  # The field scales only what lies above it. The background becomes 0.
+    if survey.offset:  # The bias scales only the signal above the offset. Background becomes 0.
         values = np.where(survey.first.volume.read(box), values - np.float32(survey.offset), 0)
     return {CORRECTED: values / bias, BIAS: bias}, None
 
 
-PRODUCT = Product("save_corrected", _make, (CORRECTED, BIAS), beyond_the_mask=True)
+PRODUCT = Product("corrected", "save_corrected", _make, (CORRECTED, BIAS), beyond_the_mask=True)
+PRODUCTS = (PRODUCT,)

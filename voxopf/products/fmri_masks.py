@@ -1,4 +1,4 @@
-"""Masks for fMRI, from the map of structures."""
+"""This product makes masks for fMRI from the map of structures."""
 
 import math
 from functools import partial
@@ -12,18 +12,18 @@ from voxopf.core.errors import VoxopfError
 from voxopf.geometry import boxes, morphology
 from voxopf.geometry.boxes import Box
 from voxopf.products import structures
-from voxopf.products.product import Product, Values
-from voxopf.segment.chunks import Blocks, MapMaker
-from voxopf.segment.maps import CORRECTED_VOXELS, Map, Maps
-from voxopf.segment.segmentation import Segmentation
+from voxopf.products.product import Product, Task, Values
+from voxopf.results.maps import CORRECTED_VOXELS, Map, Maps
+from voxopf.results.result import Result
+from voxopf.segment.chunks import Blocks
 from voxopf.survey.findings import Survey
 
 _WM_DEPTH, _VENTRICLE_DEPTH = 2.5, 1.5
-"""In mm: how far a voxel of each nuisance mask lies from any other structure."""
+"""A voxel of each nuisance mask lies at least this many mm from any other structure."""
 _PLEXUS = 0.35
-"""Of the way from CSF's intensity to GM's. Beyond it lie the choroid plexus and the walls."""
+"""Past this share of the way from CSF's intensity to GM's lie the choroid plexus and the walls."""
 _SURE = 0.8
-"""The least probability that the network must give that structure there."""
+"""The network must give a mask's structure more than this probability at each voxel of the mask."""
 
 
 def _mask(name: str, description: str) -> Map:
@@ -41,17 +41,17 @@ def _check(survey: Survey) -> None:
         raise VoxopfError(f"{survey.scan.title}: --masks takes at most {most} voxels")
 
 
-def _make(result: Segmentation, maker: MapMaker) -> Values:
+def _make(result: Result, task: Task) -> Values:
     maps = result.maps.only(structures.STRUCTURES, CORRECTED_VOXELS)
-    maker.by_chunk("Making masks", partial(_nuisance_masks, result.survey, maps))
-    codes = maps.read(structures.STRUCTURES, boxes.whole(result.survey.scan.grid.shape))
+    task.maker.by_chunk("Making masks", partial(_nuisance_masks, task.survey, maps))
+    codes = maps.read(structures.STRUCTURES, boxes.whole(result.grid.shape))
     white = np.isin(np.arange(256), codes_of(*WHITE, *MIXED_WHITE))[codes]
-    maker.put(BBR_WM, _without_specks_and_holes(white))
+    task.maker.put(BBR_WM, _without_specks_and_holes(white))
     return {}
 
 
 def _nuisance_masks(survey: Survey, maps: Maps, chunk: Box) -> tuple[Blocks, None]:
-    """Neither gains a voxel that needed correcting."""
+    """Return a chunk of the deep WM and ventricle masks, without any voxel that was corrected."""
     anatomy, zooms = survey.anatomy, survey.scan.grid.zooms
     assert anatomy is not None
     box = boxes.grow(chunk, np.ceil(_WM_DEPTH / zooms).astype(int))
@@ -76,7 +76,7 @@ def _nuisance_masks(survey: Survey, maps: Maps, chunk: Box) -> tuple[Blocks, Non
 
 
 def _without_specks_and_holes(white: np.ndarray) -> np.ndarray:
-    """A speck is a piece of under a tenth of the largest."""
+    """Return the mask with holes filled, and without pieces under a tenth of the largest."""
     if not white.any():
         return white
     pieces = morphology.components(white)
@@ -86,9 +86,11 @@ def _without_specks_and_holes(white: np.ndarray) -> np.ndarray:
 
 PRODUCT = Product(
     "masks",
+    "masks",
     _make,
     (DEEP_WM, VENTRICLES, BBR_WM),
     needs=(structures.PRODUCT,),
     check=_check,
     method="Masks of deep white matter and of the ventricles were eroded from the structures.",
 )
+PRODUCTS = (PRODUCT,)

@@ -1,4 +1,4 @@
-"""Partial-volume fractions that follow the labels.
+"""This product estimates partial-volume fractions that agree with the labels.
 
 A voxel is pure unless a face neighbour has another tissue. There it is a linear mix of the two,
 which is half and half at the intensity where the labels change. So a voxel's largest fraction is
@@ -19,12 +19,19 @@ from voxopf.features.recipe import Recipe
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.io.schemes import FAST, TISSUES
-from voxopf.products.product import Product, Values
+from voxopf.products.product import Product, Task, Values
+from voxopf.results.maps import (
+    ALL_LABELS,
+    ANATOMICAL_TISSUES,
+    CORRECTED_VOXELS,
+    LABELS,
+    LESION_VOXELS,
+    Map,
+)
+from voxopf.results.measures import TISSUE, Measure
+from voxopf.results.result import Result
 from voxopf.segment import checks
-from voxopf.segment.chunks import Blocks, MapMaker
-from voxopf.segment.figures import TISSUE, Figure
-from voxopf.segment.maps import ANATOMICAL_TISSUES, CORRECTED_VOXELS, Map
-from voxopf.segment.segmentation import Segmentation
+from voxopf.segment.chunks import Blocks
 from voxopf.survey.findings import Survey
 
 FRACTION = Map(
@@ -35,7 +42,7 @@ FRACTION = Map(
     {"Description": "The partial-volume fraction of a tissue", "Manual": False},
 )
 FRACTIONS = tuple(map(FRACTION.of_class, TISSUES))
-VOLUMES = Figure(
+VOLUMES = Measure(
     "pve_volumes_ml",
     "From fractions",
     "mL",
@@ -47,7 +54,7 @@ VOLUMES = Figure(
 )
 
 NO_TISSUE = 3
-"""In maps of tissues, which number CSF, GM and WM from 0."""
+"""This value means "no tissue" in a map of tissues, which numbers CSF, GM and WM from 0."""
 _MOST = 0.499
 _FEWEST_FACES = 200
 _BORDER_PATCHES, _PATCH_EDGE = 24, 20
@@ -61,28 +68,29 @@ def _check(survey: Survey) -> None:
         raise VoxopfError(f"{survey.scan.title}: does not look T1-weighted, which --pve needs")
 
 
-def _leading(result: Segmentation) -> Survey:
-    """Return the survey of the one contrast that had the most say in the tissues."""
-    names = [contrast.name for contrast in result.survey.contrasts]
-    return result.survey.with_channels([names.index(result.tissue_contrasts[0])])
+def _select_leading_contrast(result: Result, survey: Survey) -> Survey:
+    """Return the survey of the leading contrast among those that the tissues were found from."""
+    names, leader = [own.name for own in survey.contrasts], result.record["tissue_contrasts"][0]
+    return survey.with_channels([names.index(leader) if leader in names else 0])
 
 
 class _Reader:
-    """A result's tissues, and its scan without bias and noise."""
+    """A reader gives a result's tissues, and its scan without bias and noise."""
 
-    def __init__(self, result: Segmentation, by_anatomy: bool) -> None:
-        self.features, self.lesions = FeatureSet(_leading(result), Recipe()), result.lesions
-        self._labels = ANATOMICAL_TISSUES if by_anatomy else result.plan.all_labels
-        self.maps = result.maps.only(self._labels, CORRECTED_VOXELS)
-        codes = FAST if by_anatomy else result.plan.codes
+    def __init__(self, result: Result, survey: Survey, by_anatomy: bool) -> None:
+        self.features = FeatureSet(survey, Recipe())
+        labels = ALL_LABELS if ALL_LABELS in result.maps else LABELS
+        self._labels = ANATOMICAL_TISSUES if by_anatomy else labels
+        self.maps = result.maps.only(self._labels, CORRECTED_VOXELS, LESION_VOXELS)
+        codes = FAST if by_anatomy else result.record["codes"]
         self._tissue_of = np.full(max(codes.values()) + 1, NO_TISSUE, np.int8)
         for name, code in codes.items():
             if code:
                 self._tissue_of[code] = TISSUES.index(name) if name in TISSUES else -1
 
     def __call__(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
-        """A model's other classes go by their intensity, but lesions are WM. Painted classes are
-        no tissue."""
+        """Return a box's tissues and image. A model's other classes become the tissue nearest in
+        intensity, but lesions become WM, and other classes that were painted become no tissue."""
         survey, tissues = self.features.survey, self._tissue_of[self.maps.read(self._labels, box)]
         image = np.zeros(tissues.shape, np.float32)
         if block := self.features.block(boxes.clip(box, survey.scan.grid.shape)):
@@ -90,53 +98,53 @@ class _Reader:
             image = block.placed(values, box)
         if (others := tissues < 0).any():
             nearest = np.abs(image[others, None] - survey.first.relative_means).argmin(axis=1)
-            if self.lesions:
-                nearest[self.lesions.within(box)[others]] = TISSUES.index("WM")
+            nearest[self.maps.read(LESION_VOXELS, box)[others] > 0] = TISSUES.index("WM")
             tissues[others] = np.where(
                 self.maps.read(CORRECTED_VOXELS, box)[others], NO_TISSUE, nearest
             )
         return tissues, image
 
 
-def _make(result: Segmentation, maker: MapMaker) -> Values:
-    return {VOLUMES: fill_fractions(result, maker, FRACTIONS, by_anatomy=False)}
+def _make(result: Result, task: Task) -> Values:
+    return {VOLUMES: fill_fractions(result, task, FRACTIONS, by_anatomy=False)}
 
 
 def fill_fractions(
-    result: Segmentation, maker: MapMaker, keys: Sequence[Map], by_anatomy: bool
+    result: Result, task: Task, keys: Sequence[Map], by_anatomy: bool
 ) -> dict[str, float]:
     """Fill a map for each tissue, and return their volumes in mL.
 
-    ``by_anatomy``, the fractions follow the tissues as experts label them, and not the labels.
+    With ``by_anatomy``, the fractions follow the tissues as experts label them, and not the labels.
     """
-    # Only labels can move the borders: a phantom's lie at the midpoints.
-    survey, count = _leading(result), _BORDER_PATCHES if result.model.training_voxels else 0
+    # Only training on labels shifts the borders. A phantom's lie midway between the tissue means.
+    survey = _select_leading_contrast(result, task.survey)
+    count = _BORDER_PATCHES if result.record["trained_on_labels"] else 0
     patches = survey.brain.patches(survey.brain.coverage > 0, count, _PATCH_EDGE)
-    uncorrected = _Reader(result.uncorrected, by_anatomy)
-    borders = border_levels([*map(uncorrected, patches)], survey.first.relative_means)
-    work = partial(_chunk, _Reader(result, by_anatomy), keys, borders)
-    millilitres = np.sum(maker.by_chunk("Mixing tissues", work), 0) / _UNIT
+    read = _Reader(result, survey, by_anatomy)
+    borders = border_levels([*map(read, patches)], survey.first.relative_means)
+    work = partial(_mix_chunk, read, keys, borders)
+    millilitres = np.sum(task.maker.by_chunk("Mixing tissues", work), 0) / _UNIT
     return dict(zip(TISSUES, (millilitres * survey.scan.grid.voxel_ml).tolist(), strict=True))
 
 
-def _chunk(
+def _mix_chunk(
     read: _Reader, keys: Sequence[Map], borders: np.ndarray, box: Box
 ) -> tuple[Blocks, np.ndarray]:
-    """A corrected voxel is wholly of its tissue, and so is a lesion."""
+    """Return a chunk's fractions and their sums. Corrected voxels and lesions are pure tissue."""
     tissues, image = read(boxes.grow(box, 1))
     if (tissues == NO_TISSUE).all():
         return {}, np.zeros(3, np.int64)
     mixed = mix(tissues, image, read.features.survey.first.relative_means, borders)
     pure = read.maps.read(CORRECTED_VOXELS, box) > 0
-    if read.lesions:
-        pure |= read.lesions.within(box) & (tissues[1:-1, 1:-1, 1:-1] == TISSUES.index("WM"))
+    is_white = tissues[1:-1, 1:-1, 1:-1] == TISSUES.index("WM")
+    pure |= (read.maps.read(LESION_VOXELS, box) > 0) & is_white
     mixed[:, pure] = tissues[1:-1, 1:-1, 1:-1][pure] == np.c_[:3]
     sums = np.rint(mixed * _UNIT).sum(axis=(1, 2, 3), dtype=np.int64)
     return dict(zip(keys, mixed, strict=True)), sums
 
 
 def border_levels(patches: list[tuple[np.ndarray, np.ndarray]], means: np.ndarray) -> np.ndarray:
-    """For each two tissues (3, 3), the mean intensity on the faces between them.
+    """Return, for each pair of tissues (3, 3), the mean intensity on the faces between them.
 
     A patch is a map of tissues and its image. Tissues that seldom touch get their midpoint.
     """
@@ -152,7 +160,7 @@ def border_levels(patches: list[tuple[np.ndarray, np.ndarray]], means: np.ndarra
 def mix(
     tissues: np.ndarray, image: np.ndarray, means: np.ndarray, borders: np.ndarray
 ) -> np.ndarray:
-    """CSF, GM and WM fractions (3, x, y, z) of all but the outermost voxels of a tissue map."""
+    """Return the CSF, GM and WM fractions (3, x, y, z) of all but a tissue map's outer voxels."""
     out = np.zeros((3, *np.subtract(tissues.shape, 2)), np.float32)
     steps = means - means[:, None]
     slopes = 1 / np.where(np.abs(steps) < 1e-6, 1e-6, steps)
@@ -184,6 +192,7 @@ def _mix(
 
 
 PRODUCT = Product(
+    "fractions",
     "pve",
     _make,
     FRACTIONS,
@@ -191,3 +200,4 @@ PRODUCT = Product(
     check=_check,
     method="Partial-volume fractions were estimated at the tissues' borders by a linear mixture.",
 )
+PRODUCTS = (PRODUCT,)

@@ -1,19 +1,24 @@
-"""The map of white-matter lesions, their load and their count."""
+"""This product is the map of white-matter lesions, with their load and their count."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from voxopf.geometry.boxes import Box
-from voxopf.products.product import Product, Values
-from voxopf.segment.chunks import Blocks, MapMaker
-from voxopf.segment.figures import Figure
-from voxopf.segment.lesions import FROM_MASK, Lesions
-from voxopf.segment.maps import Map
-from voxopf.segment.segmentation import Segmentation
-from voxopf.survey.findings import Contrast
+from voxopf.products.product import Picture, Product, Task, Values
+from voxopf.results.maps import LESION_VOXELS, Map
+from voxopf.results.measures import Measure, Mixture
+from voxopf.results.result import Result
+from voxopf.segment.chunks import Blocks
+from voxopf.segment.lesions import FROM_MASK, Lesions, lesions_in
+from voxopf.survey.findings import Contrast, Survey
+
+if TYPE_CHECKING:
+    from voxopf.pictures.canvas import Canvas
+    from voxopf.pictures.view import View
 
 LESIONS = Map(
     "lesions",
@@ -22,7 +27,7 @@ LESIONS = Map(
     sidecar={"Description": "White-matter lesions", "Type": "Lesion"},
     table={"Lesion": 1},
 )
-LOAD = Figure(
+LOAD = Measure(
     "lesions_ml",
     "Lesions",
     "mL",
@@ -30,7 +35,7 @@ LOAD = Figure(
     "lesions_ml",
     meaning="White-matter lesions, by default part of WM. From a T1 alone, 1 mL may be none.",
 )
-COUNT = Figure(
+COUNT = Measure(
     "lesion_count",
     "Number of lesions",
     "",
@@ -39,22 +44,23 @@ COUNT = Figure(
     meaning="Pieces that share no face. Rough, and from a T1 alone mostly false.",
     is_shown=False,
 )
-SOURCE = Figure(
+SOURCE = Measure(
     "lesions_from",
     "Lesions were found from",
     "",
     None,
     "lesions_from",
     meaning="The contrasts that they were found in; mask for the user's own.",
+    must_match=Mixture("lesion sources", "lesion loads", "compare only loads of one lesions_from"),
 )
-ARE_WHITE = Figure("lesions_are_wm", "Lesions count as WM", "", None, table="", is_shown=False)
-NO_LOAD = Figure(
+NO_LOAD = Measure(
     "lesions_missing",
     "No lesion load is given",
     "",
     None,
     "lesions_missing",
     meaning="Why a scan with anatomy has no lesion load.",
+    explains_missing="lesion load",
 )
 _PAINTED = "strokes"
 
@@ -64,26 +70,28 @@ def _why_not(contrast: Contrast) -> str:
     return f"the contrast ({kind}) cannot show lesions; a FLAIR or an adult's T1 can"
 
 
-def _make(result: Segmentation, maker: MapMaker) -> Values:
-    lesions = result.lesions
-    assert lesions is not None
+def _make(result: Result, task: Task) -> Values:
+    lesions = lesions_in(result.maps[LESION_VOXELS], result.record.get("lesions_from", ""))
     if not lesions.source and not len(lesions.voxels):
-        maker.maps.clear()
-        return {LOAD: None, NO_LOAD: _why_not(result.survey.first)}
-    if maker.maps:
-        maker.by_chunk("Marking lesions", partial(_mark, lesions))
+        task.maker.maps.clear()
+        return {LOAD: None, NO_LOAD: _why_not(task.survey.first)}
+    if task.maker.maps:
+        task.maker.by_chunk("Marking lesions", partial(_mark, lesions))
     count = len(np.unique(lesions.numbers()))
-    white = lesions.become_white(result.model, result.plan.settings.tissue_convention)
-    return {
-        LOAD: lesions.millilitres,
-        COUNT: count,
-        SOURCE: lesions.source or _PAINTED,
-        ARE_WHITE: white,
-    }
+    return {LOAD: lesions.millilitres, COUNT: count, SOURCE: lesions.source or _PAINTED}
 
 
 def _mark(lesions: Lesions, box: Box) -> tuple[Blocks, None]:
     return {LESIONS: lesions.within(box)}, None
+
+
+def _draw(result: Result, survey: Survey, view: "View") -> "Canvas":
+    """Draw the lesions over the FLAIR if there is one, which also shows how well it is aligned."""
+    from voxopf.pictures import slices
+
+    if survey.flair:
+        view = replace(view, image=np.nan_to_num(view.thinned(survey.flair.volume.read)))
+    return slices.with_and_without(view, "Lesions")
 
 
 def _method(record: Mapping[str, Any]) -> str:
@@ -95,17 +103,25 @@ def _method(record: Mapping[str, Any]) -> str:
         f"White-matter lesions were found in the {source.replace('+', ' and ')} by an "
         "optimum-path forest, trained on two patients with multiple sclerosis (Lesjak et al., "
         "2018) and on simulated lesions"
-        + ", and counted as white matter" * bool(ARE_WHITE.value(record))
-        + "."
+        + (", and counted as white matter." if record.get("lesions_are_wm") else ".")
     )
 
 
+_CAPTION = "{lesion_count} pieces. Five slices through them, over the FLAIR if there is one."
 PRODUCT = Product(
+    "lesions",
     "lesions",
     _make,
     (LESIONS,),
-    (LOAD, COUNT, SOURCE, ARE_WHITE, NO_LOAD),
+    (LOAD, COUNT, SOURCE, NO_LOAD),
+    (Picture("Lesions", LESIONS, _draw, _CAPTION),),
     always_measured=True,
-    applies=lambda result: result.lesions is not None,
+    applies=lambda result, _: LESION_VOXELS in result.maps or "lesions_from" in result.record,
     method=_method,
+    references={
+        "Lesjak et al., 2018": "Lesjak Ž, Galimzianova A, Koren A, et al. (2018). A novel public "
+        "MR image dataset of multiple sclerosis patients with lesion segmentations based on "
+        "multi-rater consensus. Neuroinformatics 16.",
+    },
 )
+PRODUCTS = (PRODUCT,)

@@ -1,90 +1,129 @@
-"""A whole job on one scan: its labels and edits, and then its products."""
+"""This module makes the products that a result lacks."""
 
-import time
+from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
-from voxopf.core.errors import recorded_warnings
-from voxopf.model.fitted import FittedModel
+from voxopf import __version__
+from voxopf.core.errors import log
 from voxopf.options import Settings
 from voxopf.products import catalogue
-from voxopf.products.product import Product
-from voxopf.segment import checks
+from voxopf.products.product import Product, Task
+from voxopf.results.maps import MASK, Maps
+from voxopf.results.record import ProductRecord, QualityRecord, Record
+from voxopf.results.result import Result
 from voxopf.segment.chunks import MapMaker
-from voxopf.segment.inputs import Inputs, check_together
-from voxopf.segment.maps import MASK, Maps
-from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import Resources
-from voxopf.segment.segmentation import Segmentation
+from voxopf.survey.findings import Survey
 
 
-def _asked_for(settings: Settings) -> list[Product]:
-    return [p for p in catalogue.PRODUCTS if not p.option or getattr(settings, p.option)]
+def asked_for(settings: Settings) -> list[Product]:
+    return [p for p in catalogue.products() if not p.option or getattr(settings, p.option)]
 
 
-def _applies(product: Product, result: Segmentation) -> bool:
-    if product.applies:
-        return product.applies(result)
-    needs_anatomy = result.plan.settings.declarations()[product.option].needs_anatomy
-    return bool(result.survey.anatomy or not needs_anatomy)
+def check_scan(survey: Survey, settings: Settings) -> None:
+    """Refuse a scan from which one of the requested products cannot be made."""
+    for product in reversed(catalogue.with_their_needs(asked_for(settings))):
+        if product.check:
+            product.check(survey)
 
 
-def with_their_needs(products: list[Product]) -> list[Product]:
-    needed = {*products}
-    for product in reversed(catalogue.PRODUCTS):
-        needed |= {*product.needs} if product in needed else set()
-    return [product for product in catalogue.PRODUCTS if product in needed]
+def find_missing(result: Result, settings: Settings) -> list[Product]:
+    """Return the products whose maps are asked for, and that a saved result does not have."""
+    return [
+        product
+        for product in asked_for(settings)
+        if product.option
+        and any(key.name for key in product.maps)
+        and (
+            _applies(product, result, settings) or not result.record["settings"].get(product.option)
+        )
+        and not _has(result, product, settings)
+    ]
 
 
-def prepare(
-    inputs: Inputs,
-    model: FittedModel | None,
+def find_due(settings: Settings) -> list[Product]:
+    """Return the products that new labels get: those that are asked for, or always measured."""
+    asked = asked_for(settings)
+    return [p for p in catalogue.products() if p in asked or p.always_measured]
+
+
+def add_products(
+    result: Result,
+    wanted: list[Product],
     settings: Settings,
+    find_survey: Callable[[], Survey],
     resources: Resources,
-    keep_features: bool = False,
-) -> PreparedScan:
-    """Refuses a scan that the products cannot be made of, or warns."""
-    prepared = PreparedScan(inputs, model, settings, resources, keep_features)
-    with recorded_warnings(prepared.warnings) as prepared.warnings:
-        for product in reversed(with_their_needs(_asked_for(settings))):
-            if product.check:
-                product.check(prepared.survey)
-        checks.anatomy(prepared.survey, settings)
-    return prepared
+) -> Result:
+    """Return the result with the ``wanted`` products.
+
+    A product that they need is made too, unless the result has it. Such a product's maps are kept
+    only as long as they are needed.
+    """
+    due = _with_missing_needs(wanted, result)
+    asked, kept = asked_for(settings), Maps(result.maps)
+    for number, product in enumerate(due):
+        if not _applies(product, result, settings):
+            continue
+        later_needs = [key for p in due[number + 1 :] for need in p.needs for key in need.maps]
+        has_maps = product in asked or any(key in later_needs for key in product.maps)
+        is_cropped = has_maps and not product.beyond_the_mask
+        within = result.maps[MASK].extent if is_cropped else None
+        keys = product.maps if has_maps else ()
+        maker = MapMaker(keys, result.grid, settings.format, resources, within)
+        values = product.make(result, Task(settings, maker, find_survey))
+        made_with = _made_with(product, settings) if product in asked else False
+        record = _with_product(
+            result.record, product, {m.key: v for m, v in values.items()}, made_with
+        )
+        if product in asked:
+            kept = Maps({key: volume for key, volume in kept.items() if key not in product.maps})
+            kept |= {key: volume for key, volume in maker.maps.items() if key.name}
+        result = Result(record, Maps(kept | Maps(result.maps | maker.maps).only(*later_needs)))
+    return replace(result, maps=kept)
 
 
-def label(
-    inputs: Inputs, model: FittedModel | None, settings: Settings, resources: Resources
-) -> Segmentation:
-    """A result that has no products yet."""
-    check_together(inputs, model is not None, settings)
-    _ = inputs.digests  # Before the files are read, so that a change meanwhile shows on a rerun.
-    return prepare(inputs, model, settings, resources).segment()
+def _with_missing_needs(wanted: list[Product], result: Result) -> list[Product]:
+    due = {*wanted}
+    for product in reversed(catalogue.products()):
+        if product in due:
+            due |= {need for need in product.needs if not any(k in result.maps for k in need.maps)}
+    return [product for product in catalogue.products() if product in due]
 
 
-def with_products(result: Segmentation, resources: Resources) -> Segmentation:
-    """One that is only needed by another is made, but its maps are kept no longer than that."""
-    settings, survey, start = result.plan.settings, result.survey, time.perf_counter()
-    asked = _asked_for(settings)
-    needed, kept = with_their_needs(asked), Maps(result.maps)
-    with recorded_warnings(result.warnings) as warnings:
-        for product in catalogue.PRODUCTS:
-            is_due = product in needed or product.always_measured
-            if is_due and _applies(product, result):
-                maps = product.maps if product in needed else ()
-                within = None if product.beyond_the_mask or not maps else result.maps[MASK].extent
-                maker = MapMaker(maps, survey.scan.grid, settings.format, resources, within)
-                values = product.make(result, maker)
-                figures = result.figures | {figure.key: value for figure, value in values.items()}
-                kept |= {k: v for k, v in maker.maps.items() if k.name and product in asked}
-                later = catalogue.PRODUCTS[catalogue.PRODUCTS.index(product) + 1 :]
-                wanted = (k for p in later if p in needed for need in p.needs for k in need.maps)
-                still_needed = Maps(result.maps | maker.maps).only(*wanted)
-                result = replace(result, maps=Maps(kept | still_needed), figures=figures)
-    timings = result.timings | {"products": round(time.perf_counter() - start, 3)}
-    return replace(result, maps=kept, warnings=warnings, timings=timings)
+def _has(result: Result, product: Product, settings: Settings) -> bool:
+    entry = result.record["products"].get(product.name)
+    return entry is not None and entry["made_with"] == _made_with(product, settings)
 
 
-def segment(
-    inputs: Inputs, model: FittedModel | None, settings: Settings, resources: Resources
-) -> Segmentation:
-    return with_products(label(inputs, model, settings, resources), resources)
+def _made_with(product: Product, settings: Settings) -> object:
+    if product.made_with:
+        return product.made_with(settings)
+    return settings.extras.get(product.option, True)
+
+
+def _applies(product: Product, result: Result, settings: Settings) -> bool:
+    if product.applies:
+        return product.applies(result, settings)
+    needs_anatomy = settings.declarations()[product.option].needs_anatomy
+    return result.record["priors"] == "on" or not needs_anatomy
+
+
+def _with_product(
+    record: Record, product: Product, values: dict[str, object], made_with: object
+) -> Record:
+    """Return the record with a product's measures, flags and version."""
+    reasons = {measure.key for measure in product.measures if measure.explains_missing}
+    record = cast(Record, {k: v for k, v in record.items() if k not in reasons} | values)
+    if values or made_with:
+        entry = ProductRecord(version=__version__, made_with=made_with)
+        record["products"] = record["products"] | {product.name: entry}
+    quality = record["qc"]
+    flags = dict(zip(quality["flags"], quality["sentences"], strict=True))
+    for flag in product.flags:
+        flags.pop(flag.word, None)
+        if flag.is_raised(record):
+            flags[flag.word] = flag.sentence
+            log.warning("%s: %s", record["input"], flag.sentence)
+    record["qc"] = quality | QualityRecord(flags=[*flags], sentences=[*flags.values()])
+    return record

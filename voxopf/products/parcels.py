@@ -1,9 +1,9 @@
-"""The 62 DKT parcels of the cortex, by a forest, and their measures. See docs/cortex.md."""
+"""This product divides the cortex into 62 DKT parcels and measures them. See docs/cortex.md."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,12 +20,17 @@ from voxopf.io import freesurfer
 from voxopf.model import shipped
 from voxopf.products import structures, thickness, warp
 from voxopf.products.brain import ReducedBrain
-from voxopf.products.product import Product, Values
+from voxopf.products.product import Picture, Product, Task, Values
 from voxopf.products.structures import STRUCTURES
-from voxopf.segment.chunks import Blocks, MapMaker
-from voxopf.segment.figures import Figure
-from voxopf.segment.maps import Map, Maps
-from voxopf.segment.segmentation import Segmentation
+from voxopf.results.maps import Map, Maps
+from voxopf.results.measures import Measure
+from voxopf.results.result import Result
+from voxopf.segment.chunks import Blocks
+from voxopf.survey.findings import Survey
+
+if TYPE_CHECKING:
+    from voxopf.pictures.canvas import Canvas
+    from voxopf.pictures.view import View
 
 PARCELS = Map(
     "parcels",
@@ -37,14 +42,14 @@ PARCELS = Map(
 )
 THICKNESS = Map("thickness", "f4", "thickness")
 NUMBERS = np.array([*freesurfer.DKT], np.uint16)
-"""Of the forest's classes: their codes, less the 1000 or 2000 of the side."""
+"""These are the codes of the forest's classes, without the hemisphere's 1000 or 2000."""
 _LEFT, _RIGHT = codes_of("cortex")
 _CODES = max(freesurfer.PARCELS.values()) + 1
 _CHUNK = 2**15
 _LEAST_ML = 50
 
 
-def _each(measure: str) -> Callable[[Mapping[str, Any]], dict[str, float] | None]:
+def _derive(measure: str) -> Callable[[Mapping[str, Any]], dict[str, float] | None]:
     def derive(record: Mapping[str, Any]) -> dict[str, float] | None:
         values = {name: parcel[measure] for name, parcel in record.get("parcels", {}).items()}
         return values if any(values.values()) else None
@@ -52,14 +57,14 @@ def _each(measure: str) -> Callable[[Mapping[str, Any]], dict[str, float] | None
     return derive
 
 
-_by_parcel = partial(Figure, column="{}", by="Parcel", names=(*freesurfer.PARCELS,))
+_by_parcel = partial(Measure, column="{}", by="Parcel", names=(*freesurfer.PARCELS,))
 VOLUMES = _by_parcel(
     "parcels",
     "Volume",
     "mL",
     2,
     table="parcels.tsv",
-    derive=_each("volume_ml"),
+    derive=_derive("volume_ml"),
     meaning="The cortex in the DKT parcel {}.",
 )
 THICKNESSES = _by_parcel(
@@ -68,11 +73,11 @@ THICKNESSES = _by_parcel(
     "mm",
     2,
     table="thickness.tsv",
-    derive=_each("thickness_mm"),
+    derive=_derive("thickness_mm"),
     meaning="From the white surface to the nearest pial point, as a mean over {}.",
 )
-AREAS = _by_parcel("areas", "White surface", "cm²", 1, table="", derive=_each("area_cm2"))
-MEAN_THICKNESS = Figure(
+AREAS = _by_parcel("areas", "White surface", "cm²", 1, table="", derive=_derive("area_cm2"))
+MEAN_THICKNESS = Measure(
     "thickness_mm",
     "Mean cortical thickness",
     "mm",
@@ -80,19 +85,20 @@ MEAN_THICKNESS = Figure(
     "thickness_mm",
     meaning="The mean over the white surface of both hemispheres.",
 )
-NO_THICKNESS = Figure(
+NO_THICKNESS = Measure(
     "thickness_missing",
     "No thickness is given",
     "",
     None,
     "thickness_missing",
     meaning="Why a scan with parcels has no thickness.",
+    explains_missing="thickness",
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Cortex:
-    """The reduced brain's structures, and its ``cells`` that hold any cortex."""
+    """A cortex holds the reduced brain's structures, and the ``cells`` that contain any cortex."""
 
     brain: ReducedBrain
     codes: np.ndarray
@@ -100,7 +106,7 @@ class Cortex:
     right: np.ndarray
 
     @classmethod
-    def of(cls, result: Segmentation) -> "Cortex":
+    def of(cls, result: Result) -> "Cortex":
         brain, read = ReducedBrain(result), result.maps[STRUCTURES].raw
         codes = brain.picked(read)
         left, right = codes == _LEFT, codes == _RIGHT
@@ -109,12 +115,12 @@ class Cortex:
         cells = MaskCells(left | right, brain.grid.spacing)
         return cls(brain, codes, cells, right.ravel()[cells.flat])
 
-    def features(self, result: Segmentation) -> np.ndarray:
-        to_template = warp.scan_to_template(result.maps)
+    def features(self, result: Result) -> np.ndarray:
+        to_template = warp.scan_to_template(result)
         return parcel_features(self.codes, self.brain.affine, self.cells, self.right, to_template)
 
     def smoothed(self, classes: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """The parcels' codes."""
+        """Return each cell's parcel code, after a vote has smoothed the parcels' borders."""
         facing = features[:, FACING].copy()
         facing[~self.right, 0] *= -1
         return NUMBERS[vote_on_borders(self.cells, classes, facing)] + np.uint16(1000) * (
@@ -130,38 +136,42 @@ def _classify(features: np.ndarray) -> np.ndarray:
     return shipped.load("parcels").predict(features).astype(np.uint8)
 
 
-def _divided(result: Segmentation, cortex: Cortex, runner: Runner) -> np.ndarray:
+def _divide_cortex(result: Result, cortex: Cortex, runner: Runner) -> np.ndarray:
     features = cortex.features(result)
     chunks = np.array_split(features, len(features) // _CHUNK + 1)
     classes = np.concatenate(runner.map("Dividing the cortex", _classify, chunks))
     return cortex.smoothed(classes, features)
 
 
-def _make(result: Segmentation, maker: MapMaker) -> Values:
-    cortex, why_not = Cortex.of(result), thickness.why_not(result.survey)
+def _make(result: Result, task: Task) -> Values:
+    cortex, why_not = Cortex.of(result), thickness.why_not(task.survey)
     cells = cortex.cells
     if len(cells.flat) * cortex.brain.grid.cell_ml < _LEAST_ML:
-        title = result.survey.scan.title
+        title = task.survey.scan.title
         raise VoxopfError(f"{title}: its mask holds too little cortex for --parcels; widen it")
-    jobs: list[Callable[[], Any]] = [partial(_divided, result, cortex, maker.runner)]
-    if not why_not:  # Beside the parcels, since much of either is serial.
-        jobs.append(partial(thickness.measure, result, cortex.brain, cortex.codes, cells))
-    codes, *measured = maker.runner.local().map("Measuring the cortex", lambda job: job(), jobs)
+    jobs: list[Callable[[], Any]] = [partial(_divide_cortex, result, cortex, task.maker.runner)]
+    if not why_not:  # Thickness runs alongside the parcels, since much of either job is serial.
+        jobs.append(
+            partial(thickness.measure, result, task.survey, cortex.brain, cortex.codes, cells)
+        )
+    codes, *measured = task.maker.runner.local().map(
+        "Measuring the cortex", lambda job: job(), jobs
+    )
     grids = {PARCELS: cells.on_grid((codes % 1000).astype(np.uint8))}
     areas: np.ndarray = np.zeros(_CODES)
     weighted = areas
     if why_not:
-        del maker.maps[THICKNESS]
+        del task.maker.maps[THICKNESS]
     else:
         (found,) = measured
         grids[THICKNESS] = cells.on_grid(found.by_cell)
         areas = np.bincount(codes[found.cells], found.areas, _CODES)
         weighted = np.bincount(codes[found.cells], found.areas * found.millimetres, _CODES)
     paint = partial(_paint, result.maps.only(STRUCTURES), cortex.brain.grid, grids)
-    counts = np.sum(maker.by_chunk("Naming parcels", paint), axis=0)
+    counts = np.sum(task.maker.by_chunk("Naming parcels", paint), axis=0)
     parcels = {
         name: {
-            "volume_ml": float(counts[code] * result.survey.scan.grid.voxel_ml),
+            "volume_ml": float(counts[code] * result.grid.voxel_ml),
             "thickness_mm": float(weighted[code] / areas[code]) if areas[code] else None,
             "area_cm2": None if why_not else float(areas[code] / 100),
         }
@@ -172,7 +182,7 @@ def _make(result: Segmentation, maker: MapMaker) -> Values:
 
 
 def _paint(maps: Maps, grid: CoarseGrid, grids: Blocks, box: Box) -> tuple[Blocks, np.ndarray]:
-    """Each cortical voxel takes its cell's values."""
+    """Return a chunk's maps and parcel counts. Each cortical voxel takes its cell's values."""
     codes = maps.read(STRUCTURES, box).astype(np.uint16, order="C")
     at = np.flatnonzero((codes == _LEFT) | (codes == _RIGHT))
     if not len(at):
@@ -201,14 +211,32 @@ def _method(record: Mapping[str, Any]) -> str:
         "The cortex was divided into the 62 parcels of the Desikan-Killiany-Tourville protocol by "
         "an optimum-path forest, trained on 16 brains of Mindboggle-101 (Klein and Tourville, "
         "2012)."
-    ) + thickness * bool(MEAN_THICKNESS.value(record))
+    ) + (thickness if MEAN_THICKNESS.value(record) else "")
+
+
+def _draw(key: Map, result: Result, survey: Survey, view: "View") -> "Canvas":
+    from voxopf.products import drawings
+
+    return drawings.draw_hemispheres(view, result.maps[key] if key == THICKNESS else None)
 
 
 PRODUCT = Product(
     "parcels",
+    "parcels",
     _make,
     (PARCELS, THICKNESS),
     (VOLUMES, THICKNESSES, AREAS, MEAN_THICKNESS, NO_THICKNESS),
+    (
+        Picture("Parcels", PARCELS, partial(_draw, PARCELS)),
+        Picture("Cortical thickness", THICKNESS, partial(_draw, THICKNESS)),
+    ),
     needs=(structures.PRODUCT, warp.PRODUCT),
     method=_method,
+    references={
+        "Dahnke et al., 2013": "Dahnke R, Yotter RA, Gaser C (2013). Cortical thickness and "
+        "central surface estimation. NeuroImage 65.",
+        "Klein and Tourville, 2012": "Klein A, Tourville J (2012). 101 labeled brain images and a"
+        " consistent human cortical labeling protocol. Frontiers in Neuroscience 6.",
+    },
 )
+PRODUCTS = (PRODUCT,)

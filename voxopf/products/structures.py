@@ -1,18 +1,19 @@
-"""The map of structures, and their volumes."""
+"""This product is the map of structures, with their volumes."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from voxopf.anatomy.structures import StructureNamer, codes_of
 from voxopf.geometry.boxes import Box
 from voxopf.io import freesurfer
-from voxopf.products.product import Product, Values
-from voxopf.segment.chunks import Blocks, MapMaker
-from voxopf.segment.figures import Figure
-from voxopf.segment.lesions import Lesions
-from voxopf.segment.maps import ANATOMICAL_TISSUES, Map, Maps
-from voxopf.segment.segmentation import Segmentation
+from voxopf.products.product import Product, Task, Values
+from voxopf.results.maps import ANATOMICAL_TISSUES, LESION_VOXELS, Map, Maps
+from voxopf.results.measures import Measure
+from voxopf.results.result import Result
+from voxopf.segment.chunks import Blocks
 
 STRUCTURES = Map(
     "structures",
@@ -22,7 +23,22 @@ STRUCTURES = Map(
     sidecar={"Description": "Structures, in FreeSurfer's codes", "Manual": False},
     table=freesurfer.STRUCTURES,
 )
-VOLUMES = Figure(
+
+
+def _remark(record: Mapping[str, Any]) -> str:
+    remark = "Structures and parcels always follow the convention anatomy. "
+    if record["convention"] != "anatomy" and "GM" in record["volumes_ml"]:
+        volumes, grey = record["structures_ml"], freesurfer.TISSUE_CODES["GM"]
+        total = sum(ml for name, ml in volumes.items() if freesurfer.STRUCTURES[name] in grey)
+        remark += (
+            f"So the grey ones sum to {total:.0f} mL, and not to the "
+            f"{record['volumes_ml']['GM']:.0f} mL of GM above: pale grey matter, as in the "
+            "thalamus, counts here. "
+        )
+    return remark + "Report these for a region, and do not add them to the tissues."
+
+
+VOLUMES = Measure(
     "structures_ml",
     "Structures",
     "mL",
@@ -32,22 +48,21 @@ VOLUMES = Figure(
     "structures.tsv",
     (*freesurfer.STRUCTURES,),
     meaning="The voxels of {}, with tissues as experts label them, whatever the convention.",
+    remark=_remark,
 )
 
 
-def _make(result: Segmentation, maker: MapMaker) -> Values:
-    assert result.survey.anatomy and result.lesions
-    namer, voxel_ml = StructureNamer(result.survey.anatomy), result.survey.scan.grid.voxel_ml
-    name = partial(_name, namer, result.lesions, result.maps.only(ANATOMICAL_TISSUES))
-    counts = np.sum(maker.by_chunk("Naming structures", name), axis=0)
+def _make(result: Result, task: Task) -> Values:
+    assert task.survey.anatomy is not None
+    namer, voxel_ml = StructureNamer(task.survey.anatomy), result.grid.voxel_ml
+    name = partial(_name, namer, result.maps.only(ANATOMICAL_TISSUES, LESION_VOXELS))
+    counts = np.sum(task.maker.by_chunk("Naming structures", name), axis=0)
     return {VOLUMES: {n: float(counts[c] * voxel_ml) for n, c in freesurfer.STRUCTURES.items()}}
 
 
-def _name(
-    namer: StructureNamer, lesions: Lesions, maps: Maps, box: Box
-) -> tuple[Blocks, np.ndarray]:
+def _name(namer: StructureNamer, maps: Maps, box: Box) -> tuple[Blocks, np.ndarray]:
     codes = namer.codes(maps.read(ANATOMICAL_TISSUES, box), box)
-    at = np.nonzero(lesions.within(box))
+    at = np.nonzero(maps.read(LESION_VOXELS, box))
     # As in FreeSurfer, lesions of the brainstem and cerebellum stay part of those.
     codes[at] = np.where(
         np.isin(codes[at], codes_of("white_matter")), codes_of("lesion"), codes[at]
@@ -57,6 +72,7 @@ def _name(
 
 PRODUCT = Product(
     "structures",
+    "structures",
     _make,
     (STRUCTURES,),
     (VOLUMES,),
@@ -64,3 +80,4 @@ PRODUCT = Product(
     method="Structures were taken from the network, with their borders refined by tissue labels "
     "in which the deep nuclei are wholly grey matter.",
 )
+PRODUCTS = (PRODUCT,)

@@ -1,4 +1,4 @@
-"""The tissues' fractions in the template's space, plain and modulated, for morphometry."""
+"""This product warps the tissue fractions to the template, plain and modulated, for morphometry."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,13 +14,11 @@ from voxopf.io.schemes import TISSUES
 from voxopf.options import SPACE
 from voxopf.products import fractions, warp
 from voxopf.products.brain import ReducedBrain
-from voxopf.products.product import Product, Values
+from voxopf.products.product import Product, Task, Values
 from voxopf.register.jacobians import determinants
-from voxopf.segment import figures
-from voxopf.segment.chunks import MapMaker
-from voxopf.segment.figures import Figure
-from voxopf.segment.maps import Map
-from voxopf.segment.segmentation import Segmentation
+from voxopf.results.maps import Map
+from voxopf.results.measures import Measure, Mixture
+from voxopf.results.result import Result
 
 _CELLS = Lattice((-84, -120, -78), 1.5, (113, 137, 117))
 _THERE = {
@@ -43,11 +41,11 @@ MODULATED = replace(
     bids_name="",
     sidecar={},
 )
-"""BIDS has no name for these maps. Their values pass 1, so they are no ``probseg``."""
+"""BIDS has no name for the modulated maps: they can exceed 1, so they are no ``probseg``."""
 _MODULATED_TISSUES = ("GM", "WM")
 _BY_ANATOMY = tuple(map(Map("anatomical fraction", "f4").of_class, TISSUES))
 """These are the fractions on the scan's grid that are warped, unless a convention is given."""
-CONVENTION = Figure(
+CONVENTION = Measure(
     "template_convention",
     "Convention of the template's maps",
     "",
@@ -55,53 +53,65 @@ CONVENTION = Figure(
     "template_convention",
     meaning="The convention that the fractions in the template's space follow.",
     is_shown=False,
+    must_match=Mixture("template conventions", "template maps"),
 )
 
 
-def _make_source(result: Segmentation, maker: MapMaker) -> Values:
-    fractions.fill_fractions(result, maker, _BY_ANATOMY, by_anatomy=True)
+def _make_source(result: Result, task: Task) -> Values:
+    fractions.fill_fractions(result, task, _BY_ANATOMY, by_anatomy=True)
     return {}
 
 
-def _make(result: Segmentation, maker: MapMaker) -> Values:
-    brain, settings = ReducedBrain(result), result.plan.settings
+def _make(result: Result, task: Task) -> Values:
+    brain, settings = ReducedBrain(result), task.settings
     sources = fractions.FRACTIONS if settings.convention else _BY_ANATOMY
-    points = warp.template_to_scan(result.maps)(cell_centres(_CELLS.affine, _CELLS.shape))
+    points = warp.template_to_scan(result)(cell_centres(_CELLS.affine, _CELLS.shape))
     jacobians = determinants(points) / np.float32(_CELLS.size**3)
-    places = Affine(brain.affine).inverse()(points).reshape(-1, 3)
+    coordinates = Affine(brain.affine).inverse()(points).reshape(-1, 3)
     own = np.empty((*brain.grid.shape, len(TISSUES)), np.float32)
-    runner = maker.runner.local()
+    runner = task.maker.runner.local()
 
     def gather(number: int) -> None:
         own[..., number] = brain.averaged(result.maps[sources[number]].raw)
 
     runner.map("Warping", gather, range(len(TISSUES)))
-    parts = runner.map("Warping", partial(sample, own), np.array_split(places, runner.threads))
+    parts = runner.map("Warping", partial(sample, own), np.array_split(coordinates, runner.threads))
     for tissue, there in zip(
         TISSUES, np.concatenate(parts).T.reshape(-1, *_CELLS.shape), strict=True
     ):
-        maker.put(WARPED.of_class(tissue), there)
+        task.maker.put(WARPED.of_class(tissue), there)
         if tissue in _MODULATED_TISSUES:
-            maker.put(MODULATED.of_class(tissue), there * jacobians)
+            task.maker.put(MODULATED.of_class(tissue), there * jacobians)
     return {CONVENTION: settings.template_convention}
 
 
 def _method(record: Mapping[str, Any]) -> str:
-    convention = CONVENTION.value(record) or figures.CONVENTION.value(record)
+    convention = CONVENTION.value(record)
     return (
         f'The fractions, by the convention "{convention}", were resampled there at 1.5 mm, and '
         "those of grey and white matter were modulated by the whole Jacobian (Good et al., 2001)."
     )
 
 
-SOURCE_PRODUCT = Product(
-    "space", _make_source, _BY_ANATOMY, applies=lambda result: not result.plan.settings.convention
+_SOURCE = Product(
+    "anatomical_fractions",
+    "space",
+    _make_source,
+    _BY_ANATOMY,
+    applies=lambda result, settings: not settings.convention and result.record["priors"] == "on",
 )
 PRODUCT = Product(
+    "template_fractions",
     "space",
     _make,
     (*map(WARPED.of_class, TISSUES), *map(MODULATED.of_class, _MODULATED_TISSUES)),
     (CONVENTION,),
-    needs=(warp.PRODUCT, fractions.PRODUCT, SOURCE_PRODUCT),
+    needs=(warp.PRODUCT, fractions.PRODUCT, _SOURCE),
+    made_with=lambda settings: settings.template_convention,
     method=_method,
+    references={
+        "Good et al., 2001": "Good CD, Johnsrude IS, Ashburner J, et al. (2001). A voxel-based "
+        "morphometric study of ageing in 465 normal adult human brains. NeuroImage 14.",
+    },
 )
+PRODUCTS = (warp.PRODUCT, _SOURCE, PRODUCT)

@@ -1,4 +1,4 @@
-"""A scan's cortical thickness, measured on the reduced brain."""
+"""This module measures a scan's cortical thickness on the reduced brain."""
 
 from functools import partial
 
@@ -13,13 +13,13 @@ from voxopf.geometry.blur import quick_blur
 from voxopf.geometry.boxes import Box
 from voxopf.io.contrasts import T1W, T2W
 from voxopf.products.brain import ReducedBrain
-from voxopf.segment.maps import CORRECTED_VOXELS
-from voxopf.segment.segmentation import Segmentation
+from voxopf.results.maps import CORRECTED_VOXELS
+from voxopf.results.result import Result
 from voxopf.survey.findings import Contrast, Resolution, Survey
 
 _LARGEST_VOXEL_MM = 1.5
 _LARGEST_ACQUIRED_MM = 1.65
-"""The spacing before any resampling is measured to within about a tenth."""
+"""This limit has a margin, since the spacing before resampling is known only to about a tenth."""
 _WIDEST_BORDER_MM, _WIDEST_MEAN_BORDER_MM = 2.75, 2.45
 """Scans of 1.5 mm have borders of up to 2.5 mm along an axis, and 2.35 on average."""
 _MOST_SHEAR = 0.99
@@ -27,10 +27,10 @@ _LEAST_CNR = 2.0
 _USUAL_BLUR_MM, _UNSHARP_MM = 1.7, 1.0
 _OVERSHOOTS = (1.0, 1.03)
 _SHARE_RESTORED, _UNSHARP_RANGE = 0.5, (-0.5, 0.7)
-"""Only so much of a blurred scan's sharpness is restored, since more would thin its cortex."""
+"""Only this share of a blurred scan's sharpness is restored, since more would thin its cortex."""
 
 _KINDS = np.full(256, OTHER, np.uint8)
-"""By a structure's code."""
+"""This table gives the kind of tissue for each structure's code."""
 _KINDS[[0, *codes_of("csf", "cerebellar_cortex")]] = FLUID
 _KINDS[codes_of("cortex")] = CORTEX
 _KINDS[codes_of("white_matter", "lesion")] = WHITE
@@ -39,7 +39,7 @@ _KINDS[codes_of("lateral_ventricle")] = VENTRICLE
 
 
 def why_not(survey: Survey) -> str | None:
-    """Why this scan's thickness cannot be measured, if so."""
+    """Return the reason why this scan's thickness cannot be measured, or None if it can."""
     contrast, largest = survey.first, survey.scan.grid.zooms.max()
     if largest > _LARGEST_VOXEL_MM:
         return f"voxels of {largest:.3g} mm are too large; it takes {_LARGEST_VOXEL_MM} mm or less"
@@ -68,10 +68,10 @@ def _too_coarse(resolution: Resolution) -> str | None:
 def _with_usual_sharpness(
     image: np.ndarray, spacing: np.ndarray, resolution: Resolution
 ) -> np.ndarray:
-    """Undo a scanner's sharpening, or some of a blur. Either would move the thickness."""
+    """Undo a scanner's sharpening, or some of a blur, since either would bias the thickness."""
     if resolution.borders is None or not (blur := resolution.blur):
         return image
-    # An unsharp mask adds to a border's slope what a Gaussian would take from it.
+    # An unsharp mask adds to a border's gradient what a Gaussian would take from it.
     blurred_width = np.sqrt(blur**2 + 2 * np.pi * _UNSHARP_MM**2)
     amount = (1 / _USUAL_BLUR_MM - 1 / blur) / (1 / blur - 1 / blurred_width)
     amount = np.clip(min(amount, _SHARE_RESTORED * amount), *_UNSHARP_RANGE)
@@ -81,14 +81,14 @@ def _with_usual_sharpness(
 
 
 def measure(
-    result: Segmentation, brain: ReducedBrain, codes: np.ndarray, cortex: MaskCells
+    result: Result, survey: Survey, brain: ReducedBrain, codes: np.ndarray, cortex: MaskCells
 ) -> thickness.Thickness:
-    """``codes`` are the reduced brain's structures. Painted corrections stay as they are."""
-    contrast = result.survey.first
+    """Return the thickness from the reduced brain's structure ``codes``, keeping corrections."""
+    contrast = survey.first
     image = brain.averaged(partial(_intensities, contrast))
     # The scalp, or the zeros about a stripped brain, must not darken or lighten the cortex.
     image[codes == 0] = contrast.relative_means[0]
-    if resolution := result.survey.resolution:
+    if resolution := survey.resolution:
         image = _with_usual_sharpness(image, cortex.spacing, resolution)
     corrected = brain.picked(partial(result.maps.read, CORRECTED_VOXELS)) > 0
     ribbon = restore_ribbon(

@@ -1,7 +1,8 @@
-"""The transforms between a scan and the template, found from their structures. See docs/vbm.md."""
+"""This product registers a scan to the template, by their structures. See docs/vbm.md."""
 
 import functools
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import nibabel as nib
 import numpy as np
@@ -16,24 +17,28 @@ from voxopf.io.volume import Volume
 from voxopf.options import SPACE
 from voxopf.products import structures
 from voxopf.products.brain import ReducedBrain
-from voxopf.products.product import Product, Values
+from voxopf.products.product import Flag, Picture, Product, Task, Values
 from voxopf.register import labels
 from voxopf.register.maps import Labels
 from voxopf.register.warps import as_field
-from voxopf.segment.chunks import MapMaker
-from voxopf.segment.figures import Figure
-from voxopf.segment.maps import LABELS, Map, Maps
-from voxopf.segment.segmentation import Segmentation
+from voxopf.results.maps import Map
+from voxopf.results.measures import Measure
+from voxopf.results.result import Result
 from voxopf.survey.findings import Survey
 
+if TYPE_CHECKING:
+    from voxopf.pictures.canvas import Canvas
+    from voxopf.pictures.view import View
+
 TEMPLATE = Path(__file__).parent / "data" / f"{SPACE}.npz"
-"""Its structures, as ``scripts/make_template.py`` finds them."""
+"""This file holds the template's structures, as ``scripts/make_template.py`` finds them."""
 VOXELS = Lattice((-96, -132, -78), 1.0, (193, 229, 193))
-"""The template's own grid."""
+"""This is the template's own grid."""
 _FIELD = VOXELS.halve()
 _AROUND_THE_BRAIN = Lattice((-80, -114, -78), 2.0, (81, 99, 85))
+_LEAST_FIT = 0.95
 _MOST_CELLS = 160
-"""Along an axis of the field over a scan. Over a wider field of view, they are larger than 2 mm."""
+"""A field over a scan has about this many cells an axis at most, so they may grow beyond 2 mm."""
 
 _SIGNATURES = {
     ("white_matter", "lesion"): (1, 0, 0, 0),
@@ -46,21 +51,21 @@ _SIGNATURES = {
     ("thalamus", "putamen", "hippocampus"): (0, 0, 0, 1),
     ("caudate", "pallidum", "amygdala"): (0, 0, 0, -1),
 }
-"""Neighbours differ, so that each border pulls. The cortex's pulls little: gyri match best by
-their white cores, and its thickness is not to be evened out."""
+"""Neighbouring structures get different signatures, so that each border drives the registration.
+The cortex's is weak: gyri match best by their white cores, and thickness must not be evened out."""
 _LANDMARKS = codes_of(*NUCLEI, "hippocampus", "amygdala", "cerebellar_white_matter")
 
 
 def grid_of(lattice: Lattice) -> Grid:
-    """In the template's space."""
+    """Return the lattice as a grid whose header says that it lies in the template's space."""
     grid = plain_grid(lattice.shape, lattice.affine)
     grid.header.set_qform(lattice.affine, "mni")
     grid.header.set_sform(lattice.affine, "mni")
     return grid
 
 
-def _over(scan: Grid) -> Lattice:
-    """All of its field of view, since past a field's edge ANTs would move nothing."""
+def _make_lattice_over(scan: Grid) -> Lattice:
+    """Return a lattice over the scan's field of view, as ANTs displaces nothing past a field."""
     corners = np.indices((2, 2, 2)).reshape(3, 8).T * scan.shape - 0.5
     points = nib.affines.apply_affine(scan.to_itk_world @ scan.affine, corners)
     low, extent = np.floor(points.min(axis=0)), np.ptp(points, axis=0) + 1
@@ -74,14 +79,14 @@ TO_TEMPLATE = Map(
     f"from-T1w_to-{SPACE}_mode-image_xfm",
     grid=lambda _: grid_of(_FIELD),
 )
-"""It takes images to the template. So it lies there, and takes points from there to the scan."""
+"""This field resamples images to the template, so it lies there and maps points to the scan."""
 FROM_TEMPLATE = Map(
     "transform from the template",
     displacements.SHIFT,
     f"from-{SPACE}_to-T1w_mode-image_xfm",
-    grid=lambda scan: plain_grid(_over(scan).shape, _over(scan).affine),
+    grid=lambda scan: plain_grid(_make_lattice_over(scan).shape, _make_lattice_over(scan).affine),
 )
-FIT = Figure(
+FIT = Measure(
     "template_fit",
     "Fit to the template",
     "",
@@ -91,10 +96,10 @@ FIT = Figure(
 )
 
 
-FOR_ITK_WORLD = Figure(
+FOR_ITK_WORLD = Measure(
     "transforms_follow_itk", "Transforms follow ITK", "", None, table="", is_shown=False
 )
-"""The transforms lead to where ITK puts the scan's maps. Before 0.5 they led to the sform."""
+"""This says that the transforms lead to where ITK puts the maps. Before 0.5 they used the sform."""
 
 
 def read_field(transform: Volume) -> DisplacementField:
@@ -103,18 +108,18 @@ def read_field(transform: Volume) -> DisplacementField:
     return DisplacementField(displacement, lattice)
 
 
-def template_to_scan(maps: Maps, follows_itk: bool = True) -> Transform:
+def template_to_scan(result: Result) -> Transform:
     """Return the transform that takes the template's points to the scan's."""
-    return read_field(maps[TO_TEMPLATE]).then(_to_itk_world(maps, follows_itk).inverse())
+    return read_field(result.maps[TO_TEMPLATE]).then(_to_itk_world(result).inverse())
 
 
-def scan_to_template(maps: Maps, follows_itk: bool = True) -> Transform:
+def scan_to_template(result: Result) -> Transform:
     """Return the transform that takes the scan's points to the template's."""
-    return _to_itk_world(maps, follows_itk).then(read_field(maps[FROM_TEMPLATE]))
+    return _to_itk_world(result).then(read_field(result.maps[FROM_TEMPLATE]))
 
 
-def _to_itk_world(maps: Maps, follows_itk: bool) -> Affine:
-    return Affine(maps[LABELS].grid.to_itk_world if follows_itk else np.eye(4))
+def _to_itk_world(result: Result) -> Affine:
+    return Affine(result.grid.to_itk_world if FOR_ITK_WORLD.value(result.record) else np.eye(4))
 
 
 @functools.cache
@@ -131,9 +136,9 @@ def _check(survey: Survey) -> None:
         )
 
 
-def _labels(result: Segmentation) -> Labels:
-    """Its structures. What is out of view, excluded or abnormal is unknown."""
-    survey, brain = result.survey, ReducedBrain(result)
+def _labels(result: Result, survey: Survey) -> Labels:
+    """Return the result's structures. Voxels out of view, excluded or abnormal are unknown."""
+    brain = ReducedBrain(result)
     codes = brain.picked(result.maps[structures.STRUCTURES].raw, labels.UNKNOWN)
     abnormal = survey.abnormality.mask if survey.abnormality else None
     for mask in filter(None, (survey.excluded, abnormal)):
@@ -141,8 +146,8 @@ def _labels(result: Segmentation) -> Labels:
     return Labels(codes, brain.picked_affine)
 
 
-def _make(result: Segmentation, maker: MapMaker) -> Values:
-    scan, moving = result.survey.scan, _labels(result)
+def _make(result: Result, task: Task) -> Values:
+    scan, moving = task.survey.scan, _labels(result, task.survey)
     if (start := labels.align_landmarks(template(), moving, _LANDMARKS)) is None:
         raise VoxopfError(
             f"{scan.title}: shows too little of the brain's middle to be matched to the template; "
@@ -153,21 +158,45 @@ def _make(result: Segmentation, maker: MapMaker) -> Values:
         signatures[codes_of(*names)] = signature
     warp = labels.register(template(), moving, signatures, _AROUND_THE_BRAIN, start)
     forward = warp.transform.then(Affine(scan.grid.to_itk_world))
-    ways = [(forward, _FIELD), (forward.inverse(), _over(scan.grid))]
-    fields = maker.runner.local().map("Registering", lambda way: as_field(*way), ways)
+    ways = [(forward, _FIELD), (forward.inverse(), _make_lattice_over(scan.grid))]
+    fields = task.maker.runner.local().map("Registering", lambda way: as_field(*way), ways)
     for key, made in zip((TO_TEMPLATE, FROM_TEMPLATE), fields, strict=True):
-        maker.put(key, displacements.packed(made.displacement))
+        task.maker.put(key, displacements.packed(made.displacement))
     return {FIT: warp.fit, FOR_ITK_WORLD: True}
 
 
+def _draw(result: Result, survey: Survey, view: "View") -> "Canvas":
+    from voxopf.products import drawings
+
+    return drawings.draw_in_template(template(), template_to_scan(result), view)
+
+
+_POOR_FIT = Flag(
+    "template_fit",
+    "The brain fits the template poorly, so what was made there, and any parcels, may be out of "
+    "place; look at it in the report.",
+    lambda record: FIT.value(record) < _LEAST_FIT,
+)
 PRODUCT = Product(
+    "warp",
     "space",
     _make,
     (TO_TEMPLATE, FROM_TEMPLATE),
     (FIT, FOR_ITK_WORLD),
-    (structures.PRODUCT,),
+    (Picture("The scan, warped to the template", TO_TEMPLATE, _draw),),
+    (_POOR_FIT,),
+    needs=(structures.PRODUCT,),
     check=_check,
     method=f"The map of structures was registered to that of the {SPACE} template (Fonov et al., "
     "2009; Fonov et al., 2011), affinely and then by compositive demons (Vercauteren et al., "
     "2009), with any folds smoothed away.",
+    references={
+        "Fonov et al., 2009": "Fonov VS, Evans AC, McKinstry RC, Almli CR, Collins DL (2009). "
+        "Unbiased nonlinear average age-appropriate brain templates from birth to adulthood. "
+        "NeuroImage 47.",
+        "Fonov et al., 2011": "Fonov V, Evans AC, Botteron K, et al. (2011). Unbiased average "
+        "age-appropriate atlases for pediatric studies. NeuroImage 54.",
+        "Vercauteren et al., 2009": "Vercauteren T, Pennec X, Perchant A, Ayache N (2009). "
+        "Diffeomorphic demons: efficient non-parametric image registration. NeuroImage 45.",
+    },
 )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from voxopf.core.errors import VoxopfError
 from voxopf.core.jit import inline, kernel
 
 _MOST_PASSES = 5000
@@ -43,7 +44,7 @@ def unfold(field: np.ndarray, least: float, most: float) -> None:
         if not _mark_out_of_bounds(field, least, most, to_check, to_smooth):
             return
         _smooth_marked(field, to_smooth, 1 + passes // 20, to_check)
-    raise ArithmeticError("a warp could not be unfolded")
+    raise VoxopfError("the warp to the template keeps folding; check the scan, and any mask")
 
 
 @inline

@@ -1,1 +1,1 @@
-"""One scan: preparing it, predicting its chunks, and the maps that result."""
+"""This package segments one scan: it prepares the scan, labels its chunks and builds its maps."""

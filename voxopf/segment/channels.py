@@ -1,4 +1,4 @@
-"""Which of a scan's channels have a say in its tissues."""
+"""This module chooses the channels of a scan from which its tissues are classified."""
 
 from voxopf.core.errors import log
 from voxopf.io.contrasts import FLAIR, T1W
@@ -7,7 +7,7 @@ from voxopf.segment import checks
 from voxopf.survey.findings import Survey
 
 _WHOLE = 0.99
-"""A T1 takes over from a FLAIR that stands first only if it covers this share of the brain."""
+"""A T1 replaces a FLAIR as the first channel only if it covers this share of the brain."""
 
 
 def for_tissues(survey: Survey, model: FittedModel | None, is_trained_here: bool) -> Survey:
@@ -15,7 +15,7 @@ def for_tissues(survey: Survey, model: FittedModel | None, is_trained_here: bool
 
     A forest that is trained on labels reads all the channels that it was trained on. Otherwise a
     FLAIR beside a T1 only finds lesions: it hardly tells GM from WM, and it would shift the volumes
-    of just those people who have one. A second image of one contrast has no say either.
+    of just those people who have one. A second image of the same contrast is not used either.
     """
     names = [contrast.name for contrast in survey.contrasts]
     if is_trained_here or (model and len(names) == len(model.recipe.channels)):

@@ -1,4 +1,4 @@
-"""Warnings for input that can be segmented, but probably not as the user means."""
+"""These checks warn of input that can be segmented, but probably not as the user intends."""
 
 import math
 
@@ -18,11 +18,11 @@ from voxopf.survey.extraction import LARGEST_BRAIN_ML
 from voxopf.survey.findings import Survey
 
 _VOXELS_A_MINUTE = 10**9
-"""On one core, roughly."""
+"""One core segments roughly this many voxels in a minute."""
 
 
 def size(scan: Scan, chunk: int, threads: int) -> None:
-    """No job runs on and on unannounced."""
+    """Refuse a job with too many chunks, and tell the user how long a large scan will take."""
     if math.prod(-(-n // chunk) for n in scan.grid.shape) > limits.CHUNKS:
         raise UsageError(f"{scan.title}: would be over {limits.CHUNKS:,} chunks; raise --chunk")
     if (voxels := math.prod(scan.grid.shape)) > limits.ANNOUNCED_VOXELS:
@@ -44,9 +44,9 @@ def shear(scan: Scan) -> None:
 
 
 def contrast(survey: Survey, model: FittedModel | None) -> None:
-    """With no labels on the scan, all rests on its three tissue means."""
+    """Warn if the contrast does not suit the model. Without labels, only tissue means guide it."""
     title, names = survey.scan.title, tuple(contrast.name for contrast in survey.contrasts)
-    # Only anatomy tells one contrast from another. Else the first is called T1w, whatever it is.
+    # Without anatomy the first channel is always called T1w, so its name is not compared.
     start = 0 if model and survey.anatomy and model.recipe.channels[0] != "T1w" else 1
     if model and names[start:] != model.recipe.channels[start:]:
         warn(
@@ -88,7 +88,7 @@ def anatomy(survey: Survey, settings: Settings) -> None:
 
 
 def truth(survey: Survey, labels: LabelMap) -> None:
-    """Check an assumed scheme against the intensities around the middle of the brain."""
+    """Check the truth's assumed label scheme against the intensities in the brain's middle."""
     if not labels.assumed or (survey.anatomy and not survey.first.looks_t1):
         return
     brain = survey.brain.grid.voxels(boxes.whole(survey.brain.grid.shape))

@@ -1,4 +1,4 @@
-"""Making maps, chunk by chunk or at once."""
+"""This module allocates a scan's maps and fills them, chunk by chunk or all at once."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -11,19 +11,20 @@ from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid
 from voxopf.io import stores
+from voxopf.io.scratch import Scratch
 from voxopf.io.volume import Volume
-from voxopf.segment.maps import Map, Maps
+from voxopf.results.maps import Map, Maps
 from voxopf.segment.resources import Resources
 
 Counted = TypeVar("Counted")
 Blocks = dict[Map, np.ndarray]
-"""Some maps' values in one canonical box. One that is all zero may be left out."""
+"""Blocks hold the values of some maps in one canonical box. An all-zero block may be left out."""
 
 
 class MapMaker:
-    """Holds blank ``maps`` for a scan on ``grid``, and fills them. Others' values are dropped.
+    """A map maker allocates blank ``maps`` for a scan on ``grid``, and fills them.
 
-    Its chunks may be cut down to a box ``within`` the scan.
+    Values for any other map are dropped. Chunks are cropped to the box ``within``, if it is given.
     """
 
     def __init__(
@@ -39,7 +40,7 @@ class MapMaker:
         self._edges: tuple[int, ...] = (resources.chunk,) * 3
         shape = grid.stored_shape
         if file_format != "zarr" and max(shape) <= 3 * resources.chunk:
-            # A few chunks share out among threads best if they are equal.
+            # When there are few chunks, equal sizes balance the threads' load best.
             self._edges = tuple(math.ceil(n / math.ceil(n / resources.chunk)) for n in shape)
         grids = {key: key.grid(grid) if key.grid else grid for key in maps}
         self._transforms = {key: on for key, on in grids.items() if key.is_transform}
@@ -47,20 +48,26 @@ class MapMaker:
         self.maps = Maps(stores.new_volumes(layouts, self._edges, file_format, resources.scratch))
 
     def by_chunk(self, stage: str, work: Callable[[Box], tuple[Blocks, Counted]]) -> list[Counted]:
-        """Run ``work`` on each chunk of the scan, through Dask. It may be sent to a cluster."""
+        """Run ``work`` on each chunk through Dask, perhaps on a cluster, and return its tallies."""
         grid, runner = self._grid, self.runner
         tiles = map(grid.canonical_box, boxes.tiles(boxes.whole(grid.stored_shape), self._edges))
         chunks = [box for tile in tiles if min(boxes.size(box := boxes.common(tile, self._within)))]
-        # Other processes can write to a folder, but not to this one's memory.
+        # Other processes can write to a map on disk, but not to one in this process's memory.
         in_reach = Maps({k: v for k, v in self.maps.items() if v.keep or not runner.scheduler})
+        scratches = {own.keep for own in self.maps.values() if isinstance(own.keep, Scratch)}
+        for scratch in scratches:
+            scratch.note_contents()
         done = runner.map(stage, partial(_run_chunk, work, {*self.maps}, in_reach), chunks)
         for box, (unwritten, _) in zip(chunks, done, strict=True):
             for key, values in unwritten.items():
                 stores.put(self.maps[key], box, values)
+        for scratch in scratches:
+            scratch.check_contents()
+            scratch.note_contents()
         return [tally for _, tally in done]
 
     def put(self, key: Map, values: np.ndarray) -> None:
-        """All of a map, on its own grid and in canonical order."""
+        """Store a whole map. The ``values`` lie on the map's own grid, in canonical order."""
         if key in self._transforms:
             self.maps[key] = Volume(values, self._transforms[key])
         elif key in self.maps:

@@ -1,4 +1,4 @@
-"""Counting a result's labels chunk by chunk, for volumes and scores."""
+"""This module counts a result's labels chunk by chunk, for its volumes and scores."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,20 +11,20 @@ from voxopf.geometry.boxes import Box
 from voxopf.io.labels import LabelMap, renumbering
 from voxopf.model.fitted import FittedModel
 from voxopf.opf.learning import confusion
-from voxopf.segment.maps import MapPlan
+from voxopf.segment.plan import MapPlan
 from voxopf.survey.findings import Survey
 
 
 class Tally(NamedTuple):
-    """The non-zero ``cells`` of a chunk's two confusion matrices, and their ``counts``. Whole
-    matrices would add up, with many classes and chunks."""
+    """A tally holds the non-zero ``cells`` of a chunk's two confusion matrices, and their
+    ``counts``. Whole matrices would take much memory when there are many classes and chunks."""
 
     cells: tuple[np.ndarray, ...]
     counts: np.ndarray
 
 
 class Totals(NamedTuple):
-    """Confusion matrices over the background and then ``names``, with the truth by row."""
+    """These confusion matrices list the background and then ``names``, with the truth by row."""
 
     names: tuple[str, ...]
     everywhere: np.ndarray
@@ -32,7 +32,7 @@ class Totals(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Counter:
+class VoxelCounter:
     plan: MapPlan
     truth: LabelMap | None
     model: FittedModel
@@ -45,7 +45,7 @@ class Counter:
 
     @cached_property
     def _training_voxels(self) -> np.ndarray:
-        """(n, 3): those of this very scan that the model was trained on."""
+        """Return the voxels (n, 3) of this scan that the model was trained on."""
         flat = self.model.training_voxels.get(self.survey.census.checksum, np.zeros(0, int))
         shape = self.survey.scan.grid.shape
         return np.column_stack(np.unravel_index(flat[flat < np.prod(shape)], shape))

@@ -1,7 +1,7 @@
-"""Telling dura from cortex, in a scan whose dura is bright and lies close to the brain.
+"""This module tells dura from cortex, in a scan whose dura is bright and lies close to the brain.
 
 The two look alike, and the network's cells of 2 mm cannot show so thin a sheet. But under the
-cortex's surface the intensity goes on to GM's, while under the dura there is a cleft of CSF.
+cortex's surface the intensity stays that of GM, while under the dura there is a cleft of CSF.
 """
 
 import numpy as np
@@ -16,21 +16,21 @@ from voxopf.survey.findings import Survey
 _LEAST_OUTSIDE = 0.4
 """Only a voxel that the network finds this likely to be CSF or outside the skull can be dura."""
 _HULL_MM, _DEEPEST = 4.0, 0.62
-"""Blurred over so many mm, the brain's tissue falls off at its hull. Dura lies under this level."""
+"""Dura lies where the brain's tissue map, blurred by this many mm, is under this level."""
 _DEPTHS_MM = (1.0, 1.5, 2.0)
 """The cleft is sought at these depths under a voxel."""
 _DARKEST_DURA, _BRIGHTEST_CLEFT = 0.45, 0.8
-"""These are shares of the way from CSF's intensity to GM's."""
+"""These intensities are on a scale from 0 at CSF's mean to 1 at GM's mean."""
 _LARGEST_VOXEL_MM = 1.6
 _PATCHES, _PATCH_MM = 48, 16
 _IN_A_HEAD_MM, _IN_A_GIVEN_MASK_MM = (0.55, 0.8), (0.75, 1.1)
-"""In any scan, some meninges and bumps of cortex pass for dura. So dura is sought only in a scan
-that shows more than the first of these thicknesses, and in full from the second on. It takes more
+"""In any scan, some meninges and bumps of cortex pass for dura. So dura is sought only if its mean
+thickness exceeds the first value of a pair, and in full from the second. The thresholds are higher
 where stripping or the user's mask says that the voxels are brain."""
 
 
 class DuraFinder:
-    """Finds the dura of one scan that has anatomy.
+    """A dura finder marks the dura in one scan, which must have anatomy.
 
     A voxel whose probability of being no tissue is over ``vetoed`` is kept out of the tissues
     anyway, so it does not count towards how much dura the scan shows.
@@ -50,7 +50,7 @@ class DuraFinder:
         self.least_outside = np.interp(thickness, bounds, (1, _LEAST_OUTSIDE))
 
     def _mean_thickness(self, survey: Survey, tissue: np.ndarray, vetoed: float) -> float:
-        """Return the mm of what passes for dura, as a mean over patches of the brain's hull."""
+        """Return the mean thickness in mm of apparent dura, over patches of the brain's hull."""
         assert survey.anatomy is not None
         grid, spacing = survey.scan.grid, self._grid.spacing
         solid = morphology.fill_holes(morphology.dilate(tissue > 0.5, spacing, 6.0))
@@ -82,8 +82,8 @@ class DuraFinder:
         hull, *gradient = sample(self._hull_and_inwards, self._grid.locate(voxels)).T
         inwards = np.transpose(gradient / (np.linalg.norm(gradient, axis=0) + 1e-9))
         # Rounded steps add up exactly, so a voxel's samples do not depend on its chunk's corner.
-        places, steps = voxels - boxes.corner(box), np.rint(inwards / grid.zooms * 64) / 64
-        under = [sample(image[..., None], places + depth * steps)[:, 0] for depth in _DEPTHS_MM]
-        is_bright = image[*places.T] > _DARKEST_DURA
+        coords, steps = voxels - boxes.corner(box), np.rint(inwards / grid.zooms * 64) / 64
+        under = [sample(image[..., None], coords + depth * steps)[:, 0] for depth in _DEPTHS_MM]
+        is_bright = image[*coords.T] > _DARKEST_DURA
         brightest_cleft = _BRIGHTEST_CLEFT - contrast.noise / abs(grey - fluid) / 2
         return (hull < _DEEPEST) & is_bright & (np.min(under, axis=0) < brightest_cleft)

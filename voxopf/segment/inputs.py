@@ -1,4 +1,4 @@
-"""What a job is given: a scan, with what goes with it."""
+"""This module describes a job's inputs: a scan and the files that go with it."""
 
 import os
 from collections.abc import Sequence
@@ -22,17 +22,17 @@ from voxopf.survey.findings import Hints
 Given = TypeVar("Given")
 
 COMPANIONS = ("mask", "train", "truth", "exclude", "edits", "lesion_mask")
-"""The fields of :class:`Inputs` that hold one map beside the scan."""
+"""Each of these fields of :class:`Inputs` holds one map that accompanies the scan."""
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """A scan and what goes with it. ``mask`` is a kind of mask, or a source.
+    """The inputs are a scan and its companions. ``mask`` is a kind of mask, or a source.
 
-    ``channels`` are further contrasts of the same head. ``contrasts`` are what the user says that
-    the scan and they are, and ``header_contrasts`` what their DICOM headers say. ``notes`` and
-    ``warnings`` arose while they were found, and are for the record. ``dicom_folder`` is the
-    folder that the scan was converted from.
+    ``channels`` are further images of the same head. ``contrasts`` names the contrast of the scan
+    and of each channel as the user states it, and ``header_contrasts`` as the DICOM headers do.
+    ``notes`` and ``warnings`` arose while the inputs were found, and go into the record.
+    ``dicom_folder`` is the folder that the scan was converted from.
     """
 
     image: Source
@@ -71,13 +71,13 @@ class Inputs:
 
     @property
     def path(self) -> Path:
-        """The scan's file. Every scan of a batch has one."""
+        """Return the scan's file. Every scan of a batch has a file."""
         assert isinstance(self.image, Path)
         return self.image
 
     @property
     def _sources(self) -> dict[str, Source]:
-        """Those that are given, by their role."""
+        """Return the sources that were given, by their role."""
         sources = {role: getattr(self, role) for role in ("image", *COMPANIONS)}
         sources |= {f"channel{number}": source for number, source in enumerate(self.channels, 1)}
         if self.mask_kind != "file":
@@ -86,14 +86,14 @@ class Inputs:
 
     @cached_property
     def digests(self) -> dict[str, str | None]:
-        """Of each role's files. That of an image in memory is None."""
+        """Return a digest of each role's files, or None for an image in memory."""
         by_role = {
             role: digest([*map(content_digest, paths)]) for role, paths in self.files().items()
         }
         return dict.fromkeys(self._sources) | by_role
 
     def files(self) -> dict[str, list[Path]]:
-        """Every file that has a say in the result, by its role."""
+        """Return every file that affects the result, by its role."""
         files = {}
         for role, source in self._sources.items():
             if isinstance(source, str | os.PathLike):
@@ -120,14 +120,14 @@ class Inputs:
 def paired(
     images: Sequence[Given], labels: Sequence[Given], masks: Sequence[Given]
 ) -> list[tuple[Given, Given, Given]]:
-    """Each training image with its labels and mask. One mask serves them all."""
+    """Return each training image with its labels and mask. A single mask serves every image."""
     if not images or len(images) != len(labels) or len(masks) not in (1, len(images)):
         raise UsageError("give one label map for each image, and one mask for all or for each")
     return list(zip(images, labels, [*masks] * (len(images) // len(masks)), strict=True))
 
 
 def shared_out(channels: Sequence[Given], scans: int) -> list[tuple[Given, ...]]:
-    """The further channels of each training scan, from all of them, scan by scan."""
+    """Split a flat list of further channels, given scan by scan, into a tuple for each scan."""
     each, rest = divmod(len(channels), scans)
     if rest:
         raise UsageError("give each image the same number of channels, in the images' order")

@@ -1,4 +1,4 @@
-"""Training on labelled scans."""
+"""This module trains a model on labelled scans."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from voxopf.io.labels import LabelMap
 from voxopf.model import training
 from voxopf.model.fitted import FittedModel
 from voxopf.options import Settings
+from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import Resources
@@ -16,10 +17,10 @@ from voxopf.segment.resources import Resources
 def labelled_scan(
     inputs: Inputs, settings: Settings, resources: Resources
 ) -> tuple[FeatureSet, LabelMap]:
-    """A scan to learn from."""
+    """Return the features and the labels of one training scan."""
     if settings.tissues and inputs.mask_kind != "truth":
         raise UsageError("in training, --tissues goes with --mask truth")
-    prepared = PreparedScan(inputs, None, settings, resources)
+    prepared = PreparedScan(inputs, Job(settings, None), resources)
     assert prepared.labels is not None
     return prepared.features, prepared.labels
 

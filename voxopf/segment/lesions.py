@@ -1,4 +1,4 @@
-"""A scan's white-matter lesions. They are found before the tissues are labelled."""
+"""This module finds a scan's white-matter lesions, before its tissues are labelled."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,8 +11,9 @@ from voxopf.core.parallel import Runner
 from voxopf.features.lesions import LesionFeatures, shows_lesions
 from voxopf.geometry import boxes, morphology
 from voxopf.geometry.boxes import Box
-from voxopf.geometry.grids import Grid
+from voxopf.geometry.grids import Grid, plain_grid
 from voxopf.io.labels import LabelMap
+from voxopf.io.volume import Volume
 from voxopf.model import shipped
 from voxopf.model.fitted import FittedModel
 from voxopf.opf.forest import Forest
@@ -21,18 +22,18 @@ from voxopf.survey.findings import Survey
 FROM_MASK = "mask"
 _TILE = 96
 _SPECK_ML = 0.0055
-"""Between five and six voxels of 1 mm, so that no rounding in a header decides."""
+"""Smaller lesions are dropped. At 5.5 voxels of 1 mm, rounding in a header cannot tip the test."""
 _MOST_ML = 400
-"""Of a user's mask. The heaviest loads are about 150 mL, and the smallest brains 600."""
+"""A larger lesion mask is refused. The heaviest loads are about 150 mL, the smallest brains 600."""
 _MOSTLY_INSIDE = 0.9
 _NONE = np.zeros((0, 3), int)
 
 
 @dataclass(frozen=True, eq=False)
 class Lesions:
-    """Their ``voxels`` (n, 3) on a ``grid``. ``source`` names the contrasts, or is FROM_MASK.
+    """Lesions are the ``voxels`` (n, 3) on a ``grid``.
 
-    It is empty if none of the scan's contrasts can show lesions.
+    ``source`` names the contrasts searched, is FROM_MASK, or is empty if none can show lesions.
     """
 
     voxels: np.ndarray
@@ -55,8 +56,14 @@ class Lesions:
         mask[*(self.voxels[boxes.holds(box, self.voxels)] - boxes.corner(box)).T] = True
         return mask
 
+    def as_volume(self) -> Volume:
+        return Volume(
+            _LesionVoxels(self, self.grid.shape), plain_grid(self.grid.shape, self.grid.affine)
+        )
+
     def numbers(self) -> np.ndarray:
-        """Each voxel's lesion, from 0. Voxels join at faces; those under 0.5 mm, as cells of 1."""
+        """Return each voxel's lesion number, from 0. Voxels join at faces, after any of 0.5 mm or
+        less are grouped into cells of about 1 mm."""
         if not len(self.voxels):
             return np.zeros(0, int)
         cells = self.voxels // (1 / self.grid.zooms).astype(int).clip(1)
@@ -73,15 +80,30 @@ class Lesions:
     def _flat(self, voxels: np.ndarray) -> np.ndarray:
         return np.ravel_multi_index((*voxels.T,), self.grid.shape)
 
-    def unlike(self, other: "Lesions") -> int:
-        """The number of voxels that only one of the two has."""
-        return len(np.setxor1d(self._flat(self.voxels), self._flat(other.voxels)))
-
     def repainted(self, voxels: np.ndarray, is_lesion: np.ndarray) -> "Lesions":
         own, painted = self._flat(self.voxels), self._flat(voxels)
         return replace(
             self, voxels=np.vstack([self.voxels[~np.isin(own, painted)], voxels[is_lesion]])
         )
+
+
+@dataclass(frozen=True, eq=False)
+class _LesionVoxels:
+    lesions: Lesions
+    shape: tuple[int, ...]
+    dtype = np.dtype(np.uint8)
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        return self.lesions.within(box).view(np.uint8)
+
+
+def lesions_in(mask: Volume, source: str) -> Lesions:
+    """Return the lesions that a result's map of them holds."""
+    if isinstance(mask.data, _LesionVoxels):
+        return replace(mask.data.lesions, source=source)
+    tiles = boxes.tiles(boxes.whole(mask.grid.shape), _TILE)
+    found = [np.argwhere(mask.raw(tile)) + boxes.corner(tile) for tile in tiles]
+    return Lesions(np.vstack(found), mask.grid, source)
 
 
 def find_lesions(survey: Survey, runner: Runner) -> Lesions:
@@ -103,7 +125,7 @@ def _classify(features: LesionFeatures, forests: Mapping[str, Forest], box: Box)
 
 
 def check_mask(mask: LabelMap) -> None:
-    """A brain mask, given by mistake, would make all of the brain white matter."""
+    """Refuse a lesion mask as large as a brain mask, which would turn the whole brain into WM."""
     grid = mask.volume.grid
     tiles = boxes.tiles(boxes.whole(grid.shape), _TILE)
     millilitres = sum(np.count_nonzero(mask.classes(tile)) for tile in tiles) * grid.voxel_ml
@@ -115,10 +137,10 @@ def check_mask(mask: LabelMap) -> None:
 
 
 def given_lesions(survey: Survey, mask: LabelMap, runner: Runner) -> Lesions:
-    """Those voxels of the user's ``mask`` that get a label."""
+    """Return the voxels of the user's lesion ``mask`` that lie inside the brain's mask."""
     tiles = boxes.tiles(boxes.whole(survey.scan.grid.shape), _TILE)
     voxels, counts = zip(
-        *runner.map("Reading lesions", partial(_in_the_brain, survey, mask), tiles), strict=True
+        *runner.map("Reading lesions", partial(_read_in_brain, survey, mask), tiles), strict=True
     )
     lesions = Lesions(np.vstack(voxels), survey.scan.grid, FROM_MASK)
     if len(lesions.voxels) < _MOSTLY_INSIDE * sum(counts):
@@ -130,7 +152,7 @@ def given_lesions(survey: Survey, mask: LabelMap, runner: Runner) -> Lesions:
     return lesions
 
 
-def _in_the_brain(survey: Survey, mask: LabelMap, box: Box) -> tuple[np.ndarray, int]:
+def _read_in_brain(survey: Survey, mask: LabelMap, box: Box) -> tuple[np.ndarray, int]:
     if not (marked := mask.classes(box) > 0).any():
         return _NONE, 0
     inside = survey.mask.inside(box, survey.first.volume.read(box))

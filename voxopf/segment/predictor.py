@@ -1,4 +1,4 @@
-"""Labelling one chunk."""
+"""This module labels one chunk of a scan."""
 
 import numpy as np
 
@@ -7,24 +7,25 @@ from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.io.schemes import BACKGROUND, TISSUES, names_a_disease
 from voxopf.model.fitted import FittedModel
+from voxopf.results.maps import ANATOMICAL_TISSUES, LABELS, MASK
 from voxopf.segment.chunks import Blocks
 from voxopf.segment.lesions import Lesions
-from voxopf.segment.maps import ANATOMICAL_TISSUES, LABELS, MASK, MapPlan
+from voxopf.segment.plan import MapPlan
 from voxopf.segment.priors import WM, Priors
 
 _ROWS = 2**17
-"""Voxels classified at a time: few enough that their features stay in the processor's cache."""
+"""This many voxels are classified at a time, so that their features stay in the CPU's cache."""
 
 
 class ChunkPredictor:
-    """All that a chunk's task needs. What is shared between tasks is built here, once."""
+    """A predictor holds all that labelling a chunk needs. It builds what the tasks share once."""
 
     def __init__(
         self, features: FeatureSet, model: FittedModel, plan: MapPlan, lesions: Lesions | None
     ) -> None:
         self.features, self.model, self.plan, self._lesions = features, model, plan, lesions
         self._codes = np.array([*plan.codes.values()], plan.dtype)
-        model.classifier.predict(model.classifier.nodes[:1])  # Builds its index.
+        model.classifier.predict(model.classifier.nodes[:1])  # This builds the classifier's index.
         if plan.probabilities:
             _ = model.calibration
         self._priors = Priors(features.survey, model) if features.survey.anatomy else None
@@ -35,7 +36,7 @@ class ChunkPredictor:
         return {key: block.placed(column, box) for key, column in self._classify(block).items()}
 
     def labels(self, stored: Box) -> np.ndarray:
-        """The label map in a box of the file's own axes."""
+        """Return the label map in a box that is given in the file's own axes."""
         grid = self.features.survey.scan.grid
         labels = self.maps(grid.canonical_box(stored)).get(LABELS)
         if labels is None:
@@ -43,7 +44,7 @@ class ChunkPredictor:
         return grid.to_stored(labels)
 
     def _classify(self, block: Block) -> Blocks:
-        """Each map's value at each voxel of the block's mask."""
+        """Return each map's value at each voxel of the block's mask."""
         model, n, convention = self.model, len(block.local), self.plan.settings.tissue_convention
         classes = np.empty(n, np.int32)
         columns: Blocks = {key: np.empty(n, np.float32) for key in self.plan.probabilities}

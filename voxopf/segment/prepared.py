@@ -1,4 +1,4 @@
-"""A scan that has been read and surveyed, ready to be labelled any number of times."""
+"""This module reads and surveys a scan once, so that it can be labelled any number of times."""
 
 import math
 import time
@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 
 from voxopf.core import limits
-from voxopf.core.errors import VoxopfError, recorded_warnings
+from voxopf.core.errors import VoxopfError
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.recipe import Recipe
 from voxopf.geometry.boxes import Box
@@ -18,18 +19,19 @@ from voxopf.io.masks import open_mask
 from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.io.unpacking import unpacked
 from voxopf.io.volume import Scan
-from voxopf.model import files, training
-from voxopf.model.fitted import FittedModel
+from voxopf.model import training
 from voxopf.model.methods import METHODS
-from voxopf.options import Settings, select
+from voxopf.options import select
+from voxopf.results.maps import LABELS
 from voxopf.segment import checks
 from voxopf.segment.channels import for_tissues
 from voxopf.segment.chunks import Blocks, MapMaker
 from voxopf.segment.correction import correct
-from voxopf.segment.counting import Counter, Tally
+from voxopf.segment.counting import Tally, VoxelCounter
+from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.lesions import Lesions, check_mask, find_lesions, given_lesions
-from voxopf.segment.maps import LABELS, MapPlan
+from voxopf.segment.plan import MapPlan
 from voxopf.segment.predictor import ChunkPredictor
 from voxopf.segment.resources import Resources
 from voxopf.segment.segmentation import Segmentation
@@ -47,56 +49,53 @@ _STAGES = {
 
 
 class PreparedScan:
-    """Keeps a scan's survey and, with ``keep_features``, the features of a scan that fits in
+    """A prepared scan keeps its survey and, with ``keep_features``, its features if they fit in
     memory. New labels then cost only training and classifying.
 
-    The runner in ``resources`` is told of each stage's progress, and can cancel it.
+    The runner in ``resources`` is told of each stage's progress, and can cancel the stage.
     """
 
     def __init__(
-        self,
-        inputs: Inputs,
-        model: FittedModel | None,
-        settings: Settings,
-        resources: Resources,
-        keep_features: bool = False,
+        self, inputs: Inputs, job: Job, resources: Resources, keep_features: bool = False
     ) -> None:
-        self.inputs, self._model, self.settings, self.resources = inputs, model, settings, resources
+        model, settings = job.model, job.settings
+        self.inputs, self.job, self.resources = inputs, job, resources
+        self._model, self.settings = model, settings
+        self.warnings: list[str] = []
         self._timings: dict[str, float] = {}
         method = METHODS[settings.training.method]
         recipe = (model or method).recipe
-        with recorded_warnings(inputs.warnings) as self.warnings:
-            with self._stage("read"):
-                sources = (inputs.image, *inputs.channels)
-                volumes = [open_volume(source, scratch=resources.scratch) for source in sources]
-                self.scan, self._opened = Scan((*volumes,)), [*volumes]
-                checks.size(self.scan, resources.chunk, resources.runner.threads)
-                checks.shear(self.scan)
-                resources.check_reach(volumes, settings.format)
-                if model and len(volumes) < len(recipe.channels):
-                    raise checks.wrong_channels(self.scan, recipe)
-                self.truth = self.open_labels(inputs.truth, settings.truth_scheme, "truth")
-                self.labels = self.open_labels(inputs.train, settings.training.label_scheme)
-                request = self._request(recipe)
-                # Elsewhere, all of the copy would pass through this one process.
-                if not (resources.runner.scheduler or resources.lazy):
-                    self.scan = Scan(
-                        tuple(unpacked(v, resources.runner, resources.scratch) for v in volumes)
-                    )
-            with self._stage("survey"):
-                self.survey = survey_scan(self.scan, request, resources.runner)
-                self.truth, self.labels = (self._aligned(m) for m in (self.truth, self.labels))
-                if self.truth:
-                    checks.truth(self.survey, self.truth)
-            if recipe.needs_anatomy and not self.survey.anatomy:
-                if model:
-                    raise VoxopfError(
-                        f"{self.scan.title}: the model needs anatomy, and has none of this scan; "
-                        "give --priors on, or train it with --priors off"
-                    )
-                recipe = method.plain_recipe or recipe
-            tissue_survey = for_tissues(self.survey, model, is_trained_here=bool(self.labels))
-            recipe = recipe if model else recipe.with_channels_of(tissue_survey)
+        with self._stage("read"):
+            sources = (inputs.image, *inputs.channels)
+            volumes = [open_volume(source, scratch=resources.scratch) for source in sources]
+            self.scan, self._opened = Scan((*volumes,)), [*volumes]
+            checks.size(self.scan, resources.chunk, resources.runner.threads)
+            checks.shear(self.scan)
+            resources.check_reach(volumes, settings.format)
+            if model and len(volumes) < len(recipe.channels):
+                raise checks.wrong_channels(self.scan, recipe)
+            self.truth = self.open_labels(inputs.truth, settings.truth_scheme, "truth")
+            self.labels = self.open_labels(inputs.train, settings.training.label_scheme)
+            request = self._request(recipe)
+            # A cluster or lazy run skips unpacking, which would pass every voxel through here.
+            if not (resources.runner.scheduler or resources.lazy):
+                self.scan = Scan(
+                    tuple(unpacked(v, resources.runner, resources.scratch) for v in volumes)
+                )
+        with self._stage("survey"):
+            self.survey = survey_scan(self.scan, request, resources.runner)
+            self.truth, self.labels = (self._aligned(m) for m in (self.truth, self.labels))
+            if self.truth:
+                checks.truth(self.survey, self.truth)
+        if recipe.needs_anatomy and not self.survey.anatomy:
+            if model:
+                raise VoxopfError(
+                    f"{self.scan.title}: the model needs anatomy, and has none of this scan; "
+                    "give --priors on, or train it with --priors off"
+                )
+            recipe = method.plain_recipe or recipe
+        tissue_survey = for_tissues(self.survey, model, is_trained_here=bool(self.labels))
+        recipe = recipe if model else recipe.with_channels_of(tissue_survey)
         keep = keep_features and math.prod(self.scan.grid.shape) <= limits.IN_MEMORY_VOXELS
         self.features = FeatureSet(tissue_survey, recipe, keep)
 
@@ -104,7 +103,7 @@ class PreparedScan:
         inputs, settings = self.inputs, self.settings
         if lesion_mask := self._open_mask(inputs.lesion_mask, "lesion mask", may_be_empty=True):
             check_mask(lesion_mask)
-        # A class of the user's own may be the very mass that would be left out.
+        # A user's own class may be the very mass that would be left out, so the mass is kept.
         taught = self._model.codes if self._model else self.labels.names if self.labels else ()
         has_own_classes = not {*taught} <= {*TISSUES, BACKGROUND}
         return SurveyRequest(
@@ -143,7 +142,7 @@ class PreparedScan:
         return place(labels, self.survey, self.resources.runner)
 
     def predictor(self, labels: LabelMap | None = None) -> ChunkPredictor:
-        """With no model, train one: on ``labels``, on those of the inputs, or on a phantom."""
+        """Return a predictor. Without a model, train on ``labels``, the inputs' or a phantom."""
         model, labels, how = self._model, labels or self.labels, self.settings.training
         if model or not labels:
             checks.contrast(self.features.survey, model)
@@ -158,43 +157,42 @@ class PreparedScan:
             plan = MapPlan(model.codes, self.settings, self.survey.anatomy is not None)
         return ChunkPredictor(self.features, model, plan, self.lesions)
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(file for volume in self._opened for file in volume.files)
+
     def segment(self, labels: LabelMap | None = None) -> Segmentation:
-        digests = self.inputs.digests | ({"train": None} if labels else {})
-        digests |= {"model": files.digest(self._model)} if self._model else {}
-        with recorded_warnings(self.warnings) as warnings:
-            predictor = self.predictor(labels)
-            model, plan = predictor.model, predictor.plan
-            with self._stage("classify"):
-                counter = Counter(plan, self.truth, model, self.survey)
-                maker = MapMaker(plan.maps, self.scan.grid, self.settings.format, self.resources)
-                totals = counter.total(
-                    maker.by_chunk("Classifying", partial(_label, predictor, counter))
-                )
-            result = Segmentation(
-                survey=self.survey,
-                model=model,
-                plan=plan,
-                maps=maker.maps,
-                totals=totals,
-                lesions=self.lesions,
-                truth=self.truth,
-                mask_kind=self.inputs.mask_kind,
-                given_contrasts=self.inputs.contrasts,
-                tissue_contrasts=tuple(own.name for own in self.features.survey.contrasts),
-                files=tuple(file for volume in self._opened for file in volume.files),
-                files_by_role=self.inputs.named_files(),
-                digests=digests,
-                warnings=warnings,
-                timings=dict(self._timings),
-                notes=(*self.inputs.notes, *(n for volume in self._opened for n in volume.notes)),
-                dicom_folder=self.inputs.dicom_folder or self.scan.channels[0].dicom_folder,
-            )
-            checks.volumes(self.survey, result.volumes_ml)
-            if self.inputs.edits is not None:
-                scheme = self.settings.training.label_scheme
-                result = correct(result, self.inputs.edits, scheme, self.resources)
-        warnings = [*dict.fromkeys(warnings + result.warnings)]
-        return replace(result, digests=digests, warnings=warnings)
+        """Label the scan, and apply the edits among its inputs."""
+        identity = self.job.identify(self.inputs)
+        identity["inputs"] |= {"train": None} if labels else {}
+        predictor = self.predictor(labels)
+        model, plan = predictor.model, predictor.plan
+        with self._stage("classify"):
+            counter = VoxelCounter(plan, self.truth, model, self.survey)
+            maker = MapMaker(plan.maps, self.scan.grid, self.settings.format, self.resources)
+            tallies = maker.by_chunk("Classifying", partial(_label, predictor, counter))
+        result = Segmentation(
+            inputs=self.inputs,
+            identity=identity,
+            survey=self.survey,
+            model=model,
+            plan=plan,
+            maps=maker.maps,
+            totals=counter.total(tallies),
+            lesions=self.lesions,
+            truth=self.truth,
+            tissue_contrasts=tuple(own.name for own in self.features.survey.contrasts),
+            files=self.files,
+            notes=(*self.inputs.notes, *(note for own in self._opened for note in own.notes)),
+            timings=dict(self._timings),
+        )
+        checks.volumes(self.survey, result.volumes_ml)
+        if self.inputs.edits is None:
+            return result
+        scheme = self.settings.training.label_scheme
+        return replace(
+            correct(result, self.inputs.edits, scheme, self.resources), identity=identity
+        )
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
@@ -214,7 +212,7 @@ class PreparedScan:
         return mask
 
     def _mask(self) -> str | Labelled:
-        """In training, the labels stand in for the truth."""
+        """Return the brain's mask or its kind. In training, the labels stand in for the truth."""
         kind, truth = self.inputs.mask_kind, self.truth or self.labels
         if kind == "file" and (mask := self._open_mask(self.inputs.mask)):
             return Labelled(mask)
@@ -223,6 +221,6 @@ class PreparedScan:
         return kind
 
 
-def _label(predictor: ChunkPredictor, counter: Counter, box: Box) -> tuple[Blocks, Tally]:
+def _label(predictor: ChunkPredictor, counter: VoxelCounter, box: Box) -> tuple[Blocks, Tally]:
     blocks = predictor.maps(box)
     return blocks, counter.tally(box, blocks.get(LABELS))

@@ -1,7 +1,7 @@
-"""Anatomy's say in a voxel's tissue: a handicap on each tissue's path cost.
+"""This module applies anatomical priors to a voxel's tissue, by lowering the tissues' path costs.
 
 The forest finds how far each tissue's best path trails the winner's. A tissue that anatomy favours
-gets a head start, which is the larger the less intensity tells the two apart.
+gets a head start, which is larger when intensity separates the two tissues poorly.
 """
 
 from dataclasses import dataclass, replace
@@ -28,16 +28,16 @@ CSF, GM, WM, OTHER = range(4)
 
 @dataclass(frozen=True)
 class Convention:
-    """How much anatomy counts.
+    """A convention sets how much anatomy counts against intensity.
 
     Attributes
     ----------
     weight, floor
-        The log odds that it adds are ``weight`` times log(its probability + ``floor``).
+        Anatomy adds log odds of ``weight`` times log(its probability + ``floor``).
     grey
-        A factor on the probability of GM. Experts draw it thicker than the network does.
+        This factor scales the probability of GM, which experts draw thicker than the network does.
     by_structure
-        Whether deep structures have one tissue each. Otherwise they may be GM or WM.
+        If this is true, each deep structure has one tissue. Otherwise it may be GM or WM.
     """
 
     weight: float
@@ -52,27 +52,27 @@ CONVENTIONS = {
 }
 _NOT_BRAIN, _NOT_BRAIN_IN_GIVEN_MASK = 0.9, 0.9999
 """A voxel this likely to be CSF or outside is CSF, which keeps dura and vessels out of GM and WM.
-It takes more where the user's mask or stripping says that the voxel is brain."""
+The threshold is higher where the user's mask or stripping says that the voxel is brain."""
 _NOT_BRAIN_IF_ENHANCED = 0.65
 """With gadolinium, vessels and dura are as bright as tissue, so intensity cannot keep them out."""
 _NEVER = 2.0
-"""A probability that no voxel has."""
+"""No probability reaches this threshold, so it switches a rule off."""
 _RULED_OUT, _MOSTLY_FLUID = 0.02, 0.4
 """Relabel WM as CSF where P(WM) is under the first and P(CSF) over the second: a bright vessel.
-By structure the same holds for GM, as in the choroid plexus."""
+If the convention goes by structure, the same holds for GM, as in the choroid plexus."""
 _LEAST_LESION = 0.2
-"""In the white matter, a voxel that is likelier a lesion than this and than its tissue is WM."""
+"""A voxel in the white matter becomes WM if P(lesion) exceeds both this and P(its own tissue)."""
 _LESION_BLUR_MM, _THIN, _THICK = 2.0, 0.15, 0.3
-"""Blurred over so many mm, a lining keeps less than the first probability, and a lesion more than
-the second."""
+"""After this blur, the ventricles' thin lining has a lesion probability under ``_THIN``, and a true
+lesion has one over ``_THICK``."""
 _HARDLY_APART = 8.0
-"""In squared spreads. Between tissues nearer than this, intensity is trusted less still."""
+"""Intensity is trusted even less between tissues whose squared gap is under this many variances."""
 _LEFT_TO_INTENSITY = 0.05
-"""By structure, the share of its say between GM and WM that intensity keeps in a deep one."""
+"""In deep structures, the anatomy convention leaves intensity this share of its GM-WM weight."""
 
 
 def log_odds_per_cost(contrast: Contrast) -> np.ndarray:
-    """For each two tissues (3, 3), from how far apart they lie for their spreads."""
+    """Return the log odds per unit of path cost for each tissue pair (3, 3), by separation."""
     means, variances = contrast.relative_means, np.square(contrast.spreads) + 0.02**2
     levels = to_levels(means, contrast, LEVELS)
     separation = np.square(means - means[:, None]) / (np.add.outer(variances, variances) / 2)
@@ -93,7 +93,7 @@ def _lesion_fields(survey: Survey) -> list[np.ndarray]:
 
 
 class Weighed(NamedTuple):
-    """Every voxel's class, and the ``rows`` that have ``head_starts`` (rows, classes)."""
+    """This holds every voxel's class, and the ``rows`` with ``head_starts`` (rows, classes)."""
 
     classes: np.ndarray
     rows: np.ndarray
@@ -101,13 +101,13 @@ class Weighed(NamedTuple):
 
 
 class Priors:
-    """One head's priors, for one model. Classes other than the tissues are left alone."""
+    """These are one head's priors for one model. Classes other than the tissues are left alone."""
 
     def __init__(self, survey: Survey, model: FittedModel) -> None:
         assert survey.anatomy is not None
         self._grid, self._model = survey.anatomy.grid, model
         self._fields = [survey.anatomy.probability(*c) for c in (CORTICES, NUCLEI, WHITE, STEM)]
-        # What is abnormal may be of any tissue, so intensity decides.
+        # An abnormal region may be of any tissue, so intensity decides there.
         for field in self._fields[::2]:
             field += survey.anatomy.probability("abnormal") / 3
         self._fields[3] += survey.anatomy.probability("lesion")
@@ -137,7 +137,7 @@ class Priors:
     def weigh(
         self, priors: np.ndarray, vectors: np.ndarray, winners: np.ndarray, convention: str
     ) -> Weighed:
-        """Only the voxels where some class has a head start over the forest's winner are redone."""
+        """Return the classes under the priors. Only voxels with a head start are reclassified."""
         rule, use = CONVENTIONS[convention], self._model.priors
         if not rule.by_structure and use != "weigh":
             rule = replace(rule, weight=0.0)
@@ -154,7 +154,7 @@ class Priors:
         return Weighed(classes, rows, head_starts)
 
     def tissues(self, priors: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """The tissues of some classes. Where a class is none, anatomy alone decides."""
+        """Return each voxel's tissue from its class. If the class is no tissue, anatomy decides."""
         tissues = self._tissue_of.take(classes)
         if len(others := np.flatnonzero(tissues == OTHER)):
             grey, white = priors[:2, others].sum(axis=0), priors[2:4, others].sum(axis=0)
@@ -165,9 +165,9 @@ class Priors:
 def find_head_starts(
     priors: np.ndarray, winners: np.ndarray, slopes: np.ndarray, rule: Convention, not_brain: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The voxels that have any, and what to take off each tissue's path cost there (n, 4).
+    """Return the voxels with a head start, and what to take off each tissue's path cost (n, 4).
 
-    Only a tissue that is likelier than the forest's winner gets one.
+    Only a tissue that anatomy finds likelier than the forest's winner gets a head start.
     """
     rows, head_starts = np.empty(len(winners), np.int64), np.empty((len(winners), 4), np.float32)
     terms = (rule.weight, rule.floor, rule.grey, not_brain, rule.by_structure)

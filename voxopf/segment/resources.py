@@ -1,4 +1,4 @@
-"""The means that a job runs on."""
+"""This module holds what a job runs on: a runner, a chunk size and a scratch folder."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,9 +22,9 @@ class Resources:
     lazy: bool = False
 
     def check_reach(self, volumes: Sequence[Volume], file_format: str) -> None:
-        """A cluster's workers read these, and write large maps, themselves."""
-        places = (getattr(v.data, name, None) for v in volumes for name in ("source", "path"))
-        self.runner.check_reach([place for place in places if isinstance(place, Path)])
+        """Check that a cluster's workers can read the volumes and write large maps themselves."""
+        paths = (getattr(v.data, name, None) for v in volumes for name in ("source", "path"))
+        self.runner.check_reach([path for path in paths if isinstance(path, Path)])
         if self.runner.scheduler and not fit_in_memory([volumes[0].grid], file_format):
             with Scratch(self.scratch) as probe:
                 self.runner.check_reach([probe])
@@ -34,7 +34,7 @@ class Resources:
 def open_resources(
     running: Running, progress: Progress | None = None, folder: Path | None = None
 ) -> Iterator[Resources]:
-    """``folder`` stands in for ``scratch``. A connection to a scheduler ends with the block."""
+    """Yield resources, then close any scheduler connection. ``folder`` is the default scratch."""
     scratch = Path(running.scratch).expanduser() if running.scratch else folder
     with open_runner(running.threads, running.scheduler, progress) as runner:
         yield Resources(runner, running.chunk, scratch)

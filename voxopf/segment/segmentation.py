@@ -1,26 +1,28 @@
-"""A labelled scan, with what has been made of it."""
+"""These classes hold a scan that has just been labelled, and the corrections painted on it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from voxopf.io.labels import LabelMap
 from voxopf.model.fitted import FittedModel
+from voxopf.results.maps import LESION_VOXELS, Maps
+from voxopf.results.record import Record
 from voxopf.segment.counting import Totals
+from voxopf.segment.inputs import Inputs
 from voxopf.segment.lesions import Lesions
-from voxopf.segment.maps import MapPlan, Maps
+from voxopf.segment.plan import MapPlan
 from voxopf.survey.findings import Survey
 
 
 @dataclass(frozen=True, eq=False)
 class Strokes:
-    """Painted ``voxels`` (n, 3), each with the code of its class; 0 is "not brain".
-    Some of them are ``lesion``.
+    """Strokes are painted ``voxels`` (n, 3), each with its class's code; 0 is "not brain".
 
-    ``classes`` are the result's, and then the new ones. Strokes are ``spreading``; the changes in
-    an edited copy of the labels are not, since there every other voxel is painted too.
+    ``lesion`` marks the voxels painted as lesions. ``classes`` lists the result's classes and then
+    the new ones. ``spreading`` is true for strokes, but false for the changes in an edited copy of
+    the labels, since there every other voxel is painted too.
     """
 
     voxels: np.ndarray
@@ -49,9 +51,14 @@ class Correction:
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """``mask_kind`` and ``given_contrasts`` are as the user asked for them. ``files`` are the
-    job's inputs, and ``digests`` their content by role. ``figures`` are the products', by key."""
+    """A scan's labels, with all that is needed to correct and to describe them.
 
+    ``identity`` is the part of the record that says what the labels were made from. ``files`` were
+    read for them, and ``notes`` say how those files were read.
+    """
+
+    inputs: Inputs
+    identity: Record
     survey: Survey
     model: FittedModel
     plan: MapPlan
@@ -59,22 +66,17 @@ class Segmentation:
     totals: Totals
     lesions: Lesions | None
     truth: LabelMap | None
-    mask_kind: str
-    given_contrasts: tuple[str, ...]
     tissue_contrasts: tuple[str, ...]
     files: tuple[Path, ...]
-    files_by_role: dict[str, list[Path]]
-    digests: dict[str, str | None]
-    warnings: list[str]
+    notes: tuple[str, ...]
     timings: dict[str, float]
     correction: Correction | None = None
-    notes: tuple[str, ...] = ()
-    dicom_folder: Path | None = None
-    figures: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def uncorrected(self) -> "Segmentation":
-        return self.correction.original if self.correction else self
+    def result_maps(self) -> Maps:
+        """Return the maps that a result of these labels starts with."""
+        lesions = {LESION_VOXELS: self.lesions.as_volume()} if self.lesions else {}
+        return Maps(self.maps | lesions)
 
     @property
     def volumes_ml(self) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""How far a stroke reaches: an optimum-path forest over the voxel grid.
+"""This module finds how far a stroke spreads, by an optimum-path forest over the voxel grid.
 
 This is the image foresting transform (Falcão, Stolfi and Lotufo, IEEE TPAMI 2004). Painted voxels
 are seeds of no cost. Every other voxel is a seed of its present label, with a handicap. A path
@@ -20,18 +20,18 @@ from voxopf.survey.findings import Contrast, Survey
 
 REACH_MM = 20.0
 _HANDICAP_IN_STRUCTURE, _HANDICAP_ELSEWHERE = 40.0, 12.0
-"""In mm of path through voxels just like the root."""
+"""The handicaps are in mm of path through voxels that look just like the root."""
 _TOLERANCE, _TOLERANCE_IN_STRUCTURE = 0.15, 0.7
-"""The unlikeness that doubles a step's cost, as a share of the gap from GM to WM."""
+"""An intensity difference of this share of the gap from GM to WM doubles a step's cost."""
 _FURTHEST_AIM = 0.35
-"""In the same unit. It keeps a stroke from crossing another tissue on the way to its own."""
+"""A stroke aims at most this share of the GM-WM gap away, so that it crosses no other tissue."""
 _BARRIER = 30.0
-"""What a mm costs outside the root's structure."""
+"""Each mm of path outside the root's structure costs this much more."""
 _BLUR_MM = 0.6
 _FLAIR_GAP = 0.5
-"""Stands in for the gap in a FLAIR channel, where GM and WM are alike and lesions vary much."""
+"""This stands in for the GM-WM gap in a FLAIR, where the two are alike and lesions vary much."""
 _COMPACT = (*NUCLEI, "hippocampus", "amygdala", "brainstem", "ventral_diencephalon")
-"""The structures whose borders intensity hardly shows."""
+"""Intensity hardly shows the borders of these structures."""
 
 
 def spread(
@@ -43,10 +43,10 @@ def spread(
     spreads: np.ndarray,
     contrast: Contrast,
 ) -> np.ndarray:
-    """For each voxel of ``box``, the row of the seed that wins it, or -1.
+    """Return, for each voxel of ``box``, the row of the seed that wins it, or -1.
 
-    ``seeds`` (n, 3) are in the box, and ``classes`` has the class that each is painted with. Those
-    that are not among ``spreads`` only hold their own voxel.
+    ``seeds`` (n, 3) are in the box, and ``classes`` has the class that each is painted with. A seed
+    for which ``spreads`` is false holds only its own voxel.
     """
     zooms = survey.scan.grid.zooms
     values = np.nan_to_num(contrast.volume.read(box), posinf=0, neginf=0)
@@ -60,7 +60,7 @@ def spread(
         named = namer.codes(namer.likeliest_tissues(box), box)
         structures = named * np.isin(np.arange(256), codes_of(*_COMPACT))[named]
     at = tuple((seeds - boxes.corner(box)).T)
-    # What lies between a root and its painted tissue's mean is more of that tissue than the root.
+    # An intensity between the root's and the painted tissue's mean fits that tissue, so it is free.
     aims = np.array([means[TISSUES.index(n)] / gap if n in TISSUES else np.nan for n in classes])
     aims = np.where(np.isnan(aims), image[at], aims)
     aims = aims.clip(image[at] - _FURTHEST_AIM, image[at] + _FURTHEST_AIM).astype(np.float32)
@@ -84,7 +84,7 @@ def grow_forest(
     zooms: np.ndarray,
     roots: np.ndarray,
 ) -> None:
-    """Dijkstra's algorithm. A voxel that no path reaches under the handicap keeps its label."""
+    """Fill ``roots`` by Dijkstra's algorithm. A path wins only if it costs under the handicap."""
     costs = np.full(image.shape, np.inf, np.float32)
     queue = [(np.float32(0), 0, 0, 0) for _ in range(0)]
     for n in range(len(seeds)):

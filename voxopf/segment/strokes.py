@@ -1,4 +1,4 @@
-"""Reading painted corrections."""
+"""This module reads painted corrections from a label map."""
 
 from itertools import permutations
 from pathlib import Path
@@ -13,14 +13,14 @@ from voxopf.io import schemes
 from voxopf.io.images import Source, open_volume
 from voxopf.io.labels import LabelMap, codes_in, scheme_of
 from voxopf.io.schemes import BACKGROUND, TISSUES
-from voxopf.segment.maps import LABELS
+from voxopf.results.maps import LABELS
 from voxopf.segment.segmentation import Segmentation, Strokes
 from voxopf.survey.placement import place, possible_channels
 
 NOT_BRAIN = 255
-"""The code that erases, unless a scheme says otherwise."""
+"""Painting this code erases a voxel from the brain, unless a scheme says otherwise."""
 LESION = 77
-"""Likewise the code that paints a lesion, which is WM. It is FreeSurfer's."""
+"""FreeSurfer's lesion code paints a lesion, which is WM, unless a scheme says otherwise."""
 _COPY = 0.5
 """A map that repeats this share of a result's labels is an edited copy of them."""
 
@@ -28,14 +28,14 @@ _COPY = 0.5
 def read_strokes(
     source: Source, scheme: str | None, result: Segmentation, scratch: Path | None
 ) -> Strokes:
-    """A code that no scheme names means what it does in the result, or else a new class.
+    """Return the strokes. A code that no scheme names is the result's class, or else a new one.
 
     A class that the user names "lesion" stays a class of its own, and counts as a lesion too.
     """
     volume, classes = open_volume(source, title="edits", scratch=scratch), dict(result.plan.codes)
     meaning = {NOT_BRAIN: BACKGROUND} | {code: name for name, code in classes.items()}
     declared = scheme_of(volume, scheme)
-    # A guess from the file's name is no use.
+    # A scheme that was only guessed from the file's name is ignored.
     if is_declared := bool(scheme) or declared not in schemes.KNOWN.values():
         meaning |= declared.meaning
     is_reserved = result.lesions and "WM" in classes and LESION not in meaning
@@ -43,7 +43,7 @@ def read_strokes(
     painted = [code for code in codes_in(volume) if code]
     if len(painted) > limits.CLASSES or any(not 0 < code <= limits.CODE for code in painted):
         raise VoxopfError(f"{volume.title}: does not look like a label map; paint codes from 1 up")
-    # Numbers from 1 for the painted codes, and the output code of each.
+    # Number the painted codes from 1, and find the output code of each.
     lookup, codes = np.zeros(limits.CODE + 1, np.uint16), np.zeros(len(painted) + 1, np.uint16)
     lesion = np.zeros(len(codes), bool)
     for number, code in enumerate(painted, 1):
@@ -55,15 +55,15 @@ def read_strokes(
     edits, scan = LabelMap(volume, declared, (), lookup), result.survey.scan
     is_on_the_scan = 0 in possible_channels(edits, scan)
     edits = edits.on(scan.grid) if is_on_the_scan else place(edits, result.survey, SERIAL)
-    voxels, numbers, is_copy = _painted(edits, codes, lesion, result, is_declared)
+    voxels, numbers, is_copy = _find_painted_voxels(edits, codes, lesion, result, is_declared)
     spreading = np.full(len(numbers), not is_copy)
     return Strokes(voxels, codes[numbers], lesion[numbers], spreading, classes, volume.files)
 
 
-def _painted(
+def _find_painted_voxels(
     edits: LabelMap, codes: np.ndarray, lesion: np.ndarray, result: Segmentation, is_declared: bool
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The painted voxels, their numbers, and whether this is a copy: then those that differ."""
+    """Return painted voxels, their numbers, and whether the map is a copy (then only changes)."""
     tiles = boxes.tiles(boxes.whole(result.survey.scan.grid.shape), 120)
     used = [tile for tile in tiles if edits.mapping is not None or edits.volume.raw(tile).any()]
     tissues = [result.plan.codes[name] for name in TISSUES if name in result.plan.codes]

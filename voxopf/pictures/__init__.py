@@ -1,0 +1,1 @@
+"""Matplotlib pictures of a result, and the reduced view that they are drawn from."""

@@ -1,0 +1,90 @@
+"""Making a result of a scan, and correcting it."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from voxopf.core.errors import recorded_warnings
+from voxopf.io.images import Source
+from voxopf.io.labels import LabelMap
+from voxopf.options import Settings
+from voxopf.products import making
+from voxopf.results import privacy
+from voxopf.results.record import Record
+from voxopf.results.result import Result
+from voxopf.segment import checks, describing
+from voxopf.segment.adopting import adopt
+from voxopf.segment.correction import correct
+from voxopf.segment.identity import Job
+from voxopf.segment.inputs import Inputs, check_together
+from voxopf.segment.prepared import PreparedScan
+from voxopf.segment.resources import Resources
+from voxopf.segment.segmentation import Segmentation
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A result, with the ``segmentation`` that it was just made of, which can be corrected."""
+
+    result: Result
+    segmentation: Segmentation
+
+
+def prepare(
+    inputs: Inputs, job: Job, resources: Resources, keep_features: bool = False
+) -> PreparedScan:
+    """Return the surveyed scan. One that the products cannot be made of is refused."""
+    check_together(inputs, job.model is not None, job.settings)
+    _ = inputs.digests  # They are taken before the files are read, so a change shows on a rerun.
+    with recorded_warnings(inputs.warnings) as warnings:
+        prepared = PreparedScan(inputs, job, resources, keep_features)
+        making.check_scan(prepared.survey, job.settings)
+        checks.anatomy(prepared.survey, job.settings)
+    prepared.warnings = warnings
+    return prepared
+
+
+def segment(prepared: PreparedScan, labels: LabelMap | None = None) -> Outcome:
+    """Label a prepared scan and make its products. Any ``labels`` are trained on."""
+    return _finish(lambda: prepared.segment(labels), prepared.warnings, None, prepared.resources)
+
+
+def refine(outcome: Outcome, edits: Source, scheme: str | None, resources: Resources) -> Outcome:
+    """Return a result with painted corrections, whose products are made again."""
+    record = outcome.result.record
+    corrected = functools.partial(correct, outcome.segmentation, edits, scheme, resources)
+    return _finish(corrected, record["warnings"], record, resources)
+
+
+def resume(saved: Result, inputs: Inputs, job: Job, resources: Resources) -> Outcome:
+    """Return a saved result with a segmentation that has its labels, so that it can be refined."""
+    fresh = prepare(inputs, job, resources).segment()
+    return Outcome(saved, adopt(fresh, saved, "edits" in saved.record, resources))
+
+
+def _finish(
+    label: Callable[[], Segmentation],
+    warnings: Sequence[str],
+    earlier: Record | None,
+    resources: Resources,
+) -> Outcome:
+    with recorded_warnings(warnings) as warned:
+        made = label()
+        record = describing.describe(made, resources.runner, earlier)
+        start, settings = time.perf_counter(), made.plan.settings
+        result = Result(record, made.result_maps)
+        due = making.find_due(settings)
+        result = making.add_products(result, due, settings, lambda: made.survey, resources)
+    timings = made.timings | {"products": round(time.perf_counter() - start, 3)}
+    record = with_warnings(result.record | Record(timings_s=timings), warned, made.inputs, settings)
+    return Outcome(replace(result, record=record), made)
+
+
+def with_warnings(
+    record: Record, warnings: Sequence[str], inputs: Inputs, settings: Settings
+) -> Record:
+    """Return the record with its warnings, and without any path."""
+    files = inputs.named_files() | {name: [path] for name, path in settings.files.items()}
+    record = privacy.without_paths(record | Record(warnings=[*warnings]), privacy.titles_of(files))
+    return record | Record(warnings=[*dict.fromkeys(record["warnings"])])

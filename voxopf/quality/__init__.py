@@ -1,1 +1,0 @@
-"""Scores, plots and the report."""

@@ -1,0 +1,1 @@
+"""The HTML pages: one for each scan, and a cohort's index."""

@@ -1,0 +1,92 @@
+"""Self-contained HTML of one scan: its report, and its card in a notebook."""
+
+import io
+import threading
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from voxopf.io import freesurfer
+from voxopf.pictures import plots, slices
+from voxopf.pictures.canvas import Canvas
+from voxopf.pictures.view import View
+from voxopf.products import catalogue
+from voxopf.report import stacks
+from voxopf.report.rendering import render
+from voxopf.results import measures
+from voxopf.results.measures import Measure
+from voxopf.results.record import Record
+from voxopf.results.result import Result
+from voxopf.survey.findings import Survey
+
+_DRAWING = threading.Lock()
+"""Threads draw one at a time, because Matplotlib's fonts are not safe to share between them."""
+_SIDES = (("Left-", "Right-"), ("ctx-lh-", "ctx-rh-"))
+
+
+def card(view: View, record: Record) -> str:
+    with _DRAWING:
+        picture = slices.overlay(view)._repr_png_()
+    shown = measures.shown(catalogue.measures(), record)
+    return render("card.html", record=record, shown=shown, picture=picture)
+
+
+def _draw_jpeg(draw: Callable[[View], Canvas], view: View) -> bytes:
+    options = {"quality": 80, "optimize": True}
+    with _DRAWING:
+        draw(view).savefig(buffer := io.BytesIO(), format="jpeg", dpi=110, pil_kwargs=options)
+    return buffer.getvalue()
+
+
+class _SidedRow(NamedTuple):
+    """A table row with a left and a right cell for each measure, or one cell if it has no side."""
+
+    name: str
+    colour: str
+    cells: list[list[str]]
+
+
+def _pair_sides(values: Mapping[Measure, Mapping[str, Any]]) -> list[_SidedRow]:
+    pairs: dict[str, list[str]] = {}
+    for name in next(iter(values.values())):
+        side = next((side for pair in _SIDES for side in pair if name.startswith(side)), "")
+        pairs.setdefault(name.removeprefix(side), []).append(name)
+    return [
+        _SidedRow(
+            plain,
+            freesurfer.COLOURS.get(names[0], "none"),
+            [[measure.text(own[name]) for name in names] for measure, own in values.items()],
+        )
+        for plain, names in pairs.items()
+    ]
+
+
+def page(name: str, depth: int, result: Result, survey: Survey, view: View) -> str:
+    """Return the HTML report of a scan, which will lie ``depth`` folders below the index."""
+    record = result.record
+    drawings: dict[str, Callable[[View], Canvas]] = {"Axial slices": slices.mosaic}
+    captions = {}
+    for picture in catalogue.pictures():
+        if picture.of in result.maps:
+            drawings[picture.title] = partial(picture.draw, result, survey)
+            captions[picture.title] = picture.caption.format_map(record)
+    if view.truth is not None:
+        drawings["Errors against the truth"] = slices.errors
+    drawings |= {"Mask": slices.mask_outline, "Intensity by tissue": plots.histograms}
+    drawings |= {"Bias field": slices.bias_field}
+    shown = measures.shown(catalogue.measures(), record)
+    tables: dict[str, dict[Measure, Any]] = {}
+    for measure, values in shown.others.items():
+        tables.setdefault(measure.by, {})[measure] = values
+    return render(
+        "page.html",
+        name=name,
+        root="../" * depth,
+        record=record,
+        shown=shown,
+        quality=measures.QUALITY,
+        tables={by: ([*values], _pair_sides(values)) for by, values in tables.items()},
+        pictures={title: _draw_jpeg(draw, view) for title, draw in drawings.items()},
+        captions=captions,
+        viewer=stacks.viewer(result, survey.first.volume, view)._asdict(),
+    )

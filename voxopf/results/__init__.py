@@ -1,0 +1,1 @@
+"""This package defines a result: its maps, its measures and its record. It writes no file."""

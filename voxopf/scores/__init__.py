@@ -1,0 +1,1 @@
+"""This package scores a label map against the truth."""
