@@ -1,11 +1,10 @@
 """Floors under the figures of docs/accuracy.md, on the data that VOXOPF_DATA names."""
 
-from pathlib import Path
-
 import nibabel as nib
 import nibabel.processing
 import numpy as np
 import pytest
+from artefacts import ARTEFACTS, Head
 from helpers import voxels
 
 import voxopf
@@ -45,8 +44,8 @@ def test_the_papers_problem(data, truth):
 @pytest.mark.parametrize(
     ("ending", "floors"),
     [
-        ("pn3_rf20_brain", (0.963, 0.9633, 0.969)),
-        ("pn7_rf20_brain", (0.949, 0.9486, 0.9567)),
+        ("pn3_rf20_brain", (0.964, 0.9638, 0.9694)),
+        ("pn7_rf20_brain", (0.950, 0.9486, 0.9567)),
         ("pn3_rf20", (0.8, 0.957, 0.9686)),
     ],
 )
@@ -175,10 +174,7 @@ def sound_head(data):
         ("Temporal lobes lose 60 %", "signal_loss"),
     ],
 )
-def test_an_artefact_is_steady_or_flagged(sound_head, artefact, flag, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "scripts")
-    from artefacts import ARTEFACTS, Head
-
+def test_an_artefact_is_steady_or_flagged(sound_head, artefact, flag):
     scan, clean = sound_head
     head = Head(*scan, voxels(clean.labels), voxels(clean.structures))
     result = voxopf.segment_volume(ARTEFACTS[artefact](head))

@@ -51,7 +51,9 @@ def test_volumes_are_steady(human, change):
     result = voxopf.segment_volume(STEADY[change](human.values), human.affine)
     for tissue in ("GM", "WM"):
         assert result.volumes_ml[tissue] == pytest.approx(human.result.volumes_ml[tissue], rel=0.02)
-    assert result.icv_ml == pytest.approx(human.result.icv_ml, rel=0.02)
+    # A bright centre leaves the outer CSF so dark that some of it passes for bone.
+    tolerance = 0.02 if change == "bright centre" else 0.015
+    assert result.icv_ml == pytest.approx(human.result.icv_ml, rel=tolerance)
     assert result.info["warnings"] == []
 
 
