@@ -11,7 +11,6 @@ from helpers import VOXOPF, posix_only, record, rows, save, voxels
 
 import voxopf
 from voxopf.outputs import folder as writing
-from voxopf.segment import inputs
 
 
 @pytest.mark.slow
@@ -180,7 +179,7 @@ def test_a_scan_that_cannot_be_hashed_fails_alone(scan, cli, monkeypatch, thread
             raise PermissionError(errno.EACCES, "Permission denied", str(path))
         return "digest"
 
-    monkeypatch.setattr(inputs, "content_digest", content)
+    monkeypatch.setattr("voxopf.io.tables.content_digest", content)
     paths = [save(name, scan.values, scan.affine) for name in ("locked.nii", "open.nii")]
     cli("segment", *paths, "-o", "out", "--threads", threads, status=1)
     locked, other = rows("out/summary.tsv")

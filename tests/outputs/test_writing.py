@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -140,33 +141,28 @@ def test_a_fault_in_mid_run(scan, cli, fault, status):
     }
 
 
-def test_a_kill_between_renames_is_not_taken_for_a_result(scan, cli, monkeypatch):
-    from voxopf.outputs import folder as writing
+def interrupted_at(word):
+    """Ctrl-C comes just before the file with this word in its name would be renamed."""
 
     def publish(staged, target):
-        if "state" in target.name:
+        if word in target.name:
             raise KeyboardInterrupt
         staged.replace(target)
 
+    return mock.patch("voxopf.outputs.folder.publish", publish)
+
+
+def test_a_kill_between_renames_is_not_taken_for_a_result(scan, cli):
     cli("segment", scan.path, "-o", "out")
-    with monkeypatch.context() as patch:
-        patch.setattr(writing, "publish", publish)
+    with interrupted_at("state"):
         cli("segment", scan.path, "-o", "out", "--seed", 1, "--overwrite", status=130)
     assert "skipped" not in cli("segment", scan.path, "-o", "out").err
     assert np.array_equal(voxels("out/brain_dseg.nii.gz"), scan.labels)
 
 
-def test_a_kill_while_a_product_is_added_leaves_a_result_that_loads(scan, cli, monkeypatch):
-    from voxopf.outputs import folder
-
-    def publish(staged, target):
-        if "WM" in target.name:
-            raise KeyboardInterrupt
-        staged.replace(target)
-
+def test_a_kill_while_a_product_is_added_leaves_a_result_that_loads(scan, cli):
     cli("segment", scan.path, "-o", "out")
-    with monkeypatch.context() as patch:
-        patch.setattr(folder, "publish", publish)
+    with interrupted_at("WM"):
         cli("segment", scan.path, "-o", "out", "--pve", status=130)
     assert voxopf.load_result("out/brain_dseg.json").pve == {}
     cli("segment", scan.path, "-o", "out", "--pve")

@@ -127,8 +127,9 @@ def name_scans(entries: Sequence[tuple[Inputs, str]], folder: Path) -> list[Batc
     that would share a name, in this batch or with an earlier one, get a longer one.
     """
     entries = _drop_repeats(entries)
-    records = _records_named_like([inputs for inputs, name in entries if not name], folder)
-    unnamed, given = [inputs for inputs, name in entries if not name], {n for _, n in entries if n}
+    unnamed = [inputs for inputs, name in entries if not name]
+    given = {name for _, name in entries if name}
+    records = _records_named_like(unnamed, folder)
     earlier = dict(zip(unnamed, _earlier_names(unnamed, records, given, folder), strict=True))
     stems = Counter(names.as_name(names.stem(inputs.path)).casefold() for inputs in unnamed)
     # A result that came from memory, or the failure of a missing file, reserves no name.

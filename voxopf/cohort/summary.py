@@ -68,7 +68,7 @@ def _write(
     files = {
         n: None if t is None else t.encode("utf-8", "backslashreplace") for n, t in texts.items()
     }
-    ledger.replace_shared(root, files, {*files} if _would_lose_rows(root, texts) else set())
+    ledger.replace_shared(root, files, _would_lose_rows(root, str(texts[SUMMARY])))
     return cells, mixed.sentences
 
 
@@ -89,21 +89,19 @@ def _further_table(name: str, records: list[Record]) -> dict[str, str | None]:
     return _table(name, cells, [*dict.fromkeys(c for row in cells for c in row)], records)
 
 
-def _would_lose_rows(root: Path, texts: dict[str, str | None]) -> bool:
+def _would_lose_rows(root: Path, new_summary: str) -> bool:
     """Return whether a table in the folder has measures of a scan whose record is gone."""
 
-    def names(text: str) -> set[str | None]:
-        table = csv.DictReader(text.splitlines(), delimiter="\t")
-        return {row.get("name") for row in table if row.get("status") != "failed"}
+    def parse(text: str) -> csv.DictReader:
+        return csv.DictReader(text.splitlines(), delimiter="\t")
 
-    present = {
-        line.get("name")
-        for line in csv.DictReader(str(texts[SUMMARY]).splitlines(), delimiter="\t")
-    }
-    tables = (
-        [root / SUMMARY] if (root / SUMMARY).is_file() else map(root.joinpath, catalogue.tables())
+    present = {row["name"] for row in parse(new_summary)}
+    names = [SUMMARY] if (root / SUMMARY).is_file() else catalogue.tables()
+    return any(
+        row.get("status") != "failed" and row.get("name") not in present
+        for table in filter(Path.is_file, map(root.joinpath, names))
+        for row in parse(table.read_text("utf-8", "replace"))
     )
-    return any(names(t.read_text("utf-8", "replace")) - present for t in tables if t.is_file())
 
 
 def _index(

@@ -114,6 +114,11 @@ def content_digest(path: Path) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def files_digest(paths: Iterable[Path]) -> str:
+    """Return one checksum of the content of several files, in their order."""
+    return digest([*map(content_digest, paths)])
+
+
 def digest(content: object) -> str:
     """A checksum of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from voxopf.core.errors import log
 from voxopf.io.scratch import Scratch, publish
-from voxopf.io.tables import content_digest, digest, format_json
+from voxopf.io.tables import content_digest, digest, files_digest, format_json
 from voxopf.outputs.layout import KEPT, LEDGER
 from voxopf.results.record import Record
 
@@ -45,7 +45,7 @@ def digest_if_ours(path: Path, record: Record) -> str | None:
 
 def keep(root: Path, paths: Sequence[Path], why: str) -> None:
     """Copy files that are about to be replaced into a folder of their own, and say where."""
-    folder = root / KEPT / digest([*map(content_digest, paths)])[:8]
+    folder = root / KEPT / files_digest(paths)[:8]
     folder.mkdir(parents=True, exist_ok=True)
     for path in paths:
         if path.is_dir():
@@ -55,10 +55,10 @@ def keep(root: Path, paths: Sequence[Path], why: str) -> None:
     log.warning("%s: %s, so it is kept as %s", paths[0], why, folder / paths[0].name)
 
 
-def replace_shared(root: Path, contents: dict[str, bytes | None], at_risk: set[str]) -> None:
+def replace_shared(root: Path, contents: dict[str, bytes | None], are_at_risk: bool) -> None:
     """Write the files that a cohort shares, or remove those whose content is None.
 
-    A file that is ``at_risk`` holds what no record holds any more. It is kept even if it is ours.
+    Files that ``are_at_risk`` hold what no record holds any more, and are kept even if ours.
     """
     with Scratch(root, is_private=False) as stage:
         digests = {}
@@ -73,7 +73,7 @@ def replace_shared(root: Path, contents: dict[str, bytes | None], at_risk: set[s
                 ledger.write("".join(sorted(new_lines)))
         for name in contents:
             if (found := content_digest(root / name)) != digests.get(name):
-                _replace(root / name, found, stage / name, name in at_risk)
+                _replace(root / name, found, stage / name, are_at_risk)
 
 
 def _replace(path: Path, found: str | None, staged: Path, is_at_risk: bool) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from voxopf.core.errors import VoxopfError
 from voxopf.io import schemes
 from voxopf.io.images import files_of
-from voxopf.io.tables import content_digest, digest, read_table
+from voxopf.io.tables import files_digest, read_table
 from voxopf.outputs.layout import RECORD, OutputPaths
 from voxopf.products import catalogue, state
 from voxopf.results.maps import LABELS, MASK, Maps, probability_maps
@@ -72,9 +72,6 @@ def find_scan(record: Record, folder: Path) -> Path | None:
     """
     for place in (folder, folder.absolute().parent, Path()):
         path = place / record["input"]
-        if (
-            path.exists()
-            and digest([*map(content_digest, files_of(path))]) == record["inputs"]["image"]
-        ):
+        if path.exists() and files_digest(files_of(path)) == record["inputs"]["image"]:
             return path
     return None

@@ -35,14 +35,20 @@ _EDITED_IN_PLACE = "The label map was edited after voxopf wrote it."
 class Extension:
     """The work that a saved result needs. The scan is read and labelled only if that is needed.
 
-    The job has the inputs and settings that the result was made with.
+    The job has the result's own inputs and settings. ``asked`` is what it would record of them.
     """
 
     def __init__(
-        self, paths: OutputPaths, record: Record, inputs: Inputs, job: Job, resources: Resources
+        self,
+        paths: OutputPaths,
+        record: Record,
+        asked: Record,
+        inputs: Inputs,
+        job: Job,
+        resources: Resources,
     ) -> None:
         self._paths, self._record, self._resources = paths, record, resources
-        self._asked, self._inputs = job.identify(inputs), inputs
+        self._asked, self._inputs = asked, inputs
         # The earlier options still hold, but for those whose files the record knows only by digest.
         declared = job.settings.declarations()
         earlier = {
@@ -88,8 +94,8 @@ class Extension:
         is_whole = all((folder / name).exists() for name in files)
         is_new = any(on and on != record["settings"].get(n) for n, on in self._now.extras.items())
         is_outdated = making.find_missing(Result(record, Maps()), self._now)
-        if has_work := not is_whole or is_new or bool(is_outdated) or self._is_edited_in_place:
-            return has_work
+        if not is_whole or is_new or is_outdated or self._is_edited_in_place:
+            return True
         if (version := record["versions"]["voxopf"]) != __version__:
             log.info(
                 "%s: was made by voxopf %s; --overwrite makes it anew", record["name"], version

@@ -52,8 +52,9 @@ def segment_into(
             folder, paths, result, outcome.segmentation, earlier, overwrite, resources.runner
         )
     paths = paths_of(paths.as_found().record, earlier)
-    _check_same_job(paths, earlier, job.identify(inputs), job.settings)
-    extension = Extension(paths, earlier, inputs, job, resources)
+    asked = job.identify(inputs)
+    _check_same_job(paths, earlier, asked, job.settings)
+    extension = Extension(paths, earlier, asked, inputs, job, resources)
     if not extension.is_same_scan():
         raise _occupied(paths, "its labels differ")
     if not extension.has_work:
@@ -96,7 +97,9 @@ def save(
 def _join(saved: Result, fresh: Result) -> Result:
     """Return a result with the maps and measures of two whose labels are the same."""
     then, now = saved.record, fresh.record
-    record = then | now | Record(edits=then["edits"]) if "edits" in then else then | now
+    record = then | now
+    if "edits" in then:
+        record["edits"] = then["edits"]
     record["settings"] = now["settings"] | {name: on for name, on in then["settings"].items() if on}
     made = {name: how for name, how in now["products"].items() if how["made_with"]}
     record["products"] = now["products"] | then["products"] | made

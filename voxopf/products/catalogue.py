@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections.abc import Container
 
 from voxopf.options import Settings
 from voxopf.products import abnormal, state
@@ -23,11 +24,12 @@ def _registered(settings: type[Settings]) -> list[Product]:
     return [state.PRODUCT, *own, abnormal.PRODUCT]
 
 
-def with_their_needs(wanted: list[Product]) -> list[Product]:
+def with_their_needs(wanted: list[Product], present: Container[Map] = ()) -> list[Product]:
+    """Return the products in order, with each that they need and that has no map ``present``."""
     needed = {*wanted}
     for product in reversed(products()):
         if product in needed:
-            needed |= {*product.needs}
+            needed |= {need for need in product.needs if not any(k in present for k in need.maps)}
     return [product for product in products() if product in needed]
 
 

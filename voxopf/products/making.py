@@ -60,7 +60,7 @@ def add_products(
     A product that they need is made too, unless the result has it. Such a product's maps are kept
     only as long as they are needed.
     """
-    due = _with_missing_needs(wanted, result)
+    due = catalogue.with_their_needs(wanted, result.maps)
     asked, kept = asked_for(settings), Maps(result.maps)
     for number, product in enumerate(due):
         if not _applies(product, result, settings):
@@ -81,14 +81,6 @@ def add_products(
             kept |= {key: volume for key, volume in maker.maps.items() if key.name}
         result = Result(record, Maps(kept | Maps(result.maps | maker.maps).only(*later_needs)))
     return replace(result, maps=kept)
-
-
-def _with_missing_needs(wanted: list[Product], result: Result) -> list[Product]:
-    due = {*wanted}
-    for product in reversed(catalogue.products()):
-        if product in due:
-            due |= {need for need in product.needs if not any(k in result.maps for k in need.maps)}
-    return [product for product in catalogue.products() if product in due]
 
 
 def _has(result: Result, product: Product, settings: Settings) -> bool:

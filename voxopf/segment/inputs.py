@@ -14,7 +14,7 @@ from voxopf.core.errors import UsageError
 from voxopf.io.contrasts import from_bids_name
 from voxopf.io.images import Source, files_of
 from voxopf.io.sidecars import table_for
-from voxopf.io.tables import content_digest, digest
+from voxopf.io.tables import files_digest
 from voxopf.io.volume import Volume
 from voxopf.options import MASK, MASKS, Settings, Training
 from voxopf.survey.findings import Hints
@@ -87,9 +87,7 @@ class Inputs:
     @cached_property
     def digests(self) -> dict[str, str | None]:
         """Return a digest of each role's files, or None for an image in memory."""
-        by_role = {
-            role: digest([*map(content_digest, paths)]) for role, paths in self.files().items()
-        }
+        by_role = {role: files_digest(paths) for role, paths in self.files().items()}
         return dict.fromkeys(self._sources) | by_role
 
     def files(self) -> dict[str, list[Path]]:
