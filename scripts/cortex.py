@@ -18,8 +18,8 @@ from sklearn.ensemble import RandomForestClassifier
 from train_parcels import samples, trained
 
 import voxopf
-from voxopf.io import freesurfer
 from voxopf.io.tables import read_table
+from voxopf.labels import freesurfer
 from voxopf.phantom import human
 from voxopf.products.parcels import NUMBERS
 

@@ -13,7 +13,7 @@ from matplotlib.colors import to_rgba_array
 from PIL import Image
 
 import voxopf
-from voxopf.io import schemes
+from voxopf.labels import schemes
 from voxopf.pictures import view
 from voxopf.pictures.canvas import Canvas
 from voxopf.products import drawings

@@ -20,7 +20,7 @@ from scipy import ndimage
 import voxopf
 from voxopf.anatomy.structures import StructureNamer
 from voxopf.geometry import boxes
-from voxopf.io import freesurfer
+from voxopf.labels import freesurfer
 from voxopf.products.fmri_masks import BBR_WM, DEEP_WM, VENTRICLES
 
 HEADS = ("aomic1", "mprage01", "mprage02", "mprage09")

@@ -20,7 +20,7 @@ from voxopf.anatomy.classes import MIXED_WHITE, WHITE
 from voxopf.features.lesions import LesionFeatures, LesionVector
 from voxopf.features.recipe import Recipe
 from voxopf.geometry import boxes
-from voxopf.io.schemes import BACKGROUND
+from voxopf.labels.schemes import BACKGROUND
 from voxopf.model import files, shipped
 from voxopf.model.fitted import FittedModel
 from voxopf.opf.fitting import fit_forest

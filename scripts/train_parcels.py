@@ -17,7 +17,7 @@ import voxopf
 from voxopf.anatomy import network
 from voxopf.features.parcels import ParcelVector
 from voxopf.features.recipe import Recipe
-from voxopf.io import freesurfer
+from voxopf.labels import freesurfer
 from voxopf.model import files, shipped
 from voxopf.model.fitted import FittedModel
 from voxopf.opf.fitting import fit_forest
@@ -40,7 +40,7 @@ def person(scan, reference):
     result = voxopf.segment_volume(scan, structures=True, space="mni")._result
     cortex = Cortex.of(result)
     codes = np.asarray(nib.as_closest_canonical(nib.load(reference)).dataobj, np.int16)
-    truth = cortex.brain.picked(codes.__getitem__).ravel()[cortex.cells.flat]
+    truth = cortex.brain.pick_voxels(codes.__getitem__).ravel()[cortex.cells.flat]
     return Person(cortex, cortex.features(result), truth, np.bincount(codes.ravel()))
 
 

@@ -1,7 +1,6 @@
 import os
 from pathlib import Path
 from types import SimpleNamespace
-from unittest import mock
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -13,9 +12,6 @@ from helpers import save, voxels
 import voxopf
 from voxopf.anatomy import inference, network
 from voxopf.cli.main import run
-from voxopf.survey import steps
-
-BEST_ORIENTATION = inference._best_orientation
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,28 +24,26 @@ def remembered_anatomy():
         if key not in known:
             for old in [k for k, anatomy in known.items() if anatomy][:-10]:
                 del known[old]
-            known[key] = inference.find_anatomy(image, grid, runner, insist)
+            known[key] = inference.infer_anatomy(image, grid, runner, insist, may_rotate=False)
         known[key] = known.pop(key)  # The last used go last.
         return known[key]
 
-    with (
-        mock.patch.object(steps, "find_anatomy", find_once),
-        mock.patch.object(inference, "_best_orientation", lambda *_: None),
-    ):
+    with inference.supplied_by(find_once):
         yield
 
 
 @pytest.fixture
-def fresh_anatomy(monkeypatch):
+def fresh_anatomy():
     """The network really runs, with that test's runner, and tries the other orientations."""
-    monkeypatch.setattr(steps, "find_anatomy", inference.find_anatomy)
-    monkeypatch.setattr(inference, "_best_orientation", BEST_ORIENTATION)
+    with inference.supplied_by(inference.infer_anatomy):
+        yield
 
 
 @pytest.fixture
-def unrecognised(monkeypatch):
-    """For procedural heads: spares the network looking at them in vain."""
-    monkeypatch.setattr(steps, "find_anatomy", lambda *_, **__: None)
+def unrecognised():
+    """No anatomy is found, which spares the network looking at procedural heads in vain."""
+    with inference.supplied_by(lambda *_: None):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import numpy as np
 
 from voxopf.geometry import boxes
 from voxopf.geometry.grids import plain_grid
-from voxopf.io.masks import open_mask
+from voxopf.labels.masks import open_mask
 from voxopf.products.product import Flag, Picture, Product
 from voxopf.results.maps import LABELS, Map
 from voxopf.results.measures import Measure

@@ -9,9 +9,10 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import save, save_libopf
+from helpers import rows, save, save_libopf
 
 import voxopf
+from voxopf.io.images import open_volume
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -40,11 +41,19 @@ def commands(page):
 
 
 def run(page, cli):
+    """Run each command as the page has it, and check what it says that it wrote."""
     for line in commands(page):
         arguments = shlex.split(line, comments=True)[1:]
-        # The examples reuse their outputs' names, and a head of 3 mm is quicker.
-        more = {"segment": ["--overwrite"], "train": ["--overwrite"], "compare": ["--repeats", "1"]}
-        cli(*arguments, *(more | {"phantom": ["--voxel-size", "3"]}).get(arguments[0], []))
+        quicker = {"compare": ["--repeats", "1"], "phantom": ["--voxel-size", "3"]}
+        said = cli(*arguments, *quicker.get(arguments[0], [])).err
+        assert "warning:" not in said, line
+        for kind, path in re.findall(r"(Labels|Model|Summary): (.+)", said):
+            if kind == "Labels":
+                assert np.count_nonzero(open_volume(path).data[:]) > 20_000, line
+            elif kind == "Model":
+                assert voxopf.load_model(path).classes, line
+            else:
+                assert {row["status"] for row in rows(path)} == {"ok"}, line
 
 
 @pytest.fixture(scope="module")

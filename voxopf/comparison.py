@@ -10,9 +10,9 @@ from voxopf.core.errors import UsageError, VoxopfError
 from voxopf.core.parallel import Runner
 from voxopf.io.libopf import read_libopf
 from voxopf.io.names import stem
-from voxopf.io.schemes import BACKGROUND
 from voxopf.io.scratch import whole_file, write_text
 from voxopf.io.tables import format_table
+from voxopf.labels.schemes import BACKGROUND
 from voxopf.model import sampling
 from voxopf.model.methods import METHODS
 from voxopf.opf import learning, rivals

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 from voxopf.core import limits
 from voxopf.core.errors import UsageError
-from voxopf.io import schemes
 from voxopf.io.tables import content_digest
+from voxopf.labels import schemes
 
 MASKS = ("auto", "nonzero", "extract", "truth", "none")
 MASK = "auto"

@@ -15,7 +15,7 @@ from voxopf.anatomy.prediction import Anatomy
 from voxopf.core.parallel import Runner
 from voxopf.geometry import boxes
 from voxopf.geometry.coarse import CoarseGrid
-from voxopf.io.freesurfer import TABLE
+from voxopf.labels.freesurfer import TABLE
 
 CLASSES = network.current().classes
 

@@ -245,6 +245,19 @@ def test_only_the_chosen_series_is_converted(cli, monkeypatch):
     assert counts == [SMALL.shape[2]]
 
 
+def test_a_rerun_and_a_refused_run_convert_nothing(scan, cli, refused, monkeypatch):
+    save_series("in", scan.values, scan.affine, 5)
+    cli("segment", "in", "-o", "out")
+    with monkeypatch.context() as patch:
+        patch.delattr(subprocess, "run")
+        assert "skipped" in cli("segment", "in", "-o", "out").err
+        assert "--seed" in refused("segment", "in", "-o", "out", "--seed", 1)
+    shutil.rmtree("in")
+    save_series("in", scan.values // 2, scan.affine, 5)
+    cli("segment", "in", "-o", "out")
+    assert len([*Path("out").glob("series5-????????.nii.gz")]) == 2
+
+
 def test_an_echo_is_chosen_by_its_suffix(cli):
     def two_echoes(data, z):
         data.EchoNumbers = 1 + z // 6

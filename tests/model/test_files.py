@@ -12,7 +12,7 @@ import voxopf
 from voxopf.anatomy import network
 from voxopf.features.lesions import KINDS, LesionVector
 from voxopf.features.parcels import ParcelVector
-from voxopf.io import freesurfer
+from voxopf.labels import freesurfer
 from voxopf.model import files, shipped
 from voxopf.model.archive import read_archive
 

@@ -9,7 +9,7 @@ from helpers import record, rows, voxels, written_maps
 from nilearn.maskers import NiftiLabelsMasker
 
 import voxopf
-from voxopf.io.freesurfer import PARCELS
+from voxopf.labels.freesurfer import PARCELS
 
 pytestmark = pytest.mark.slow
 

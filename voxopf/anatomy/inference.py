@@ -1,5 +1,7 @@
 """This module finds the anatomy in a reduced copy of a scan."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -36,12 +38,34 @@ _PROMISING = 0.35
 """An orientation is tried on the whole head if its confidence in the probe cube exceeds this."""
 
 
+AnatomySource = Callable[[np.ndarray, CoarseGrid, Runner, bool], Anatomy | None]
+_sources: list[AnatomySource] = []
+
+
+@contextmanager
+def supplied_by(source: AnatomySource) -> Iterator[None]:
+    """Make every survey in this process ask ``source`` for its anatomy, as tests and scripts do."""
+    _sources.append(source)
+    try:
+        yield
+    finally:
+        _sources.remove(source)
+
+
 def find_anatomy(
     image: np.ndarray, grid: CoarseGrid, runner: Runner, insist: bool
 ) -> Anatomy | None:
+    """Return the anatomy from the source that was supplied last, or else from the network."""
+    return (_sources[-1] if _sources else infer_anatomy)(image, grid, runner, insist)
+
+
+def infer_anatomy(
+    image: np.ndarray, grid: CoarseGrid, runner: Runner, insist: bool, may_rotate: bool = True
+) -> Anatomy | None:
     """Return the anatomy of ``image``, a scan on ``grid``, or None if no human brain is found.
 
-    With ``insist``, return the network's best guess, if it has any.
+    With ``insist``, return the network's best guess, if it has any. With ``may_rotate``, a head
+    that is not recognised upright is tried in other orientations.
     """
     extent = grid.spacing * grid.shape
     thinnest, shortest, longest = _FIELD_OF_VIEW_MM
@@ -55,7 +79,7 @@ def find_anatomy(
     fits = guess and guess.recognised and guess.grid.origin[2] > head_grid.crop(top).origin[2]
     if top != whole and not fits:
         guess = _infer(head, head_grid, UPRIGHT, runner)
-    is_doubtful = guess and not guess.recognised
+    is_doubtful = may_rotate and guess and not guess.recognised
     if guess and is_doubtful and (other := _best_orientation(head, head_grid, guess, runner)):
         reoriented = _infer(head, head_grid, other, runner)
         guess = reoriented if reoriented and reoriented.recognised else guess

@@ -9,7 +9,7 @@ from voxopf.anatomy.prediction import Anatomy
 from voxopf.core.jit import kernel
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
-from voxopf.io.freesurfer import TABLE
+from voxopf.labels.freesurfer import TABLE
 
 _BY_TISSUE = (("csf", *VENTRICLES), (*CORTICES, *NUCLEI), (*WHITE, *STEM))
 _UNNAMED = (("abnormal",), ("abnormal",), ("abnormal", "lesion"))

@@ -27,7 +27,7 @@ def _is_bare(image: object) -> bool:
     return hasattr(image, "dtype") and not hasattr(image, "affine")
 
 
-def placed(image: Image, grid: Grid) -> Source:
+def with_affine(image: Image, grid: Grid) -> Source:
     """Return a bare array with the affine of ``grid``, and any other image unchanged."""
     if not _is_bare(image):
         return cast(Source, image)
@@ -59,8 +59,8 @@ def _inputs(given: Mapping[str, Any], at: Resources) -> Inputs:
     maps = {role: given[role] for role in COMPANIONS if given.get(role) is not None}
     if any(map(_is_bare, (*maps.values(), *channels))):
         scan = open_volume(scan, scratch=at.scratch)
-        maps = {role: placed(image, scan.grid) for role, image in maps.items()}
-        channels = [placed(image, scan.grid) for image in channels]
+        maps = {role: with_affine(image, scan.grid) for role, image in maps.items()}
+        channels = [with_affine(image, scan.grid) for image in channels]
     contrasts = parse_contrasts(given.get("contrasts"))
     return Inputs(scan, channels=tuple(channels), contrasts=contrasts, **maps)
 

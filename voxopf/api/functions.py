@@ -15,7 +15,7 @@ from voxopf.core.errors import UsageError
 from voxopf.geometry import boxes
 from voxopf.geometry.grids import Grid
 from voxopf.io.images import PathLike, Source
-from voxopf.io.labels import LabelMap, check_comparable, open_labels
+from voxopf.labels.label_maps import LabelMap, check_comparable, open_labels
 from voxopf.options import MASK, Running, Settings, Training, parse_tissues, select, switch
 from voxopf.pipeline import segmenting
 from voxopf.scores import overlap
@@ -265,7 +265,7 @@ def evaluate(
     """
 
     def truth_on(grid: Grid) -> LabelMap:
-        return open_labels(arguments.placed(truth, grid), truth_scheme, title="truth").on(grid)
+        return open_labels(arguments.with_affine(truth, grid), truth_scheme, title="truth").on(grid)
 
     if isinstance(segmentation, Result):
         true = truth_on(segmentation._grid)

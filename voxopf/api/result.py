@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, cast
 
 import nibabel as nib
 
-from voxopf.api.arguments import Image, placed
+from voxopf.api.arguments import Image, with_affine
 from voxopf.api.model import Model
 from voxopf.cohort import naming, summary
 from voxopf.core.errors import UsageError, warn
 from voxopf.geometry.grids import Grid
-from voxopf.io import dicom, schemes
+from voxopf.io import dicom
 from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.images import PathLike, open_volume
-from voxopf.io.labels import LabelMap, open_labels
 from voxopf.io.nifti import as_image
+from voxopf.labels import schemes
+from voxopf.labels.label_maps import LabelMap, open_labels
 from voxopf.options import Running, Settings, flag, switch
 from voxopf.outputs import derivative, ledger
 from voxopf.outputs.folder import Folder
@@ -55,10 +56,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Origin:
-    """The options with which a result is run, and the path of a loaded result's scan if known."""
+    """A result has the options that it is run with. A loaded one has a folder, and maybe a scan."""
 
     running: Running = field(default_factory=Running)
     scan: Path | None = None
+    folder: Path | None = None
 
 
 def result_of(outcome: segmenting.Outcome, running: Running | None = None) -> "Result":
@@ -194,7 +196,7 @@ class Result:
             raise UsageError('this result has no transforms; segment the scan with space="mni"')
         transform = transform_of(self._result)
         nearest = None if nearest is None else switch("nearest", nearest)
-        volume = open_volume(placed(image, space))
+        volume = open_volume(with_affine(image, space))
         return as_image(carry(volume, space, transform, onto, nearest), onto)
 
     @property
@@ -235,7 +237,7 @@ class Result:
         running = replace(self._origin.running, scheduler=None)
         with open_resources(running) as resources:
             outcome = self._resume(resources)
-            edits = placed(edits, self._grid)
+            edits = with_affine(edits, self._grid)
             return result_of(segmenting.refine(outcome, edits, label_scheme, resources), running)
 
     def _resume(self, resources: Resources) -> segmenting.Outcome:
@@ -247,11 +249,11 @@ class Result:
                 f"this result was made with {flag(min(others))}, which its folder does not hold; "
                 "segment the scan again, with edits="
             )
-        if not self._origin.scan:
+        if not self._scan:
             raise UsageError("refining needs the scan; give it to load_result as scan=")
         settings = self._record["settings"]
         contrasts = parse_contrasts(cast(str | None, settings.get("contrasts")))
-        inputs = Inputs(self._origin.scan, str(settings["mask"]), contrasts=contrasts)
+        inputs = Inputs(self._scan, str(settings["mask"]), contrasts=contrasts)
         if self._record["inputs"]["image"] not in (None, inputs.digests["image"]):
             raise UsageError(f"{inputs.path}: is not the scan of this result; give that one")
         given = {"convention": None} if settings.get("convention") == "appearance" else {}
@@ -307,10 +309,15 @@ class Result:
         return slices.errors(self._view)
 
     @cached_property
+    def _scan(self) -> Path | None:
+        folder = self._origin.folder
+        return self._origin.scan or (folder and find_scan(self._record, folder))
+
+    @cached_property
     def _view(self) -> view.View:
         if made := self._segmentation:
             return view.of_result(self._result, made.survey, made.truth)
-        scan = open_volume(path) if (path := self._origin.scan) else None
+        scan = open_volume(path) if (path := self._scan) else None
         if scan and scan.grid.shape != self._grid.shape:
             raise UsageError(f"{path}: is not on the grid of this result; give its own scan")
         return view.of_maps(self._maps, scan, self._classes, tuple(self._classes))
@@ -351,5 +358,5 @@ def load_result(path: PathLike, *, scan: PathLike | None = None) -> Result:
     result = read_result(path)
     if not ledger.is_output_ours(labels := result.maps[LABELS].files[0], result.record):
         warn(f"{labels}: {saving.STALE}")
-    found = Path(scan).expanduser() if scan else find_scan(result.record, path.parent)
-    return Result(result, None, Origin(scan=found))
+    given = Path(scan).expanduser() if scan else None
+    return Result(result, None, Origin(scan=given, folder=path.absolute().parent))

@@ -99,7 +99,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     Console(width=None if sys.stdout.isatty() else 400).print(shown)
 
 
-def figures(declared: Iterable["Measure"], record: Mapping[str, Any]) -> None:
+def measures(declared: Iterable["Measure"], record: Mapping[str, Any]) -> None:
     """Print a record's measures: a row for each tissue, and a line for each single number."""
     from voxopf.results.measures import shown
 
@@ -111,7 +111,7 @@ def figures(declared: Iterable["Measure"], record: Mapping[str, Any]) -> None:
 def result(record: Record) -> None:
     from voxopf.products import catalogue
 
-    figures(catalogue.measures(), record)
+    measures(catalogue.measures(), record)
     lines(*record.get("notes", ()))
     if "calibration_error" in record:
         print(f"Calibration error of the probabilities, on Z2: {record['calibration_error']:.4f}")

@@ -25,13 +25,13 @@ def evaluate(segmentation: Path, truth: Path, as_json: bool, **flags: Any) -> No
     voxopf evaluate out/T1_dseg.nii.gz truth.nii.gz --surface
     """
     from voxopf.api import functions as api
-    from voxopf.scores.overlap import FIGURES
+    from voxopf.scores.overlap import MEASURES
 
     scores = api.evaluate(segmentation, truth, **flags)
     if as_json:
         print(json.dumps(scores.as_dict(), indent=2))
         return
-    console.figures(FIGURES, scores.as_dict())
+    console.measures(MEASURES, scores.as_dict())
     mean, accuracy = console.number(scores.mean_dice), console.number(scores.accuracy)
     print(f"Mean Dice {mean}; the paper's accuracy {accuracy}\n")
     rows = zip(scores.classes, scores.confusion, strict=True)

@@ -128,7 +128,7 @@ def _convert_dicom(inputs: Inputs, series: object, if_failed: OutputPaths) -> In
         if dicom.is_dicom_folder(folder := sources[number]):
             converted = dicom.convert(folder, chosen, if_failed.folder)
             sources[number], contrasts[number] = converted.file, converted.contrast
-            log.info("%s: converted to %s", folder, sources[number])
+            log.info("%s: is read from %s", folder, sources[number])
             notes += converted.notes
     if sources != [inputs.image, *inputs.channels]:
         forget_failure(if_failed)

@@ -1,7 +1,7 @@
 """Giving each scan of a batch a name of its own."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -77,33 +77,32 @@ def _earlier_names(
 
     That result is named after the scan's file, and has the scan's content or location.
     """
-    by_stem: dict[str, list[str]] = {}
-    for name, record in records.items():
-        if name not in given and (stem := names.stem(Path(record.get("input", "")))):
-            by_stem.setdefault(stem, []).append(name)
     links = read_links(folder)
+    by_content, by_place = defaultdict(list), defaultdict(list)
+    for name, record in records.items():
+        stem = names.stem(Path(record.get("input", "")))
+        if name not in given and stem and names.as_name(stem) in name:
+            by_content[stem, record["inputs"].get("image") or ""].append(name)
+            # A path is surer than its checksum. A converted series is linked by its DICOM folder.
+            has_path = name in links and not record.get("from_dicom")
+            for place in links[name] if has_path else [record.get("location")]:
+                by_place[stem, place].append(name)
+    matches = []
+    stems = {stem for stem, _ in by_content}
+    for inputs in scans:
+        stem, places = (
+            names.stem(inputs.path),
+            (location_of(inputs.path), str(inputs.path.absolute())),
+        )
+        alike = by_content[stem, content] if stem in stems and (content := _content(inputs)) else []
+        there = [name for place in places for name in by_place[stem, place]]
+        matches.append(([name for name in alike if name in there], alike, there))
     found, taken = [""] * len(scans), set()
     # The best matches go first, so that two scans cannot swap their results.
-    for needed in ((True, True), (True, False), (False, True)):
-        for number, inputs in enumerate(scans):
-            stem = names.stem(inputs.path)
-            for name in by_stem.get(stem, ()) if not found[number] else ():
-                record = records[name]
-                has_content = bool(own := _content(inputs)) and own == record["inputs"].get("image")
-                has_location = location_of(inputs.path) == record.get("location")
-                if (
-                    name in links and not inputs.dicom_folder
-                ):  # The path is surer than its checksum.
-                    has_location = str(inputs.path.absolute()) in links[name]
-                is_named_after_it = names.as_name(stem) in name
-                if (
-                    (has_content, has_location) == needed
-                    and is_named_after_it
-                    and name not in taken
-                ):
-                    found[number] = name
-                    taken.add(name)
-                    break
+    for candidates in zip(*matches, strict=True):
+        for number, own in enumerate(candidates):
+            found[number] = found[number] or next((name for name in own if name not in taken), "")
+            taken.add(found[number])
     return found
 
 

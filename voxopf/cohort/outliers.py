@@ -19,7 +19,7 @@ class Judged(NamedTuple):
     least_spread: float
 
 
-def figures(record: Record) -> dict[str, Judged]:
+def judged_measures(record: Record) -> dict[str, Judged]:
     if "volumes_ml" not in record:
         return {}
     total = sum(record["volumes_ml"].values())

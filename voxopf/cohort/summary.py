@@ -46,7 +46,7 @@ def _write(
 ) -> tuple[list[Row], list[str]]:
     """Write the files once. Return the summary's rows, and the sentences on any mixtures."""
     records = [*by_paths.values()]
-    outlying, mixed = outliers.outliers([*map(outliers.figures, records)]), mixing(records)
+    outlying, mixed = outliers.outliers([*map(outliers.judged_measures, records)]), mixing(records)
     cohort_flags = zip(outlying, mixed.flags, _flag_duplicates(records), strict=True)
     cells = [
         rows.summary_row(record, [*map(outliers.flag, far), *unlike, *twice])

@@ -31,12 +31,12 @@ class Block:
         indices = np.unravel_index(self._flat[rows], self.inside.shape)
         return np.column_stack(indices) + boxes.corner(self.box)
 
-    def placed(self, column: np.ndarray, box: Box) -> np.ndarray:
+    def to_image(self, column: np.ndarray, box: Box) -> np.ndarray:
         """Return an image of a larger ``box``, with each row's value at its voxel, else 0."""
         # The padding avoids strides of a power of two, which thrash the cache in a transpose.
-        placed = np.zeros(np.add(boxes.size(box), 2), column.dtype)[2:, 2:, 2:]
-        placed[boxes.shift(self.box, -boxes.corner(box))][self.inside] = column
-        return placed
+        image = np.zeros(np.add(boxes.size(box), 2), column.dtype)[2:, 2:, 2:]
+        image[boxes.shift(self.box, -boxes.corner(box))][self.inside] = column
+        return image
 
 
 class FeatureSet:

@@ -70,7 +70,7 @@ class CleanIntensity:
     def image(
         self, contrast: Contrast, box: Box, values: np.ndarray, inside: np.ndarray
     ) -> np.ndarray:
-        relative = contrast.relative(box, values)
+        relative = contrast.remove_bias(box, values)
         np.copyto(relative, filters.OUTSIDE, where=~inside)
         return relative
 

@@ -170,7 +170,7 @@ class LesionFeatures:
         outer = boxes.grow(box, steps[-1])
         within = boxes.clip(outer, grid.shape)
         values = np.nan_to_num(contrast.volume.read(within), posinf=0, neginf=0)
-        image = np.pad(contrast.relative(within, values), boxes.margins(within, outer), "edge")
+        image = np.pad(contrast.remove_bias(within, values), boxes.margins(within, outer), "edge")
         at = np.ravel_multi_index((*(voxels - boxes.corner(outer)).T,), image.shape)
         strides = np.array([image.shape[1] * image.shape[2], image.shape[2], 1])
         own = image.take(at)

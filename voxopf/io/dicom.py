@@ -16,7 +16,8 @@ from voxopf.io import contrasts, names
 from voxopf.io.dcm2niix import convert_series, shear_to_slices
 from voxopf.io.dicom_series import Series, find_series
 from voxopf.io.nifti import inflated
-from voxopf.io.scratch import Scratch, whole_file
+from voxopf.io.scratch import Scratch, whole_file, write_text
+from voxopf.io.tables import content_digest, digest, format_json
 
 _FREE_TEXT = ("descrip", "aux_file", "db_name", "intent_name")
 
@@ -41,10 +42,30 @@ class Converted(NamedTuple):
     contrast: str | None
 
 
-def convert(folder: Path, series: str | None, into: Path) -> Converted:
+def convert(folder: Path, name: str | None, into: Path) -> Converted:
+    """Return the NIfTI file of one series in ``into``. A series is converted there only once.
+
+    A small hidden file, named by a digest of the series' files, remembers each conversion.
+    """
+    series_name, series = _choose_series(folder, name.partition("_")[0] if name else None)
+    content = sorted(str(content_digest(one.path)) for one in series.slices)
+    receipt = into / f".converted-{digest([series_name, name, content])[:16]}.json"
+    if receipt.exists():
+        file_name, notes, contrast = json.loads(receipt.read_text("utf-8"))
+        if (file := into / Path(file_name).name).exists():
+            check_kept(file)
+            return Converted(file, tuple(notes), contrast)
+    converted = _write_nifti(folder, name, series_name, series, into)
+    write_text(receipt, format_json([converted.file.name, converted.notes, converted.contrast]))
+    return converted
+
+
+def _write_nifti(
+    folder: Path, name: str | None, series_name: str, series: Series, into: Path
+) -> Converted:
     """Write one series as NIfTI, under a name made of its number and a digest of its content."""
     with Scratch(into) as stage:
-        chosen, stem, notes = _convert_chosen(folder, series, stage)
+        chosen, stem, notes = _convert_chosen(folder, name, series_name, series, stage)
         with chosen.open("rb+") as file:
             header = nib.Nifti1Header(file.read(nib.Nifti1Header.sizeof_hdr), check=False)
             for field in _FREE_TEXT:
@@ -52,8 +73,7 @@ def convert(folder: Path, series: str | None, into: Path) -> Converted:
             file.seek(0)
             file.write(header.binaryblock)
             file.seek(0)
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:8]
-            name = f"series{stem}-{digest}.nii.gz"
+            name = f"series{stem}-{hashlib.file_digest(file, 'sha256').hexdigest()[:8]}.nii.gz"
             file.seek(0)
             with (
                 (stage / name).open("wb") as raw,
@@ -107,12 +127,13 @@ def _choose_series(folder: Path, name: str | None) -> tuple[str, Series]:
     raise _ask_for_choice(folder, name, {own: one.describe() for own, one in series.items()})
 
 
-def _convert_chosen(folder: Path, name: str | None, stage: Path) -> tuple[Path, str, list[str]]:
+def _convert_chosen(
+    folder: Path, name: str | None, series_name: str, series: Series, stage: Path
+) -> tuple[Path, str, list[str]]:
     """Return the chosen NIfTI file, its name without a digest, and the notes on its conversion.
 
     A series may hold several volumes. Their names add dcm2niix's suffix, as in 5_e2 for an echo.
     """
-    series_name, series = _choose_series(folder, name.partition("_")[0] if name else None)
     files, notes = convert_series(folder, series, stage)
     volumes = {series_name + file.stem.lstrip("-0123456789"): file for file in files}
     if name in volumes:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from voxopf.core import limits
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid
-from voxopf.io.displacements import SHIFT, write_field
+from voxopf.io.displacements import DISPLACEMENT, write_field
 from voxopf.io.nifti import write_nifti
 from voxopf.io.scratch import Scratch
 from voxopf.io.volume import Volume
@@ -60,7 +60,7 @@ def write_store(path: Path, volume: Volume) -> None:
         volume.keep.check_contents()
     if path.suffix == ".zarr":
         shutil.copytree(volume.data.path, path)  # type: ignore[attr-defined]
-    elif volume.data.dtype == SHIFT:
+    elif volume.data.dtype == DISPLACEMENT:
         write_field(path, volume)
     else:
         write_nifti(path, volume.data, volume.grid)

@@ -107,7 +107,7 @@ class Scan:
         return self.channels[0].title
 
 
-def thinned(
+def subsample(
     read: Callable[[Box], np.ndarray], shape: tuple[int, ...], step: np.ndarray
 ) -> np.ndarray:
     """Return every ``step``-th voxel along each axis, reading a tile at a time."""

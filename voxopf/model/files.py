@@ -12,8 +12,8 @@ from voxopf.core.errors import VoxopfError
 from voxopf.io import tables
 from voxopf.model.archive import Archive, write_archive
 from voxopf.model.fitted import FittedModel
-from voxopf.model.format3 import describe_recipe
 from voxopf.model.reading import FORMAT, FORMAT_VERSION, load
+from voxopf.model.recipe_json import describe_recipe
 from voxopf.opf.forest import Forest
 from voxopf.opf.rivals import Rival
 

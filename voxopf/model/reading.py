@@ -9,7 +9,7 @@ from voxopf.core import limits
 from voxopf.core.errors import VoxopfError, one_line
 from voxopf.model.archive import Archive, checked_array, read_archive, require
 from voxopf.model.fitted import TARGETS, FittedModel
-from voxopf.model.format3 import read_recipe
+from voxopf.model.recipe_json import read_recipe
 from voxopf.model.upgrades import UPGRADES
 from voxopf.opf.fitting import Classifier
 from voxopf.opf.forest import Forest

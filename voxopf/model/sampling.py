@@ -10,7 +10,7 @@ from voxopf.core.parallel import Runner
 from voxopf.features.assembly import FeatureSet
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
-from voxopf.io.labels import LabelMap
+from voxopf.labels.label_maps import LabelMap
 from voxopf.model.training_phantom import cortex_fractions, rician
 from voxopf.opf import learning
 from voxopf.survey.findings import Survey

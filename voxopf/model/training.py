@@ -13,8 +13,8 @@ from voxopf.core.parallel import Runner
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.intensity import LEVELS, from_levels
 from voxopf.features.recipe import Recipe
-from voxopf.io.labels import LabelMap, check_order
-from voxopf.io.schemes import BACKGROUND, FAST, TISSUES
+from voxopf.labels.label_maps import LabelMap, check_order
+from voxopf.labels.schemes import BACKGROUND, FAST, TISSUES
 from voxopf.model import sampling
 from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS

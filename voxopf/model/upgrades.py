@@ -9,7 +9,7 @@ from voxopf.features.intensity import CleanIntensity, RawIntensity
 from voxopf.features.recipe import Recipe
 from voxopf.features.surroundings import Surroundings
 from voxopf.model.archive import Json, checked_array, require
-from voxopf.model.format3 import describe_recipe
+from voxopf.model.recipe_json import describe_recipe
 from voxopf.survey.findings import SurveyRules
 
 _FORMAT_1_SURVEY = SurveyRules(

@@ -8,11 +8,11 @@ from voxopf.api.result import Result, result_of
 from voxopf.core.errors import Occupied, VoxopfError
 from voxopf.core.parallel import Runner
 from voxopf.geometry import boxes
-from voxopf.io import schemes
 from voxopf.io.images import open_volume
-from voxopf.io.labels import LabelMap
 from voxopf.io.nifti import write_nifti
 from voxopf.io.scratch import whole_file, write_text
+from voxopf.labels import schemes
+from voxopf.labels.label_maps import LabelMap
 from voxopf.napari.layers import ShownScan
 from voxopf.options import Settings
 from voxopf.pictures import view

@@ -14,7 +14,7 @@ from qtpy.QtCore import QTimer, Signal
 
 from voxopf.core.errors import Cancelled, Occupied, VoxopfError, one_line
 from voxopf.core.parallel import Runner, cores
-from voxopf.io import schemes
+from voxopf.labels import schemes
 from voxopf.napari import layers, session
 from voxopf.napari.session import BRUSHES, Session
 from voxopf.options import Settings

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from voxopf import __version__
 from voxopf.core.errors import VoxopfError
-from voxopf.io import schemes
 from voxopf.io.scratch import write_text
 from voxopf.io.tables import format_json
+from voxopf.labels import schemes
 from voxopf.model.fitted import FittedModel
 from voxopf.options import output_codes
 from voxopf.outputs.layout import OutputPaths, not_bids

@@ -13,11 +13,12 @@ from typing import cast
 
 from voxopf.core.errors import Occupied, UsageError, VoxopfError, log
 from voxopf.core.parallel import Runner
-from voxopf.io import names, schemes
+from voxopf.io import names
 from voxopf.io.scratch import InputFiles, Scratch, publish, stage_has_rival, write_text
 from voxopf.io.stores import write_store
 from voxopf.io.tables import content_digest, format_json
 from voxopf.io.volume import Volume
+from voxopf.labels import schemes
 from voxopf.outputs import derivative, ledger
 from voxopf.outputs.layout import FAILURE, RECORD, OutputPaths
 from voxopf.outputs.reading import read_record
@@ -202,7 +203,7 @@ def _finished(paths: OutputPaths, result: Result, digests: dict[str, str | None]
     record |= Record(outputs=[*digests], output_digests=digests)
     record.pop("output_bytes", None)
     sidecar = derivative.sidecar(LABELS, record, paths) if paths.bids else {}
-    return ledger.seal(cast(Record, sidecar) | privacy.under_its_name(record, paths.bids))
+    return ledger.seal(cast(Record, sidecar) | record)
 
 
 def _incomplete(record: Record, owned: list[Path]) -> Record:

@@ -14,8 +14,8 @@ from voxopf.core.errors import UsageError, log, warn
 from voxopf.geometry import boxes
 from voxopf.io import names
 from voxopf.io.nifti import as_image, write_nifti
-from voxopf.io.schemes import TISSUES
 from voxopf.io.scratch import InputFiles, Scratch, publish
+from voxopf.labels.schemes import TISSUES
 from voxopf.products.fractions import FRACTIONS
 from voxopf.results.maps import LABELS, MASK, probability_maps
 from voxopf.results.result import Result

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from voxopf.core.errors import VoxopfError
-from voxopf.io import schemes
 from voxopf.io.images import files_of
 from voxopf.io.tables import files_digest, read_table
+from voxopf.labels import schemes
 from voxopf.outputs.layout import RECORD, OutputPaths
 from voxopf.products import catalogue, state
 from voxopf.results.maps import LABELS, MASK, Maps, probability_maps

@@ -13,8 +13,8 @@ from voxopf.core.errors import UsageError, VoxopfError
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid, plain_grid
 from voxopf.io.images import Source
-from voxopf.io.labels import open_labels
-from voxopf.io.schemes import TISSUES
+from voxopf.labels.label_maps import open_labels
+from voxopf.labels.schemes import TISSUES
 from voxopf.phantom.head import EXTENT, LAYERS, Head
 
 Shape = int | Sequence[int] | None

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
-from voxopf.io import schemes
 from voxopf.io.scratch import InputFiles, Scratch, publish
 from voxopf.io.stores import SUFFIXES, write_store
+from voxopf.labels import schemes
 from voxopf.options import Settings
 from voxopf.phantom.imaging import Phantom
 

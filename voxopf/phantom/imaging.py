@@ -12,9 +12,9 @@ from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.io.images import Source
 from voxopf.io.nifti import as_image
-from voxopf.io.schemes import TISSUES
 from voxopf.io.stores import new_volumes
 from voxopf.io.volume import Volume
+from voxopf.labels.schemes import TISSUES
 from voxopf.model.training_phantom import rician, waves
 from voxopf.options import Scanner
 from voxopf.phantom import human

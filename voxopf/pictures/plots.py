@@ -3,7 +3,7 @@
 import numpy as np
 
 from voxopf.core.errors import UsageError
-from voxopf.io import schemes
+from voxopf.labels import schemes
 from voxopf.pictures.canvas import Canvas
 from voxopf.pictures.view import View
 

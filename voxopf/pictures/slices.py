@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from voxopf.geometry import boxes
-from voxopf.io import schemes
+from voxopf.labels import schemes
 from voxopf.pictures.canvas import Canvas
 from voxopf.pictures.view import View
 

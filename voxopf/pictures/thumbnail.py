@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image, ImageColor
 
-from voxopf.io import schemes
+from voxopf.labels import schemes
 from voxopf.pictures.view import View
 
 _HEIGHT, _OPACITY = 96, 0.5

@@ -12,9 +12,9 @@ from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid
 from voxopf.geometry.interpolation import trilinear
-from voxopf.io.labels import LabelMap, renumbering
-from voxopf.io.schemes import Scheme
-from voxopf.io.volume import Volume, thinned
+from voxopf.io.volume import Volume, subsample
+from voxopf.labels.label_maps import LabelMap, renumbering
+from voxopf.labels.schemes import Scheme
 from voxopf.results.maps import LABELS, MASK, Maps
 from voxopf.results.result import Result
 from voxopf.survey.findings import Survey
@@ -43,9 +43,9 @@ class View:
     box: Box
     step: np.ndarray
 
-    def thinned(self, read: Callable[[Box], np.ndarray]) -> np.ndarray:
+    def subsample(self, read: Callable[[Box], np.ndarray]) -> np.ndarray:
         """Return a map on the scan's grid, cropped and subsampled like the view's arrays."""
-        return _read_thinned(read, self.box, self.step)
+        return _read_subsampled(read, self.box, self.step)
 
     @property
     def middle(self) -> list[int]:
@@ -81,8 +81,8 @@ def _choose_step(box: Box, zooms: np.ndarray) -> np.ndarray:
     return step
 
 
-def _read_thinned(read: Callable[[Box], np.ndarray], box: Box, step: np.ndarray) -> np.ndarray:
-    return thinned(lambda part: read(boxes.shift(part, boxes.corner(box))), boxes.size(box), step)
+def _read_subsampled(read: Callable[[Box], np.ndarray], box: Box, step: np.ndarray) -> np.ndarray:
+    return subsample(lambda part: read(boxes.shift(part, boxes.corner(box))), boxes.size(box), step)
 
 
 def numbered(volume: Volume, codes: dict[str, int], names: tuple[str, ...], on: Grid) -> LabelMap:
@@ -114,7 +114,7 @@ def of_maps(
     if cropped:
         margin = np.ceil(_MARGIN_MM / grid.zooms).astype(int)
         box = boxes.clip(boxes.grow(maps[MASK].extent, margin), grid.shape)
-    small = partial(_read_thinned, box=box, step=(step := _choose_step(box, grid.zooms)))
+    small = partial(_read_subsampled, box=box, step=(step := _choose_step(box, grid.zooms)))
     mask = small(maps[MASK].raw) > 0
     image = small(scan.read) if scan else mask.astype(np.float32)
     return View(
@@ -140,7 +140,7 @@ def of_result(
     extra = truth.names if truth and not result.record["settings"]["tissues"] else ()
     names = tuple(dict.fromkeys((*result.classes, *extra)))
     view = of_maps(result.maps, contrast.volume, result.classes, names, cropped)
-    true = renumbering(truth.names, names)[view.thinned(truth.classes)] if truth else None
+    true = renumbering(truth.names, names)[view.subsample(truth.classes)] if truth else None
     voxels = [np.arange(s.start, s.stop, step) for s, step in zip(view.box, view.step, strict=True)]
     return replace(
         view, truth=true, bias=trilinear(contrast.bias, contrast.grid.coordinates(voxels))

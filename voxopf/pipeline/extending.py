@@ -8,11 +8,11 @@ import numpy as np
 from voxopf import __version__
 from voxopf.core.errors import log, recorded_warnings
 from voxopf.io.tables import content_digest
-from voxopf.io.volume import thinned
+from voxopf.io.volume import subsample
 from voxopf.outputs import ledger
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.reading import read_result
-from voxopf.pipeline.segmenting import prepare, with_warnings
+from voxopf.pipeline.segmenting import prepare_again, with_warnings
 from voxopf.products import catalogue, making, state
 from voxopf.products.product import Product
 from voxopf.results.maps import ANATOMICAL_TISSUES, LABELS, MASK, PROBABILITY, Maps
@@ -66,10 +66,7 @@ class Extension:
 
     @cached_property
     def prepared(self) -> PreparedScan:
-        # A mass that the saved labels hold, as those from before 0.5 do, stays part of the brain.
-        keep_abnormal = self._now.keep_abnormal or not self._record.get("abnormal_left_out")
-        job = replace(self._job, settings=replace(self._job.settings, keep_abnormal=keep_abnormal))
-        return prepare(self._inputs, job, self._resources)
+        return prepare_again(self._record, self._inputs, self._job, self._resources)
 
     @cached_property
     def _fresh(self) -> Segmentation:
@@ -168,5 +165,5 @@ def _agree(fresh: Segmentation, saved: Result) -> bool:
     if not ours.grid.is_same_as(theirs.grid):
         return False
     step = np.full(3, 2)
-    one, other = (thinned(own.raw, own.grid.shape, step) for own in (ours, theirs))
+    one, other = (subsample(own.raw, own.grid.shape, step) for own in (ours, theirs))
     return bool((one == other)[(one > 0) & (other > 0)].mean() > _LEAST_AGREEMENT)

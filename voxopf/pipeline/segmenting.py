@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from voxopf.core.errors import recorded_warnings
 from voxopf.io.images import Source
-from voxopf.io.labels import LabelMap
+from voxopf.labels.label_maps import LabelMap
 from voxopf.options import Settings
 from voxopf.products import making
 from voxopf.results import privacy
@@ -57,9 +57,17 @@ def refine(outcome: Outcome, edits: Source, scheme: str | None, resources: Resou
     return _finish(corrected, record["warnings"], record, resources)
 
 
+def prepare_again(saved: Record, inputs: Inputs, job: Job, resources: Resources) -> PreparedScan:
+    """Return a saved result's surveyed scan. A mass that its labels hold stays in the brain."""
+    keep_abnormal = job.settings.keep_abnormal or not saved.get("abnormal_left_out")
+    job = replace(job, settings=replace(job.settings, keep_abnormal=keep_abnormal))
+    return prepare(inputs, job, resources)
+
+
 def resume(saved: Result, inputs: Inputs, job: Job, resources: Resources) -> Outcome:
     """Return a saved result with a segmentation that has its labels, so that it can be refined."""
-    fresh = prepare(inputs, job, resources).segment()
+    fresh = prepare_again(saved.record, inputs, job, resources).segment()
+    fresh = replace(fresh, identity=job.identify(inputs))
     return Outcome(saved, adopt(fresh, saved, "edits" in saved.record, resources))
 
 

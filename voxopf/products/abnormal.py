@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from voxopf.geometry.boxes import Box
-from voxopf.io.labels import LabelMap
+from voxopf.labels.label_maps import LabelMap
 from voxopf.products.product import Picture, Product, Task, Values
 from voxopf.results.maps import Map
 from voxopf.results.measures import Measure

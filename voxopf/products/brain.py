@@ -11,7 +11,7 @@ import numpy as np
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.coarse import CoarseGrid
-from voxopf.io.volume import thinned
+from voxopf.io.volume import subsample
 from voxopf.results.maps import MASK
 from voxopf.results.result import Result
 from voxopf.survey.reduction import block_sums
@@ -38,7 +38,7 @@ class ReducedBrain:
 
     @property
     def picked_affine(self) -> np.ndarray:
-        """Return the affine of the voxels that :meth:`picked` takes."""
+        """Return the affine of the voxels that :meth:`pick_voxels` takes."""
         to_voxels = self.grid.to_voxels
         to_voxels[:3, 3] = self._first_picked
         return self._scan.affine @ to_voxels
@@ -47,16 +47,16 @@ class ReducedBrain:
     def _first_picked(self) -> np.ndarray:
         return self.grid.origin + (self.grid.step - 1) // 2
 
-    def picked(self, read: Callable[[Box], np.ndarray], beyond: int = 0) -> np.ndarray:
+    def pick_voxels(self, read: Callable[[Box], np.ndarray], beyond: int = 0) -> np.ndarray:
         """Return the middle voxel of each cell. Cells past the scan's edge get ``beyond``."""
 
         def padded(box: Box) -> np.ndarray:
             box = boxes.shift(box, self._first_picked)
             return boxes.padded(read, self._scan.shape, box, beyond)
 
-        return thinned(padded, tuple(self.grid.shape * self.grid.step), self.grid.step)
+        return subsample(padded, tuple(self.grid.shape * self.grid.step), self.grid.step)
 
-    def averaged(self, read: Callable[[Box], np.ndarray]) -> np.ndarray:
+    def average_voxels(self, read: Callable[[Box], np.ndarray]) -> np.ndarray:
         """Return each cell's mean, counting voxels past the scan's edge as 0."""
         read = partial(boxes.padded, read, self._scan.shape)
         grid, means = self.grid, np.empty(self.grid.shape, np.float32)

@@ -10,8 +10,8 @@ from voxopf.geometry.grids import Grid, overlap_of_grids
 from voxopf.geometry.resampling import Interpolation, resample
 from voxopf.geometry.transforms import Affine, Transform, voxel_indices
 from voxopf.io import names
-from voxopf.io.sidecars import table_for
 from voxopf.io.volume import Volume
+from voxopf.labels.sidecars import table_for
 
 _LEAST_FLAT = 0.4
 """At least this share of a label map's voxels equal their neighbour. In a scan, few do."""

@@ -9,8 +9,8 @@ from voxopf.geometry import boxes
 from voxopf.geometry.blur import quick_blur
 from voxopf.geometry.interpolation import sample
 from voxopf.geometry.transforms import Transform, cell_centres
-from voxopf.io import schemes
 from voxopf.io.volume import Volume
+from voxopf.labels import schemes
 from voxopf.pictures.canvas import Canvas
 from voxopf.pictures.view import View
 from voxopf.register.maps import Labels
@@ -66,7 +66,7 @@ def draw_hemispheres(view: View, thickness: Volume | None = None) -> Canvas:
     scale = cm.ScalarMappable(colors.Normalize(*_THICKNESS_MM), "viridis")
     palette = colors.to_rgba_array(["black", *schemes.colours(names).values()])
     if thickness:
-        millimetres = view.thinned(thickness.read)[box]
+        millimetres = view.subsample(thickness.read)[box]
         weights = quick_blur(millimetres > 0, 1.5 / view.zooms)
         millimetres = quick_blur(millimetres, 1.5 / view.zooms) / (weights + 1e-6)
     looks = (

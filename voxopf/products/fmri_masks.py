@@ -65,7 +65,7 @@ def _nuisance_masks(survey: Survey, maps: Maps, chunk: Box) -> tuple[Blocks, Non
     contrast = survey.first
     values = boxes.padded(contrast.volume.read, survey.scan.grid.shape, box)
     fluid, grey, _ = contrast.relative_means
-    looks_fluid = (contrast.relative(box, values) - fluid) / (grey - fluid) < _PLEXUS
+    looks_fluid = (contrast.remove_bias(box, values) - fluid) / (grey - fluid) < _PLEXUS
     clear = morphology.erode(looks_fluid, zooms, 1.0)
     masks = {
         DEEP_WM: core("white_matter", _WM_DEPTH),

@@ -18,7 +18,7 @@ from voxopf.features.intensity import LEVELS, from_levels
 from voxopf.features.recipe import Recipe
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
-from voxopf.io.schemes import FAST, TISSUES
+from voxopf.labels.schemes import FAST, TISSUES
 from voxopf.products.product import Product, Task, Values
 from voxopf.results.maps import (
     ALL_LABELS,
@@ -95,7 +95,7 @@ class _Reader:
         image = np.zeros(tissues.shape, np.float32)
         if block := self.features.block(boxes.clip(box, survey.scan.grid.shape)):
             values = from_levels(block.local[:, 0], survey.first, LEVELS).astype(np.float32)
-            image = block.placed(values, box)
+            image = block.to_image(values, box)
         if (others := tissues < 0).any():
             nearest = np.abs(image[others, None] - survey.first.relative_means).argmin(axis=1)
             nearest[self.maps.read(LESION_VOXELS, box)[others] > 0] = TISSUES.index("WM")

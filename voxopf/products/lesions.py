@@ -90,7 +90,7 @@ def _draw(result: Result, survey: Survey, view: "View") -> "Canvas":
     from voxopf.pictures import slices
 
     if survey.flair:
-        view = replace(view, image=np.nan_to_num(view.thinned(survey.flair.volume.read)))
+        view = replace(view, image=np.nan_to_num(view.subsample(survey.flair.volume.read)))
     return slices.with_and_without(view, "Lesions")
 
 

@@ -16,7 +16,7 @@ from voxopf.features.parcels import FACING, parcel_features
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.coarse import CoarseGrid
-from voxopf.io import freesurfer
+from voxopf.labels import freesurfer
 from voxopf.model import shipped
 from voxopf.products import structures, thickness, warp
 from voxopf.products.brain import ReducedBrain
@@ -108,10 +108,12 @@ class Cortex:
     @classmethod
     def of(cls, result: Result) -> "Cortex":
         brain, read = ReducedBrain(result), result.maps[STRUCTURES].raw
-        codes = brain.picked(read)
+        codes = brain.pick_voxels(read)
         left, right = codes == _LEFT, codes == _RIGHT
         if brain.grid.step.max() > 1:
-            left, right = (brain.averaged(partial(_is, code, read)) > 0 for code in (_LEFT, _RIGHT))
+            left, right = (
+                brain.average_voxels(partial(_is, code, read)) > 0 for code in (_LEFT, _RIGHT)
+            )
         cells = MaskCells(left | right, brain.grid.spacing)
         return cls(brain, codes, cells, right.ravel()[cells.flat])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from voxopf.anatomy.structures import StructureNamer, codes_of
 from voxopf.geometry.boxes import Box
-from voxopf.io import freesurfer
+from voxopf.labels import freesurfer
 from voxopf.products.product import Product, Task, Values
 from voxopf.results.maps import ANATOMICAL_TISSUES, LESION_VOXELS, Map, Maps
 from voxopf.results.measures import Measure

@@ -10,7 +10,7 @@ import numpy as np
 from voxopf.geometry.grids import Lattice
 from voxopf.geometry.interpolation import sample
 from voxopf.geometry.transforms import Affine, cell_centres
-from voxopf.io.schemes import TISSUES
+from voxopf.labels.schemes import TISSUES
 from voxopf.options import SPACE
 from voxopf.products import fractions, warp
 from voxopf.products.brain import ReducedBrain
@@ -72,7 +72,7 @@ def _make(result: Result, task: Task) -> Values:
     runner = task.maker.runner.local()
 
     def gather(number: int) -> None:
-        own[..., number] = brain.averaged(result.maps[sources[number]].raw)
+        own[..., number] = brain.average_voxels(result.maps[sources[number]].raw)
 
     runner.map("Warping", gather, range(len(TISSUES)))
     parts = runner.map("Warping", partial(sample, own), np.array_split(coordinates, runner.threads))

@@ -85,12 +85,12 @@ def measure(
 ) -> thickness.Thickness:
     """Return the thickness from the reduced brain's structure ``codes``, keeping corrections."""
     contrast = survey.first
-    image = brain.averaged(partial(_intensities, contrast))
+    image = brain.average_voxels(partial(_intensities, contrast))
     # The scalp, or the zeros about a stripped brain, must not darken or lighten the cortex.
     image[codes == 0] = contrast.relative_means[0]
     if resolution := survey.resolution:
         image = _with_usual_sharpness(image, cortex.spacing, resolution)
-    corrected = brain.picked(partial(result.maps.read, CORRECTED_VOXELS)) > 0
+    corrected = brain.pick_voxels(partial(result.maps.read, CORRECTED_VOXELS)) > 0
     ribbon = restore_ribbon(
         _KINDS.take(codes), image, contrast.relative_means, corrected, cortex.spacing
     )
@@ -99,4 +99,4 @@ def measure(
 
 def _intensities(contrast: Contrast, box: Box) -> np.ndarray:
     values = np.nan_to_num(contrast.volume.read(box), posinf=0, neginf=0)
-    return contrast.relative(box, values)
+    return contrast.remove_bias(box, values)

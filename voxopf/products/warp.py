@@ -75,14 +75,14 @@ def _make_lattice_over(scan: Grid) -> Lattice:
 
 TO_TEMPLATE = Map(
     "transform to the template",
-    displacements.SHIFT,
+    displacements.DISPLACEMENT,
     f"from-T1w_to-{SPACE}_mode-image_xfm",
     grid=lambda _: grid_of(_FIELD),
 )
 """This field resamples images to the template, so it lies there and maps points to the scan."""
 FROM_TEMPLATE = Map(
     "transform from the template",
-    displacements.SHIFT,
+    displacements.DISPLACEMENT,
     f"from-{SPACE}_to-T1w_mode-image_xfm",
     grid=lambda scan: plain_grid(_make_lattice_over(scan).shape, _make_lattice_over(scan).affine),
 )
@@ -103,7 +103,7 @@ FOR_ITK_WORLD = Measure(
 
 
 def read_field(transform: Volume) -> DisplacementField:
-    affine, displacement = transform.grid.affine, displacements.unpacked(transform)
+    affine, displacement = transform.grid.affine, displacements.unpack_vectors(transform)
     lattice = Lattice(tuple(affine[:3, 3]), float(affine[0, 0]), displacement.shape[:3])
     return DisplacementField(displacement, lattice)
 
@@ -139,10 +139,10 @@ def _check(survey: Survey) -> None:
 def _labels(result: Result, survey: Survey) -> Labels:
     """Return the result's structures. Voxels out of view, excluded or abnormal are unknown."""
     brain = ReducedBrain(result)
-    codes = brain.picked(result.maps[structures.STRUCTURES].raw, labels.UNKNOWN)
+    codes = brain.pick_voxels(result.maps[structures.STRUCTURES].raw, labels.UNKNOWN)
     abnormal = survey.abnormality.mask if survey.abnormality else None
     for mask in filter(None, (survey.excluded, abnormal)):
-        codes[brain.picked(mask.classes) > 0] = labels.UNKNOWN
+        codes[brain.pick_voxels(mask.classes) > 0] = labels.UNKNOWN
     return Labels(codes, brain.picked_affine)
 
 
@@ -161,7 +161,7 @@ def _make(result: Result, task: Task) -> Values:
     ways = [(forward, _FIELD), (forward.inverse(), _make_lattice_over(scan.grid))]
     fields = task.maker.runner.local().map("Registering", lambda way: as_field(*way), ways)
     for key, made in zip((TO_TEMPLATE, FROM_TEMPLATE), fields, strict=True):
-        task.maker.put(key, displacements.packed(made.displacement))
+        task.maker.put(key, displacements.pack_vectors(made.displacement))
     return {FIT: warp.fit, FOR_ITK_WORLD: True}
 
 

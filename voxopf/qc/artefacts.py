@@ -10,7 +10,7 @@ from voxopf.geometry.blur import blur, weighted_blur
 from voxopf.geometry.interpolation import trilinear
 from voxopf.survey.findings import Survey
 from voxopf.survey.masks import Without
-from voxopf.survey.reduction import reduce
+from voxopf.survey.reduction import reduce_to_cells
 
 _CLEAR_OF_HEAD_MM = 8.0
 _HEAD_LEVEL = 0.35
@@ -150,7 +150,7 @@ def masked_out(survey: Survey, anatomy: Anatomy) -> float | None:
         return None
     head, (fluid, *tissues) = survey.head, survey.first.means
     region = survey.mask.region if isinstance(survey.mask, Without) else survey.mask
-    inside = reduce(survey.first.volume, region, head.grid, Runner())[1]
+    inside = reduce_to_cells(survey.first.volume, region, head.grid, Runner())[1]
     bias = trilinear(survey.first.bias, survey.first.grid.coordinates(head.grid.centres()))
     from_tissue = np.minimum(*(np.abs(head.image / bias - mean) for mean in tissues))
     is_tissue = anatomy.on(head.grid, anatomy.probability(*CORTICES)) > 0.8

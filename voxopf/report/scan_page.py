@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from voxopf.io import freesurfer
+from voxopf.labels import freesurfer
 from voxopf.pictures import plots, slices
 from voxopf.pictures.canvas import Canvas
 from voxopf.pictures.view import View

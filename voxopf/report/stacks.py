@@ -13,8 +13,8 @@ from PIL import Image
 
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
-from voxopf.io import schemes
 from voxopf.io.volume import Volume
+from voxopf.labels import schemes
 from voxopf.pictures import view as views
 from voxopf.pictures.view import View
 from voxopf.results.maps import LABELS

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid
-from voxopf.io.displacements import SHIFT, read_field
+from voxopf.io.displacements import DISPLACEMENT, read_field
 from voxopf.io.images import open_volume
 from voxopf.io.volume import Volume
 
@@ -45,7 +45,7 @@ class Map:
     @property
     def is_transform(self) -> bool:
         """Return whether this is a transform, which is always held in memory and saved as NIfTI."""
-        return self.dtype == SHIFT
+        return self.dtype == DISPLACEMENT
 
     def open(self, path: Path, scratch: Path | None = None) -> Volume:
         return read_field(path) if self.is_transform else open_volume(path, scratch=scratch)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from voxopf.io.schemes import TISSUES
+from voxopf.labels.schemes import TISSUES
 
 SUMMARY = "summary.tsv"
 TISSUE = "Tissue"

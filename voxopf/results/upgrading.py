@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any, cast
 
-from voxopf.io.schemes import TISSUES
+from voxopf.labels.schemes import TISSUES
 from voxopf.results import privacy
 from voxopf.results.record import FORMAT, Record
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from voxopf.core.errors import warn
 from voxopf.geometry import boxes
-from voxopf.io.labels import LabelMap, renumbering
-from voxopf.io.schemes import BACKGROUND, TISSUES
+from voxopf.labels.label_maps import LabelMap, renumbering
+from voxopf.labels.schemes import BACKGROUND, TISSUES
 from voxopf.opf.learning import accuracy, confusion
 from voxopf.results.measures import DICE, TISSUE, VOLUMES, Measure
 
 ByTissue = dict[str, float | None]
-FIGURES = (
+MEASURES = (
     VOLUMES,
     Measure("truth_volumes_ml", "Truth", "mL", 1, by=TISSUE),
     DICE,

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from voxopf.geometry import boxes
 from voxopf.geometry.grids import Grid
-from voxopf.io.labels import LabelMap
+from voxopf.labels.label_maps import LabelMap
 
 
 def _surface(labels: LabelMap, name: str, grid: Grid) -> np.ndarray:

@@ -9,9 +9,9 @@ from voxopf.core import limits
 from voxopf.core.errors import UsageError, VoxopfError, log, warn
 from voxopf.features.recipe import Recipe
 from voxopf.geometry import boxes
-from voxopf.io.labels import LabelMap, check_order
-from voxopf.io.schemes import TISSUES
 from voxopf.io.volume import Scan
+from voxopf.labels.label_maps import LabelMap, check_order
+from voxopf.labels.schemes import TISSUES
 from voxopf.model.fitted import FittedModel
 from voxopf.options import Settings
 from voxopf.survey.extraction import LARGEST_BRAIN_ML

@@ -13,7 +13,7 @@ from voxopf.core.errors import VoxopfError, warn
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.io.images import Source
-from voxopf.io.schemes import BACKGROUND, TISSUES
+from voxopf.labels.schemes import BACKGROUND, TISSUES
 from voxopf.results.maps import ANATOMICAL_TISSUES, CORRECTED_VOXELS, LABELS, MASK, Maps
 from voxopf.results.record import Record
 from voxopf.segment import spreading

@@ -8,7 +8,7 @@ import numpy as np
 
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
-from voxopf.io.labels import LabelMap, renumbering
+from voxopf.labels.label_maps import LabelMap, renumbering
 from voxopf.model.fitted import FittedModel
 from voxopf.opf.learning import confusion
 from voxopf.segment.plan import MapPlan

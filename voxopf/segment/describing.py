@@ -10,7 +10,7 @@ from voxopf.core.errors import log
 from voxopf.core.parallel import Runner
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
-from voxopf.io.schemes import BACKGROUND
+from voxopf.labels.schemes import BACKGROUND
 from voxopf.qc import control
 from voxopf.results.maps import MASK
 from voxopf.results.measures import BRAIN

@@ -78,7 +78,7 @@ class DuraFinder:
         box = boxes.clip(boxes.grow(box, reach), grid.shape)
         values = np.nan_to_num(contrast.volume.read(box), copy=False, posinf=0, neginf=0)
         fluid, grey, _ = contrast.relative_means.astype(np.float32)
-        image = (contrast.relative(box, values) - fluid) / (grey - fluid)
+        image = (contrast.remove_bias(box, values) - fluid) / (grey - fluid)
         hull, *gradient = sample(self._hull_and_inwards, self._grid.locate(voxels)).T
         inwards = np.transpose(gradient / (np.linalg.norm(gradient, axis=0) + 1e-9))
         # Rounded steps add up exactly, so a voxel's samples do not depend on its chunk's corner.

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from voxopf.anatomy import network
 from voxopf.io.tables import content_digest, digest
-from voxopf.model import files, format3, shipped
+from voxopf.model import files, recipe_json, shipped
 from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS
 from voxopf.options import Settings, flag
@@ -46,7 +46,9 @@ class Job:
         return Record(
             settings=values,
             inputs=inputs.digests | ({"model": files.digest(model)} if model else {}),
-            algorithm=digest([REVISION, format3.describe_recipe(recipe), network_id, _shipped()]),
+            algorithm=digest(
+                [REVISION, recipe_json.describe_recipe(recipe), network_id, _shipped()]
+            ),
         )
 
 

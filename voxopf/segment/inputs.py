@@ -13,9 +13,9 @@ from voxopf.core import limits
 from voxopf.core.errors import UsageError
 from voxopf.io.contrasts import from_bids_name
 from voxopf.io.images import Source, files_of
-from voxopf.io.sidecars import table_for
 from voxopf.io.tables import files_digest
 from voxopf.io.volume import Volume
+from voxopf.labels.sidecars import table_for
 from voxopf.options import MASK, MASKS, Settings, Training
 from voxopf.survey.findings import Hints
 

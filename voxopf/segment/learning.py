@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from voxopf.core.errors import UsageError
 from voxopf.features.assembly import FeatureSet
-from voxopf.io.labels import LabelMap
+from voxopf.labels.label_maps import LabelMap
 from voxopf.model import training
 from voxopf.model.fitted import FittedModel
 from voxopf.options import Settings

@@ -12,8 +12,8 @@ from voxopf.features.lesions import LesionFeatures, shows_lesions
 from voxopf.geometry import boxes, morphology
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid, plain_grid
-from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Volume
+from voxopf.labels.label_maps import LabelMap
 from voxopf.model import shipped
 from voxopf.model.fitted import FittedModel
 from voxopf.opf.forest import Forest

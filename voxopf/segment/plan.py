@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from voxopf.io.schemes import BACKGROUND
+from voxopf.labels.schemes import BACKGROUND
 from voxopf.options import Settings, output_codes, select
 from voxopf.results.maps import ALL_LABELS, ANATOMICAL_TISSUES, LABELS, MASK, Map, probability_maps
 

@@ -5,7 +5,7 @@ import numpy as np
 from voxopf.features.assembly import Block, FeatureSet
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
-from voxopf.io.schemes import BACKGROUND, TISSUES, names_a_disease
+from voxopf.labels.schemes import BACKGROUND, TISSUES, names_a_disease
 from voxopf.model.fitted import FittedModel
 from voxopf.results.maps import ANATOMICAL_TISSUES, LABELS, MASK
 from voxopf.segment.chunks import Blocks
@@ -33,7 +33,7 @@ class ChunkPredictor:
     def maps(self, box: Box) -> Blocks:
         if (block := self.features.block(box)) is None:
             return {}
-        return {key: block.placed(column, box) for key, column in self._classify(block).items()}
+        return {key: block.to_image(column, box) for key, column in self._classify(block).items()}
 
     def labels(self, stored: Box) -> np.ndarray:
         """Return the label map in a box that is given in the file's own axes."""

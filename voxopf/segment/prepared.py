@@ -14,11 +14,11 @@ from voxopf.features.assembly import FeatureSet
 from voxopf.features.recipe import Recipe
 from voxopf.geometry.boxes import Box
 from voxopf.io.images import Source, open_volume
-from voxopf.io.labels import LabelMap, check_comparable, open_labels
-from voxopf.io.masks import open_mask
-from voxopf.io.schemes import BACKGROUND, TISSUES
 from voxopf.io.unpacking import unpacked
 from voxopf.io.volume import Scan
+from voxopf.labels.label_maps import LabelMap, check_comparable, open_labels
+from voxopf.labels.masks import open_mask
+from voxopf.labels.schemes import BACKGROUND, TISSUES
 from voxopf.model import training
 from voxopf.model.methods import METHODS
 from voxopf.options import select
@@ -36,7 +36,7 @@ from voxopf.segment.predictor import ChunkPredictor
 from voxopf.segment.resources import Resources
 from voxopf.segment.segmentation import Segmentation
 from voxopf.survey.masks import Labelled
-from voxopf.survey.placement import may_follow_a_channel, place, possible_channels
+from voxopf.survey.placement import may_follow_a_channel, place_on_scan, possible_channels
 from voxopf.survey.steps import SurveyRequest, survey_scan
 
 _STAGES = {
@@ -139,7 +139,7 @@ class PreparedScan:
         """Return labels from :meth:`open_labels` on this scan's grid, once channels are aligned."""
         if labels is None or not may_follow_a_channel(labels, self.scan):
             return labels
-        return place(labels, self.survey, self.resources.runner)
+        return place_on_scan(labels, self.survey, self.resources.runner)
 
     def predictor(self, labels: LabelMap | None = None) -> ChunkPredictor:
         """Return a predictor. Without a model, train on ``labels``, the inputs' or a phantom."""

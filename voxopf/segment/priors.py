@@ -15,7 +15,7 @@ from voxopf.features.assembly import Block
 from voxopf.features.intensity import LEVELS, to_levels
 from voxopf.features.lesions import shows_lesions
 from voxopf.geometry.blur import blur
-from voxopf.io.schemes import TISSUES
+from voxopf.labels.schemes import TISSUES
 from voxopf.model.fitted import FittedModel
 from voxopf.model.methods import METHODS
 from voxopf.opf.cells import OVERRULE

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from voxopf.io.labels import LabelMap
+from voxopf.labels.label_maps import LabelMap
 from voxopf.model.fitted import FittedModel
 from voxopf.results.maps import LESION_VOXELS, Maps
 from voxopf.results.record import Record

@@ -15,7 +15,7 @@ from voxopf.core.jit import allocating_kernel
 from voxopf.geometry import boxes
 from voxopf.geometry.blur import blur
 from voxopf.geometry.boxes import Box
-from voxopf.io.schemes import TISSUES
+from voxopf.labels.schemes import TISSUES
 from voxopf.survey.findings import Contrast, Survey
 
 REACH_MM = 20.0
@@ -54,7 +54,7 @@ def spread(
     gap = max(
         np.ptp(means[1:]), 4 * contrast.noise, 0.05 if contrast is survey.first else _FLAIR_GAP
     )
-    image = blur(contrast.relative(box, values), _BLUR_MM / zooms) / np.float32(gap)
+    image = blur(contrast.remove_bias(box, values), _BLUR_MM / zooms) / np.float32(gap)
     structures = np.zeros(values.shape, np.uint8)
     if namer:
         named = namer.codes(namer.likeliest_tissues(box), box)

@@ -9,13 +9,13 @@ from voxopf.core import limits
 from voxopf.core.errors import VoxopfError, log
 from voxopf.core.parallel import SERIAL
 from voxopf.geometry import boxes
-from voxopf.io import schemes
 from voxopf.io.images import Source, open_volume
-from voxopf.io.labels import LabelMap, codes_in, scheme_of
-from voxopf.io.schemes import BACKGROUND, TISSUES
+from voxopf.labels import schemes
+from voxopf.labels.label_maps import LabelMap, codes_in, scheme_of
+from voxopf.labels.schemes import BACKGROUND, TISSUES
 from voxopf.results.maps import LABELS
 from voxopf.segment.segmentation import Segmentation, Strokes
-from voxopf.survey.placement import place, possible_channels
+from voxopf.survey.placement import place_on_scan, possible_channels
 
 NOT_BRAIN = 255
 """Painting this code erases a voxel from the brain, unless a scheme says otherwise."""
@@ -54,7 +54,7 @@ def read_strokes(
         lookup[code], codes[number] = number, classes.get(name, 0)
     edits, scan = LabelMap(volume, declared, (), lookup), result.survey.scan
     is_on_the_scan = 0 in possible_channels(edits, scan)
-    edits = edits.on(scan.grid) if is_on_the_scan else place(edits, result.survey, SERIAL)
+    edits = edits.on(scan.grid) if is_on_the_scan else place_on_scan(edits, result.survey, SERIAL)
     voxels, numbers, is_copy = _find_painted_voxels(edits, codes, lesion, result, is_declared)
     spreading = np.full(len(numbers), not is_copy)
     return Strokes(voxels, codes[numbers], lesion[numbers], spreading, classes, volume.files)

@@ -13,12 +13,12 @@ from voxopf.geometry.boxes import Box
 from voxopf.geometry.coarse import CoarseGrid
 from voxopf.geometry.grids import plain_grid
 from voxopf.io.contrasts import T1W
-from voxopf.io.labels import LabelMap
-from voxopf.io.masks import as_mask
 from voxopf.io.volume import Volume
+from voxopf.labels.label_maps import LabelMap
+from voxopf.labels.masks import as_mask
 from voxopf.survey.findings import Abnormality, Survey
 from voxopf.survey.masks import Labelled, Region
-from voxopf.survey.reduction import reduce
+from voxopf.survey.reduction import reduce_to_cells
 
 _LEAST_CORE_ML = 3.0
 _HEALTHY_MARGIN = 0.15
@@ -88,7 +88,7 @@ def _read_user_masks(survey: Survey, runner: Runner) -> tuple[np.ndarray, bool]:
 
 
 def _measure_coverage(survey: Survey, mask: LabelMap, runner: Runner) -> np.ndarray:
-    return reduce(survey.first.volume, Labelled(mask), survey.brain.grid, runner)[1]
+    return reduce_to_cells(survey.first.volume, Labelled(mask), survey.brain.grid, runner)[1]
 
 
 def _measure_oddness(survey: Survey) -> tuple[np.ndarray, np.ndarray]:

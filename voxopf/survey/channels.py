@@ -9,7 +9,7 @@ from voxopf.io.volume import resample_volume
 from voxopf.survey import alignment, by_anatomy
 from voxopf.survey.findings import Contrast, Hints, Survey
 from voxopf.survey.masks import NonZero
-from voxopf.survey.reduction import reduce
+from voxopf.survey.reduction import reduce_to_cells
 from voxopf.survey.weighting import guess_contrast
 
 _LEAST_CORRELATION_RATIO, _LEAST_LIKENESS = 0.55, 0.65
@@ -43,7 +43,7 @@ def measure_channel(
     title = own.scan.title
     volume = resample_volume(own.first.volume, transform, first.first.volume)
     grid = first.brain.grid
-    image, coverage = reduce(volume, NonZero(), grid, runner)
+    image, coverage = reduce_to_cells(volume, NonZero(), grid, runner)
     pure = _find_pure_cells(first)
     tissues = [cells & (coverage > 0.9) & (image > 0) for cells in pure]
     if min(map(np.count_nonzero, tissues)) < _FEWEST_CELLS:

@@ -10,8 +10,8 @@ from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.coarse import CoarseGrid
 from voxopf.io.contrasts import FLAIR, T1W, T2W
-from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Scan, Volume
+from voxopf.labels.label_maps import LabelMap
 from voxopf.survey.census import Census
 from voxopf.survey.masks import Region
 
@@ -162,7 +162,7 @@ class Contrast:
         """Return whether anatomy or the caller identified the tissues. If not, a T1 is assumed."""
         return self.route == "anatomy" or bool(self.means[0] > self.means[2])
 
-    def relative(self, box: Box, values: np.ndarray) -> np.ndarray:
+    def remove_bias(self, box: Box, values: np.ndarray) -> np.ndarray:
         """Return the ``values`` of a box without their bias, as shares of the brightest tissue."""
         relative = self.grid.interpolate(self.bias, box)
         relative *= np.float32(self.brightest)
@@ -227,6 +227,7 @@ class Survey:
 
     @property
     def first(self) -> Contrast:
+        """Return the contrast of the first channel, which is the scan itself."""
         return self.contrasts[0]
 
     @property
@@ -255,7 +256,7 @@ class Survey:
         values = contrast.volume.read(box)
         if (missing := values == 0).any():
             order = np.argsort(self.first.means)
-            relative = self.first.relative(box, first)[missing]
+            relative = self.first.remove_bias(box, first)[missing]
             expected = np.interp(relative, self.first.relative_means[order], contrast.means[order])
             values[missing] = expected * contrast.grid.interpolate(contrast.bias, box)[missing]
         return values

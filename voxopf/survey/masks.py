@@ -7,7 +7,7 @@ import numpy as np
 
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.coarse import CoarseGrid
-from voxopf.io.labels import LabelMap
+from voxopf.labels.label_maps import LabelMap
 
 
 class Region(Protocol):

@@ -6,11 +6,11 @@ import numpy as np
 from voxopf.core.errors import log
 from voxopf.core.parallel import Runner
 from voxopf.geometry import boxes, morphology
-from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Scan
+from voxopf.labels.label_maps import LabelMap
 from voxopf.survey.findings import Survey
 from voxopf.survey.masks import Labelled, NonZero
-from voxopf.survey.reduction import reduce
+from voxopf.survey.reduction import reduce_to_cells
 
 _UNMOVED_MM = 1.0
 """A head that moved less than this between two images on one grid is taken to have kept still."""
@@ -39,7 +39,7 @@ def may_follow_a_channel(labels: LabelMap, scan: Scan) -> bool:
     return painted * grid.voxel_ml > _MOST_STROKES_ML
 
 
-def place(labels: LabelMap, survey: Survey, runner: Runner) -> LabelMap:
+def place_on_scan(labels: LabelMap, survey: Survey, runner: Runner) -> LabelMap:
     """Return the labels on the scan's grid.
 
     Where several images share their grid, and the head moved between those, the labels follow the
@@ -53,7 +53,8 @@ def place(labels: LabelMap, survey: Survey, runner: Runner) -> LabelMap:
     chosen = channels[0]
     if len(channels) > 1:
         images = [
-            reduce(c.volume, NonZero(), survey.head.grid, runner)[0] for c in survey.contrasts
+            reduce_to_cells(c.volume, NonZero(), survey.head.grid, runner)[0]
+            for c in survey.contrasts
         ]
         chosen = max(channels, key=lambda n: _score_rim(placed[n], survey, images, runner))
     if chosen:
@@ -73,7 +74,7 @@ def _mean_displacement_mm(survey: Survey, channel: int) -> float:
 def _score_rim(labels: LabelMap, survey: Survey, images: list[np.ndarray], runner: Runner) -> float:
     """Return how much the labelled cells' rim differs from the ring around it, over all images."""
     grid = survey.head.grid
-    coverage = reduce(survey.first.volume, Labelled(labels), grid, runner)[1]
+    coverage = reduce_to_cells(survey.first.volume, Labelled(labels), grid, runner)[1]
     rim = coverage * ~morphology.erode(coverage > 0.5, grid.spacing, _RING_MM)
     ring = (1 - coverage) * morphology.dilate(coverage > 0, grid.spacing, _RING_MM)
     if not rim.any() or not ring.any():

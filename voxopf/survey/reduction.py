@@ -39,7 +39,7 @@ def block_sums(values: np.ndarray, step: np.ndarray, dtype: type) -> np.ndarray:
     return values
 
 
-def reduce(
+def reduce_to_cells(
     volume: Volume, region: Region, grid: CoarseGrid, runner: Runner
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean of each cell's voxels in ``region``, and the share of the cell they fill."""
@@ -55,7 +55,7 @@ def reduce_clipped(
     volume: Volume, region: Region, grid: CoarseGrid, runner: Runner
 ) -> tuple[np.ndarray, np.ndarray]:
     """Reduce a scan and clip the means, so that one extreme voxel cannot distort the later fits."""
-    image, coverage = reduce(volume, region, grid, runner)
+    image, coverage = reduce_to_cells(volume, region, grid, runner)
     positive = image[image > 0]
     if not len(positive):
         raise VoxopfError(f"{volume.title}: has no positive intensity in the mask; check both")

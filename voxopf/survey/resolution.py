@@ -12,7 +12,7 @@ from voxopf.anatomy.classes import STEM, VENTRICLES
 from voxopf.anatomy.prediction import Anatomy
 from voxopf.geometry import boxes, morphology
 from voxopf.geometry.boxes import Box
-from voxopf.io.volume import thinned
+from voxopf.io.volume import subsample
 from voxopf.survey.findings import Contrast, Resolution
 
 _FINEST_MM = 0.4
@@ -77,14 +77,16 @@ def _read_block(contrast: Contrast, anatomy: Anatomy, near: np.ndarray, box: Box
     def read_scaled(part: Box) -> np.ndarray:
         part = boxes.shift(part, boxes.corner(box))
         values = contrast.volume.read(part)
-        image = (contrast.relative(part, values) - np.float32(fluid)) / np.float32(white - fluid)
+        image = (contrast.remove_bias(part, values) - np.float32(fluid)) / np.float32(white - fluid)
         image[values == 0] = np.nan
         return image
 
     def is_near(part: Box) -> np.ndarray:
         return anatomy.grid.interpolate(near, boxes.shift(part, boxes.corner(box))) > 0.5
 
-    image, near_borders = (thinned(read, boxes.size(box), step) for read in (read_scaled, is_near))
+    image, near_borders = (
+        subsample(read, boxes.size(box), step) for read in (read_scaled, is_near)
+    )
     return _Block(image, near_borders, zooms * step)
 
 

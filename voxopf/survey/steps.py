@@ -12,9 +12,9 @@ from voxopf.core.errors import VoxopfError, log, warn
 from voxopf.core.parallel import Runner
 from voxopf.geometry import boxes
 from voxopf.io.contrasts import PDW, T2W
-from voxopf.io.labels import LabelMap
-from voxopf.io.masks import union
 from voxopf.io.volume import Scan, Volume
+from voxopf.labels.label_maps import LabelMap
+from voxopf.labels.masks import union
 from voxopf.survey import by_anatomy, by_intensity, placement
 from voxopf.survey.abnormal import find_abnormality
 from voxopf.survey.bias import fit_any_bias, fit_bias
@@ -22,7 +22,7 @@ from voxopf.survey.census import Census, take_census
 from voxopf.survey.channels import align_channel, measure_channel
 from voxopf.survey.findings import Brain, Head, Hints, Survey, SurveyRules
 from voxopf.survey.masks import Everything, Labelled, NonZero, Outline, Region, Without
-from voxopf.survey.reduction import reduce, reduce_clipped
+from voxopf.survey.reduction import reduce_clipped, reduce_to_cells
 from voxopf.survey.resolution import measure_resolution
 from voxopf.survey.zero import find_zero
 
@@ -97,7 +97,7 @@ def survey_scan(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
     add_channels = _align_channels(survey, request, runner)
     if must_wait:
         unmasked = add_channels(survey)
-        placed = request.with_masks(lambda mask: placement.place(mask, unmasked, runner))
+        placed = request.with_masks(lambda mask: placement.place_on_scan(mask, unmasked, runner))
         survey = _measure_first_channel(overview, placed, runner)
     if survey.anatomy and survey.first.route == "anatomy":
         anatomy = survey.anatomy
@@ -260,7 +260,7 @@ def _find_brain(
             image, coverage = reduce_clipped(volume, region, grid, runner)
     measured = region
     for marked in request.unmeasured:
-        coverage = coverage * (reduce(volume, Labelled(marked), grid, runner)[1] == 0)
+        coverage = coverage * (reduce_to_cells(volume, Labelled(marked), grid, runner)[1] == 0)
         measured = Without(measured, marked)
     if not (coverage * image).any():
         raise VoxopfError(f"{volume.title}: the mask is empty; give one that covers the brain")

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import voxopf
 from voxopf.geometry import boxes
-from voxopf.io.masks import open_mask
+from voxopf.labels.masks import open_mask
 
 DISTANCES = np.linalg.norm(np.indices((40, 40, 40)).T - 19.3, axis=-1).T
 BALL = DISTANCES < 9

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from voxopf.core import limits
 from voxopf.core.errors import UsageError, VoxopfError
-from voxopf.io import freesurfer
 from voxopf.io.tables import format_table
+from voxopf.labels import freesurfer
 
 TISSUES = ("CSF", "GM", "WM")
 FAST = {"CSF": 1, "GM": 2, "WM": 3}

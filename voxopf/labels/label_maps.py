@@ -14,10 +14,10 @@ from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid, overlap_of_grids
 from voxopf.geometry.resampling import resample
 from voxopf.geometry.transforms import Affine
-from voxopf.io import schemes, sidecars
 from voxopf.io.images import Source, open_volume
-from voxopf.io.schemes import BACKGROUND, TISSUES, Scheme
 from voxopf.io.volume import Volume
+from voxopf.labels import schemes, sidecars
+from voxopf.labels.schemes import BACKGROUND, TISSUES, Scheme
 
 _ROUNDING_TOLERANCE = 0.1
 _MOST_SHIFT_MM = 3.0

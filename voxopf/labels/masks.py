@@ -15,10 +15,10 @@ import numpy as np
 from voxopf.core.errors import VoxopfError, log
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
-from voxopf.io import schemes
 from voxopf.io.images import Source, open_volume
-from voxopf.io.labels import LabelMap
 from voxopf.io.volume import Volume
+from voxopf.labels import schemes
+from voxopf.labels.label_maps import LabelMap
 
 _TILE = 128
 _USUAL_RANGES = (1, 100, 255)

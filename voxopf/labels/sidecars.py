@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from voxopf.io import names
-from voxopf.io.schemes import BACKGROUND, FAST, KNOWN, Scheme, class_name, custom
 from voxopf.io.tables import read_table
+from voxopf.labels.schemes import BACKGROUND, FAST, KNOWN, Scheme, class_name, custom
 
 _BIDS_NAME = re.compile(r"(sub|tpl)-[a-z0-9+]+(_[a-z]+-[a-z0-9+]+)*_dseg", re.I)
 _BIDS_MAPPING = {1: "GM", 2: "WM", 3: "CSF", 8: "GM", 9: "GM"}
