@@ -75,7 +75,7 @@ class LabelCells:
             rivals = np.isfinite(self._index.margins(grid.centres(unseen), grid.diagonal))
             grid.verdicts[unseen] = np.where(rivals.sum(axis=1) == 1, rivals.argmax(axis=1), _MIXED)
             open_rows = open_rows[: _settle(open_rows, cells, grid.verdicts, labels)]
-        labels[open_rows] = self._index.labels[self._index.winners(samples[open_rows])]
+        labels[open_rows] = self._index.classes(samples[open_rows])
         return labels
 
 

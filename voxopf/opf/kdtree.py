@@ -6,8 +6,12 @@ import numpy as np
 
 from voxopf.core.jit import inline, kernel
 
-DENSE_FROM = 17
-"""From this many features on, the tree's boxes prune too little to save time."""
+LEAF_SIZE = 16
+_ALWAYS_FEW, _TOO_MANY_TO_SCAN = 10, 200_000
+"""With this few features, or with more points than this, a tree is used without a trial."""
+_PROBES = 12
+_MOST_LEAVES_VISITED = 0.2
+"""A tree saves no time if a search for a neighbour has to visit more than this share of leaves."""
 
 
 class Tree(NamedTuple):
@@ -42,6 +46,23 @@ def build(points: np.ndarray, groups: np.ndarray, n_groups: int, leaf_size: int)
     high = -low
     n = _split_nodes(points[order], Tree(order, start, stop, child, low, high), n_groups, leaf_size)
     return Tree(order, start[:n], stop[:n], child[:n], low[:n], high[:n])
+
+
+def is_worth_searching(points: np.ndarray) -> bool:
+    """Return whether a k-d tree finds neighbours among ``points`` quicker than a scan of them all.
+
+    That depends on how many dimensions the points really fill, and not on the number of features.
+    So a few searches are tried.
+    """
+    if points.shape[1] <= _ALWAYS_FEW or len(points) > _TOO_MANY_TO_SCAN:
+        return True
+    tree = build(points, np.zeros(len(points), np.int64), 1, LEAF_SIZE)
+    low, high = tree.low[tree.child < 0], tree.high[tree.child < 0]
+    visited = []
+    for probe in points[:: 1 + len(points) // _PROBES]:
+        nearest = np.sort(np.square(points - probe).sum(axis=1))[:2].max()
+        visited.append(np.square(probe.clip(low, high) - probe).sum(axis=1) <= nearest)
+    return bool(np.mean(visited) < _MOST_LEAVES_VISITED)
 
 
 @inline

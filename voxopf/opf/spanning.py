@@ -11,12 +11,12 @@ from voxopf.opf import kdtree
 
 def spanning_tree(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the arcs (n - 1, 2) and their squared lengths, in ascending order."""
-    n, d = points.shape
+    n = len(points)
     arcs, lengths = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
-    if d >= kdtree.DENSE_FROM:
-        _prim(points, np.full(n, np.inf), np.zeros(n, np.int64), arcs, lengths)
-    else:
+    if kdtree.is_worth_searching(points):
         _boruvka(points, arcs, lengths)
+    else:
+        _prim(points, np.full(n, np.inf), np.zeros(n, np.int64), arcs, lengths)
     arcs.sort(axis=1)
     rank = np.lexsort((arcs[:, 1], arcs[:, 0], lengths))
     return arcs[rank], lengths[rank]
@@ -63,7 +63,7 @@ def _prim(
 def _boruvka(points: np.ndarray, arcs: np.ndarray, lengths: np.ndarray) -> None:
     """Join each component to its nearest until one is left. Points are numbered in tree order."""
     n = len(points)
-    tree = kdtree.build(points, np.zeros(n, np.int64), 1, 16)
+    tree = kdtree.build(points, np.zeros(n, np.int64), 1, kdtree.LEAF_SIZE)
     points = points[tree.order]
     component = np.arange(n)
     neighbour = np.full(n, -1)
