@@ -4,8 +4,6 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-_VOXEL_SIZES = [(1, 1, 1), (1, 1, 1), (1, 1, 3), (2, 2, 2)]
-
 
 def _field(shape, spacing, rng):
     """Smooth noise of about unit size, which changes over ``spacing`` voxels."""
@@ -32,18 +30,20 @@ def painted(t1, flair, white, shape, rng):
     return t1 * (1 - darker.clip(max=0.85)), flair + brighter * (flair > 0), lesions
 
 
-def rescanned(t1, flair, lesions, affine, rng):
-    """With larger voxels and more noise. Returns the three with their affine."""
-    size = _VOXEL_SIZES[rng.integers(len(_VOXEL_SIZES))]
+def rescanned(t1, flair, lesions, affine, size, rng):
+    """Return the three with their affine, in voxels of this ``size`` and with more noise.
+
+    Slices of 6 mm or more have gaps between them, as in clinical scans.
+    """
 
     def averaged(values):
-        counts = np.floor_divide(values.shape, size)
-        whole = values[tuple(map(slice, counts * size))]
-        return whole.reshape(np.c_[counts, size].ravel()).mean((1, 3, 5), dtype="f4")
+        counts, gap = np.floor_divide(values.shape, size), size[2] // 6
+        blocks = values[tuple(map(slice, counts * size))].reshape(np.c_[counts, size].ravel())
+        return blocks[..., gap : size[2] - gap].mean((1, 3, 5), dtype="f4")
 
     def noisy(values):
         sigma = rng.uniform(0, 0.04) * np.median(values[values > 0])
         return np.abs(values + rng.normal(0, sigma, values.shape).astype("f4")) * (values > 0)
 
     affine = affine @ nib.affines.from_matvec(np.diag(size), np.subtract(size, 1) / 2)
-    return noisy(averaged(t1)), noisy(averaged(flair)), averaged(lesions) >= 0.5, affine
+    return noisy(averaged(t1)), noisy(averaged(flair)), averaged(lesions) >= 0.45, affine

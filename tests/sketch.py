@@ -1,11 +1,13 @@
 """A small product with an input file, a map, a measure, a picture, a flag and a reference."""
 
+from functools import partial
+
 import numpy as np
 
 from voxopf.geometry import boxes
 from voxopf.geometry.grids import plain_grid
 from voxopf.labels.masks import open_mask
-from voxopf.products.product import Flag, Picture, Product
+from voxopf.products.product import Family, Flag, Picture, Product
 from voxopf.results.maps import LABELS, Map
 from voxopf.results.measures import Measure
 
@@ -26,9 +28,9 @@ SKETCH = Map(
 CELLS = Measure("sketched_cells", "Sketched", "cells", digits=0, column="sketched")
 
 
-def make(result, task):
+def make(key, result, task):
     whole = boxes.whole(result.grid.shape)
-    region = open_mask(task.settings.files["sketch"]).on(result.grid).classes(whole) > 0
+    region = open_mask(task.settings.input(key)).on(result.grid).classes(whole) > 0
     white = (region & (result.maps.read(LABELS, whole) == result.classes["WM"]))[::2, ::2, ::2]
     task.maker.put(SKETCH, white * 40_000)
     return {CELLS: int(white.sum())}
@@ -40,11 +42,11 @@ def draw(result, survey, view):
     return slices.with_and_without(view, "Sketch")
 
 
-PRODUCTS = [
-    Product(
-        "sketch",
-        "sketch",
-        make,
+def build(key, stem):
+    product = Product(
+        key,
+        key,
+        partial(make, key),
         maps=(SKETCH,),
         measures=(CELLS,),
         pictures=(Picture("The sketch", SKETCH, draw),),
@@ -52,4 +54,7 @@ PRODUCTS = [
         method="White matter was sketched (Papa et al., 2009).",
         references={"Papa et al., 2009": "Papa JP, Falcão AX, Suzuki CTN (2009)."},
     )
-]
+    return [product]
+
+
+PRODUCTS = [Family("sketch", build)]

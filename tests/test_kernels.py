@@ -159,6 +159,25 @@ def test_the_metrics_gradient(rng):
             layer[place] -= 1e-6
 
 
+def test_the_gradient_of_the_clusters(rng):
+    first, second, centres = (rng.normal(size=shape) for shape in ((5, 6), (7, 2), (3, 2)))
+    batch, labels = rng.normal(size=(9, 4)), rng.integers(3, size=9)
+
+    def loss():
+        points = (batch @ first[:-1] + first[-1]).clip(0) @ second[:-1] + second[-1]
+        halves = np.square(points[:, None] - centres).sum(axis=2) / 2
+        own = halves[np.arange(9), labels]
+        return (np.log(np.exp(-halves).sum(axis=1)) + (1 + metric._PULL) * own).sum()
+
+    slopes = metric._cluster_gradients([first, second], centres, batch, labels)
+    for array, slope in zip((first, second, centres), slopes, strict=True):
+        for place in np.ndindex(array.shape):
+            before = loss()
+            array[place] += 1e-6
+            assert (loss() - before) / 1e-6 == pytest.approx(slope[place], abs=1e-2, rel=1e-3)
+            array[place] -= 1e-6
+
+
 def test_fractions(rng):
     tissues, image = rng.integers(4, size=(5, 6, 7)), rng.random((5, 6, 7), np.float32)
     means, borders = rng.permutation([0.2, 0.6, 1]), rng.random((3, 3))

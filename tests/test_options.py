@@ -16,11 +16,12 @@ DEFAULTS = {
     for kind in (Settings, Training, Running)
     for name in kind.declarations()
 }
-OUTPUTS = {*Settings().extras, "format", "truth_scheme"}
+FILES = {name for name, declared in Settings.declarations().items() if declared.is_file}
+OUTPUTS = {*Settings().extras, *FILES, "format", "truth_scheme"}
 LEFT_OUT = {
     voxopf.segment_volume: set(),
     voxopf.segment_many: {"zero_label", "label_scheme"},
-    voxopf.segment_lazy: {*OUTPUTS, "scheduler"},
+    voxopf.segment_lazy: {*OUTPUTS, "scheduler"} - {"model"},
     voxopf.train: {*OUTPUTS, "scheduler", "chunk", "convention", "keep_abnormal"},
 }
 
@@ -29,6 +30,8 @@ LEFT_OUT = {
 def test_a_function_takes_each_option_with_its_default(function):
     taken = {name: p.default for name, p in inspect.signature(function).parameters.items()}
     assert DEFAULTS.keys() - taken.keys() == LEFT_OUT[function]
+    if function is voxopf.train:  # What 0 means by default depends on the target.
+        assert taken.pop("zero_label") is None
     assert all(taken[name] == DEFAULTS[name] for name in DEFAULTS.keys() & taken.keys())
 
 

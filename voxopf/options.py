@@ -5,19 +5,20 @@ The module must stay quick to import, so that the command line starts quickly.
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from voxopf.core import limits
 from voxopf.core.errors import UsageError
-from voxopf.io.tables import content_digest
+from voxopf.io import names
 from voxopf.labels import schemes
 
 MASKS = ("auto", "nonzero", "extract", "truth", "none")
 MASK = "auto"
 SPACE = "MNI152NLin2009cAsym"
+TARGETS = ("tissues", "lesions", "regions")
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,9 @@ class Declaration:
 
     ``parse`` checks a value that is not among ``choices`` or ``between`` two whole numbers.
     ``needs_anatomy`` is the option's value that needs anatomy. An ``extra`` only adds files to a
-    result. ``module`` declares the products that the option asks for. The value of an option that
-    ``is_file`` is a path.
+    result. ``module`` declares the products that the option asks for. An option that ``is_file``
+    can be repeated, and its value maps each file's stem to the file. If that file
+    ``is_of_one_scan``, a manifest can give it in a column named OPTION_STEM.
     """
 
     section: str
@@ -40,8 +42,11 @@ class Declaration:
     extra: bool = False
     module: str = ""
     is_file: bool = False
+    is_of_one_scan: bool = False
 
     def checked(self, name: str, value: Any) -> object:
+        if self.is_file:
+            return _by_stem(name, value) or None
         if self.choices and value not in self.choices:
             raise UsageError(f"{name} cannot be {value!r}; use {', '.join(self.choices)}")
         if self.between:
@@ -51,6 +56,33 @@ class Declaration:
                 raise UsageError(f"{name} cannot be {value!r}; {mend}")
             return int(value)
         return self.parse(value) if self.parse else value if self.metavar else switch(name, value)
+
+
+class ProductInput(NamedTuple):
+    """A product's input has an opened ``value``, the ``files`` that it came from, and a digest.
+
+    The digest is True for an image in memory.
+    """
+
+    value: Any
+    digest: str | bool
+    files: tuple[Path, ...] = ()
+
+
+def _by_stem(name: str, value: Any) -> dict[str, Any]:
+    """Return one source, a list of them or a dictionary of them, by the stems of their names."""
+    if isinstance(value, Mapping):
+        return {str(stem): source for stem, source in value.items()}
+    is_array_and_affine = isinstance(value, tuple) and hasattr((*value, 0)[0], "dtype")
+    found: dict[str, Any] = {}
+    for source in value if isinstance(value, list | tuple) and not is_array_and_affine else [value]:
+        is_path = isinstance(source, str | os.PathLike)
+        file = source if is_path else getattr(source, "get_filename", lambda: None)()
+        stem = names.stem(Path(file)).removesuffix(".npz") if file else name
+        if stem in found:
+            raise UsageError(f"{flag(name)} is given two that are called '{stem}'; rename one")
+        found[stem] = source
+    return found
 
 
 def switch(name: str, value: Any) -> bool:
@@ -75,7 +107,8 @@ def product(module: str, help: str, metavar: str | None = None, **how: Any) -> A
     The module is named and not imported, so that ``--help`` stays quick.
     """
     default = None if metavar else False
-    return option(default, "Outputs", metavar, help, extra=True, module=module, **how)
+    section = "Inputs" if how.get("is_file") else "Outputs"
+    return option(default, section, metavar, help, extra=True, module=module, **how)
 
 
 def flag(name: str) -> str:
@@ -137,7 +170,11 @@ class Training(Options):
     )
     kernel: str = option("rbf", "Training", "NAME", "The SVM's", choices=("rbf", "linear", "poly"))
     zero_label: str = option(
-        "unlabelled", "Training", "KIND", "0 inside the mask", choices=("unlabelled", "background")
+        "unlabelled",
+        "Training",
+        "KIND",
+        "0 inside the mask; by default unlabelled, but background for regions",
+        choices=("unlabelled", "background"),
     )
     z1: int | None = option(
         None, "Training", "N", "Samples to train on", between=(2, limits.SAMPLES)
@@ -158,9 +195,13 @@ class Training(Options):
 
 @dataclass(frozen=True)
 class Settings(Options):
-    """The settings are all that decides a job's outputs, apart from its input files."""
+    """The settings are all that decides a job's outputs, apart from each scan's own files.
+
+    ``given`` holds the opened files of the options that name some, under OPTION:STEM.
+    """
 
     training: Training = Training()
+    given: Mapping[str, ProductInput] | None = field(default=None, compare=False)
     tissues: tuple[str, ...] | None = option(
         None, "Inputs", "NAMES", "Only these classes, as in gm,wm", parse=parse_tissues
     )
@@ -187,6 +228,13 @@ class Settings(Options):
     parcels: bool = product(
         "voxopf.products.parcels", "Write cortical parcels and thickness", needs_anatomy=True
     )
+    model: Mapping[str, Any] | None = product(
+        "voxopf.products.regions",
+        "A model from 'voxopf train'; repeatable",
+        "FILE",
+        is_file=True,
+        needs_anatomy=True,
+    )
     report: bool = extra("Write an HTML page a scan")
     format: str = option("nifti", "Outputs", "KIND", "Of the maps", choices=("nifti", "zarr"))
     bids_order: bool = False
@@ -205,7 +253,7 @@ class Settings(Options):
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        return super().of({**values, "training": Training.of(values)})
+        return super().of({**values, "training": Training.of(values), "given": None})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -224,23 +272,37 @@ class Settings(Options):
     @property
     def anatomy_needed_for(self) -> str:
         """Return the given flags that cannot be honoured without anatomy, as text."""
-        return " and ".join(
-            f"{flag(name)} {value}".removesuffix(" True")
-            for name, declared in self.declarations().items()
-            if (value := declared.needs_anatomy) and getattr(self, name) == value
-        )
+        declared, flags = self.declarations(), []
+        for key, value in (vars(self) | self.extras).items():
+            name = key.partition(":")[0]
+            needs = name in declared and declared[name].needs_anatomy
+            if needs and (name != key or value == needs):
+                flags.append(flag(name) if needs is True else f"{flag(name)} {needs}")
+        return " and ".join(dict.fromkeys(flags))
+
+    @property
+    def plain(self) -> dict[str, object]:
+        """Return the values of all the options that name no file."""
+        return {n: getattr(self, n) for n, own in self.declarations().items() if not own.is_file}
 
     @property
     def extras(self) -> dict[str, object]:
         """Return the options that only add files, for a record. A digest stands for a file."""
-        values = {name: getattr(self, name) for name, d in self.declarations().items() if d.extra}
-        return values | {name: content_digest(path) for name, path in self.files.items()}
+        declared = self.declarations()
+        values = {name: value for name, value in self.plain.items() if declared[name].extra}
+        return values | {key: own.digest for key, own in (self.given or {}).items()}
+
+    def with_inputs(self, inputs: Mapping[str, ProductInput]) -> Self:
+        return replace(self, given={**(self.given or {}), **inputs})
+
+    def input(self, key: str) -> Any:
+        """Return the opened input of a product, or None if it was not given."""
+        return self.given[key].value if self.given and key in self.given else None
 
     @property
-    def files(self) -> dict[str, Path]:
-        """Return the products' input files, by option."""
-        given = {name: getattr(self, name) for name, d in self.declarations().items() if d.is_file}
-        return {name: Path(path).expanduser() for name, path in given.items() if path}
+    def files(self) -> dict[str, list[Path]]:
+        """Return the products' input files, by what a record calls them."""
+        return {key.replace(":", " "): [*own.files] for key, own in (self.given or {}).items()}
 
 
 @dataclass(frozen=True)

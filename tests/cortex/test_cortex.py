@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from voxopf.cortex import ribbon, surfaces, thickness, vote
-from voxopf.cortex.cells import MaskCells, normalise
+from voxopf.cortex.cells import MaskCells
 
 MEANS = np.array([0.25, 0.7, 1.0])
 
@@ -61,18 +61,16 @@ def test_two_banks_meet_half_way(rng):
 
 
 def test_the_vote(shell):
-    field, cells, rng = shell
-    labels, facing = (
-        rng.integers(4, size=len(cells.flat)).astype("u1"),
-        normalise(cells.gradient(field)),
-    )
+    _, cells, rng = shell
+    labels = rng.integers(4, size=len(cells.flat))
+    vectors = rng.normal(size=(len(labels), 3)).astype("f4") / 2
     far = np.linalg.norm(cells.coordinates[:, None] - cells.coordinates, axis=2) > vote._RADIUS_MM
-    says, expected = (facing @ facing.T).clip(0) * ~far, labels
-    for _ in range(vote._ROUNDS):
-        beside = np.where(cells.neighbours < 0, expected[:, None], expected[cells.neighbours])
-        winners = (says @ np.eye(4)[expected]).argmax(axis=1)
-        expected = np.where((beside != expected[:, None]).any(axis=1), winners, expected)
-    assert (vote.vote_on_borders(cells, labels, facing) == expected).mean() > 0.98  # But for ties.
+    weights = ~far / (1 + np.square(vectors[:, None] - vectors).sum(axis=2)) ** 2
+    beside = np.where(cells.neighbours < 0, labels[:, None], labels[cells.neighbours])
+    winners = (weights @ np.eye(4)[labels]).argmax(axis=1)
+    expected = np.where((beside != labels[:, None]).any(axis=1), winners, labels)
+    assert (expected != labels).any()
+    assert np.array_equal(vote.vote_on_borders(cells, labels, vectors), expected)
 
 
 def folded(ribbon_mm, gap_mm, blade_mm=3.0):

@@ -10,8 +10,8 @@ from networks import save_later
 
 import voxopf
 from voxopf.anatomy import network
-from voxopf.features.lesions import KINDS, LesionVector
-from voxopf.features.parcels import ParcelVector
+from voxopf.features.lesions import LesionVector
+from voxopf.features.regions import RegionVector
 from voxopf.labels import freesurfer
 from voxopf.model import files, shipped
 from voxopf.model.archive import read_archive
@@ -107,8 +107,12 @@ def test_a_model_keeps_the_digest_that_saved_results_hold(name, released, tmp_pa
 
 @pytest.mark.parametrize(
     ("name", "target", "feature"),
-    [(f"lesions_{kind}", "lesions", LesionVector(kind)) for kind in KINDS]
-    + [("parcels", "regions", ParcelVector())],
+    [
+        ("lesions_plain", "lesions", LesionVector(1)),
+        ("lesions_flair", "lesions", LesionVector(1)),
+        ("lesions_both", "lesions", LesionVector(2)),
+        ("parcels", "regions", RegionVector()),
+    ],
 )
 def test_a_shipped_model_fits_the_features_and_the_network(name, target, feature, cli):
     """If a constant or the network has changed, train the shipped forests again."""
@@ -116,20 +120,25 @@ def test_a_shipped_model_fits_the_features_and_the_network(name, target, feature
     assert files.load(path, target).recipe.features == (feature,)
     facts = json.loads(cli("info", path, "--json").out)
     assert facts["target"] == target and facts["network"] == network.current().id
-    assert [*facts["classes"].values()] == ([0, 1] if target == "lesions" else [*freesurfer.DKT])
+    codes = [0, 1] if target == "lesions" else [*freesurfer.PARCELS.values()]
+    assert [*facts["classes"].values()] == codes
     assert feature.name in cli("info", path).out
 
 
-def test_only_a_model_of_tissues_segments(refused, scan):
+def test_a_models_features_must_be_those_of_its_target(refused):
     path = FIXTURES / "format4/lesions.npz"
-    line = refused("segment", scan.path, "--model", path, "-o", "out")
-    assert "is a model of lesions; give a model of tissues" in line
-    with pytest.raises(voxopf.VoxopfError, match="is a model of regions"):
-        voxopf.load_model(FIXTURES / "format4/regions.npz")
     meta = read_archive(path).meta
-    for target, fault in (("tissues", "features"), ("vessels", "target")):
+    for target, fault in (("tissues", "features"), ("regions", "features"), ("vessels", "target")):
         altered(path, "wrong.npz", meta=json.dumps(meta | {"target": target}))
         assert f"(bad {fault})" in refused("info", "wrong.npz")
+
+
+@pytest.mark.parametrize("key", ["sides", "reach"])
+def test_a_damaged_protocol_is_refused(key, refused):
+    path = FIXTURES / "format4/regions.npz"
+    array = read_archive(path).arrays[key]
+    for wrong in (array[:1], array + 100):
+        assert "(bad " in refused("info", altered(path, "wrong.npz", **{key: wrong}))
 
 
 def test_a_model_of_this_network_gets_no_note(scan, model_path):

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 import reference
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial import distance_matrix
 
+from voxopf.opf import kdtree
 from voxopf.opf.cells import OVERRULE
 from voxopf.opf.forest import train
 from voxopf.opf.spanning import spanning_tree
@@ -44,6 +47,7 @@ def test_forest_is_the_quadratic_one(problem):
             assert costs[node] == max(costs[parent], reference.squared(nodes[node], nodes[parent]))
     offers = [reference.offers(nodes, costs, query) for query in queries]
     assert forest.index.winners(queries).tolist() == [min(o)[2] for o in offers]
+    assert np.array_equal(forest.predict(queries), node_labels[[min(o)[2] for o in offers]])
     paths = np.sqrt(np.array(offers)[..., 0])
     best = np.column_stack([paths[:, node_labels == c].min(1, initial=np.inf) for c in range(3)])
     margins = best - best.min(axis=1, keepdims=True)
@@ -100,3 +104,19 @@ def test_a_tie_cannot_hand_a_subtree_to_the_wrong_class():
 def test_one_sample_is_a_forest():
     forest, _ = train(np.array([[4.0, 2.0]]), np.array([1]), 2)
     assert set(forest.predict(np.zeros((3000, 2)))) == {1}
+
+
+@pytest.mark.parametrize(("dimensions", "has_a_tree"), [(2, True), (40, False)])
+def test_many_features_get_a_tree_if_they_fill_few_dimensions(dimensions, has_a_tree):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(2300, dimensions)) @ rng.normal(size=(dimensions, 40))
+    samples, queries = points[:2000], points[2000:]
+    assert kdtree.is_worth_searching(samples) == has_a_tree
+    forest, _ = train(samples, np.digitize(samples[:, 0] + rng.normal(size=2000), [-2, 0, 2]), 5)
+    lengths = minimum_spanning_tree(distance_matrix(samples, samples)).data
+    assert np.allclose(spanning_tree(forest.nodes)[1], np.sort(lengths) ** 2)
+    winners = [
+        min(reference.offers(forest.nodes, forest.squared_costs, q))[2] for q in queries[:20]
+    ]
+    assert np.array_equal(forest.predict(queries[:20]), forest.labels[winners])
+    assert np.array_equal(forest.predict(queries), forest.labels[forest.index.winners(queries)])

@@ -17,8 +17,8 @@ from voxopf.options import Settings, product
 from voxopf.outputs.folder import Folder
 from voxopf.outputs.layout import OutputPaths
 from voxopf.pipeline import saving, segmenting
+from voxopf.pipeline.jobs import open_job
 from voxopf.products import catalogue
-from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.resources import Resources
 
@@ -41,7 +41,7 @@ def registered(scan, monkeypatch, tmp_path):
 @pytest.mark.parametrize("edited", [False, True])
 @pytest.mark.filterwarnings("ignore:.*the edits change")
 def test_it_is_written_listed_shown_and_loaded(scan, capsys, edited, file_format):
-    job = Job(ToySettings(sketch="Doe_Jane/all.nii", report=True, format=file_format), None)
+    job = open_job(ToySettings(sketch="Doe_Jane/all.nii", report=True, format=file_format))
     result = result_of(segmenting.segment(segmenting.prepare(Inputs(scan.path), job, Resources())))
     if edited:
         result = result.refine(
@@ -72,11 +72,11 @@ def test_it_is_written_listed_shown_and_loaded(scan, capsys, edited, file_format
 
 def test_it_is_added_to_a_saved_result_and_follows_its_input_file(scan):
     def run(**options):
-        job, paths = Job(ToySettings(**options), None), OutputPaths(Path("out"), "brain")
+        job, paths = open_job(ToySettings(**options)), OutputPaths(Path("out"), "brain")
         made = saving.segment_into(
             Folder(paths.folder), paths, Inputs(scan.path), job, Resources(), False
         )
-        return made["status"], summary.rebuild(paths.folder)["brain"]["sketched"]
+        return made["status"], summary.rebuild(paths.folder)["brain"].get("sketched")
 
     assert run() == ("ok", None)
     _, cells = run(sketch="Doe_Jane/all.nii")
@@ -87,6 +87,6 @@ def test_it_is_added_to_a_saved_result_and_follows_its_input_file(scan):
 
 def test_its_flag_and_bids_name_follow_from_the_declarations():
     (flag,) = options.flags("sketch", kinds=(ToySettings,))
-    assert (flag.opts, flag.metavar, flag.section) == (["--sketch"], "MASK", "Outputs")
+    assert (flag.opts, flag.metavar, flag.section) == (["--sketch"], "MASK", "Inputs")
     path = OutputPaths(Path(), "sub-01", bids=True).map(SKETCH, "nifti")
     assert path.name == "sub-01_desc-sketch_dseg.nii.gz"

@@ -114,7 +114,16 @@ def test_the_forest_reaches_what_the_cheapest_paths_do(seed):
                 graph[number[*(voxel + step)], number[*voxel]] = tolls[*voxel] * zooms @ abs(step)
     costs = csgraph.dijkstra(graph.tocsr(), indices=number[root]).reshape(shape)
     roots = np.full(shape, -1, np.int32)
-    spreading.grow_forest(image, structures, passable, np.array([root]), aim[None], zooms, roots)
+    spreading.grow_forest(
+        image,
+        structures,
+        passable,
+        np.array([root]),
+        aim[None],
+        zooms,
+        spreading._HANDICAP_ELSEWHERE,
+        roots,
+    )
     handicap = spreading._HANDICAP_IN_STRUCTURE if inside else spreading._HANDICAP_ELSEWHERE
     assert np.array_equal(roots == 0, costs < handicap)
 

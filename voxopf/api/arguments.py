@@ -7,19 +7,20 @@ from typing import Any, cast
 
 import numpy as np
 
-from voxopf.api.model import Model, load_model
+from voxopf.api.model import Model
 from voxopf.core.errors import UsageError, recorded_warnings
 from voxopf.geometry.grids import Grid
 from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.dicom import assign_series
 from voxopf.io.images import PathLike, Source, open_series, open_volume
 from voxopf.io.volume import Voxels
-from voxopf.model.fitted import FittedModel
 from voxopf.segment.inputs import COMPANIONS, Inputs
 from voxopf.segment.resources import Resources
 
 Image = Source | Voxels
 """An image is a path, a nibabel image, a pair of an array and its affine, or a bare array."""
+Models = Model | PathLike | Sequence[Model | PathLike] | Mapping[str, Model | PathLike]
+"""Models are given as one, as a list, or as a dictionary that names them."""
 
 
 def _is_bare(image: object) -> bool:
@@ -63,12 +64,6 @@ def _inputs(given: Mapping[str, Any], at: Resources) -> Inputs:
         channels = [with_affine(image, scan.grid) for image in channels]
     contrasts = parse_contrasts(given.get("contrasts"))
     return Inputs(scan, channels=tuple(channels), contrasts=contrasts, **maps)
-
-
-def fitted(model: Model | PathLike | None) -> FittedModel | None:
-    if model is None:
-        return None
-    return (model if isinstance(model, Model) else load_model(model))._fitted
 
 
 def listed(images: Image | Sequence[Image] | None) -> list[Image]:

@@ -2,29 +2,31 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from voxopf.api import arguments
-from voxopf.api.arguments import Image
+from voxopf.api.arguments import Image, Models
 from voxopf.api.model import Model
 from voxopf.api.result import Result, result_of
+from voxopf.cohort.manifest import read_manifest
 from voxopf.core.errors import UsageError
 from voxopf.geometry import boxes
 from voxopf.geometry.grids import Grid
+from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.images import PathLike, Source
 from voxopf.labels.label_maps import LabelMap, check_comparable, open_labels
 from voxopf.options import MASK, Running, Settings, Training, parse_tissues, select, switch
-from voxopf.pipeline import segmenting
+from voxopf.pipeline import jobs, segmenting
 from voxopf.scores import overlap
 from voxopf.scores.overlap import Scores
-from voxopf.segment import learning
-from voxopf.segment.identity import Job
 from voxopf.segment.inputs import check_together, paired, shared_out
 from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import open_resources
+from voxopf.teaching import training
 
 if TYPE_CHECKING:
     import dask.array
@@ -34,7 +36,7 @@ def segment_volume(
     image: Image,
     affine: ArrayLike | None = None,
     *,
-    model: Model | PathLike | None = None,
+    model: Models | None = None,
     train: Image | None = None,
     truth: Image | None = None,
     edits: Image | None = None,
@@ -81,6 +83,8 @@ def segment_volume(
         A path, a nibabel image, or an array (NumPy, Dask or Zarr) with its ``affine``.
     model, train
         A model or its file, or labels drawn on this scan. With neither, no labels are needed.
+        A list may hold one model of tissues, one of lesions, and any number of regions. A
+        dictionary gives models of regions their names, which are otherwise their files'.
     truth
         Labels to score against. They never influence the result, unless ``mask="truth"``.
     mask
@@ -118,8 +122,8 @@ def segment_volume(
     """
     settings, running = Settings.of(locals()), Running.of(locals())
     with open_resources(running) as resources:
-        inputs = arguments.inputs(locals(), resources)
-        prepared = segmenting.prepare(inputs, Job(settings, arguments.fitted(model)), resources)
+        job, inputs = jobs.for_scan(jobs.open_job(settings), arguments.inputs(locals(), resources))
+        prepared = segmenting.prepare(inputs, job, resources)
         return result_of(segmenting.segment(prepared), running)
 
 
@@ -127,7 +131,7 @@ def segment_lazy(
     image: Image,
     affine: ArrayLike | None = None,
     *,
-    model: Model | PathLike | None = None,
+    model: Models | None = None,
     train: Image | None = None,
     mask: Image = MASK,
     exclude: Image | None = None,
@@ -162,9 +166,11 @@ def segment_lazy(
 
     settings, running = Settings.of(locals()), Running.of(locals())
     with open_resources(running) as resources:
-        inputs, fitted = arguments.inputs(locals(), resources), arguments.fitted(model)
-        check_together(inputs, fitted is not None, settings)
-        prepared = PreparedScan(inputs, Job(settings, fitted), replace(resources, lazy=True))
+        inputs, job = arguments.inputs(locals(), resources), jobs.open_job(settings)
+        check_together(inputs, job.model is not None, settings)
+        if job.settings.given:
+            raise UsageError("segment_lazy labels only tissues; for regions, use segment_volume")
+        prepared = PreparedScan(inputs, job, replace(resources, lazy=True))
         predictor = prepared.predictor()
     dtype, shape = predictor.plan.dtype, prepared.scan.grid.stored_shape
     return dask.array.map_blocks(
@@ -184,13 +190,15 @@ def _lazy_chunk(
 
 
 def train(
-    images: Image | Sequence[Image],
-    labels: Image | Sequence[Image],
+    images: Image | Sequence[Image] = (),
+    labels: Image | Sequence[Image] = (),
     *,
+    target: str = "tissues",
+    manifest: PathLike | None = None,
     method: str = Training.method,
     classifier: str = Training.classifier,
     kernel: str = Training.kernel,
-    zero_label: str = Training.zero_label,
+    zero_label: str | None = None,
     z1: int | None = Training.z1,
     z2: int | None = Training.z2,
     iterations: int = Training.iterations,
@@ -210,12 +218,17 @@ def train(
     ----------
     images, labels
         Two lists of paths, nibabel images or ``(array, affine)`` pairs.
+    target
+        "tissues"; "regions" for label maps of any protocol; or "lesions" for masks of them.
+    manifest
+        A table with the columns image and labels, in place of those lists.
     method
         "standard"; "paper" for three raw features; "context" to learn conventions across subjects.
     classifier, kernel
         The classifier is "opf", "svm" or "forest". An SVM's kernel is "rbf", "linear" or "poly".
     zero_label
-        Whether 0 inside the mask is "unlabelled" or the class "background".
+        Whether 0 inside the mask is "unlabelled" or the class "background". By default it is
+        the first for tissues, and the second for regions.
     z1, z2, iterations, seed
         The sizes of the training and evaluation sets, the rounds of learning, and their seed.
     label_scheme
@@ -227,9 +240,16 @@ def train(
         One mask or kind of mask for all scans, or a list. "truth" means the labelled voxels, or
         only those of ``tissues``.
     """
-    settings, running = Settings.of(locals()), Running.of(locals())
-    rows = paired(*map(arguments.listed, (images, labels, MASK if mask is None else mask)))
+    (target, settings), running = training.settings_for(locals()), Running.of(locals())
+    mask = MASK if mask is None else mask
     with open_resources(running) as at:
+        if manifest:
+            if arguments.listed(images) or arguments.listed(cast(Image, channel)):
+                raise UsageError("give the scans either in a manifest, or as images and labels")
+            shared = {"mask": mask, "contrasts": parse_contrasts(contrasts)}
+            listed = read_manifest(Path(manifest).expanduser(), shared, to_train=True)
+            return Model(training.train_model(target, [own for own, _ in listed], settings, at))
+        rows = paired(*map(arguments.listed, (images, labels, mask)))
         given = [arguments.listed(own) for own in arguments.listed(cast(Image, channel))]
         if len({len(own) for own in given}) > 1:
             raise UsageError("give each image the same number of channels")
@@ -247,7 +267,7 @@ def train(
             )
             for (t1, drawn, one), more in zip(rows, shared_out(every, len(rows)), strict=True)
         ]
-        return Model(learning.train_model(subjects, settings, at))
+        return Model(training.train_model(target, subjects, settings, at))
 
 
 def evaluate(

@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from voxopf.api import arguments
-from voxopf.api.model import Model
+from voxopf.api.arguments import Models
 from voxopf.cohort import discovery
 from voxopf.cohort.batch import Batch
 from voxopf.cohort.rows import Row, further_cells, summary_row
@@ -13,7 +12,7 @@ from voxopf.core.errors import UsageError, warn
 from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.images import PathLike
 from voxopf.options import MASK, MASKS, Running, Settings, Training, switch
-from voxopf.segment.identity import Job
+from voxopf.pipeline.jobs import open_job
 from voxopf.segment.resources import open_resources
 
 
@@ -22,7 +21,7 @@ def segment_many(
     folder: PathLike,
     *,
     manifest: PathLike | None = None,
-    model: Model | PathLike | None = None,
+    model: Models | None = None,
     mask: PathLike = MASK,
     contrasts: str | Sequence[str] | None = None,
     series: int | str | Sequence[int | str] | None = None,
@@ -78,7 +77,7 @@ def segment_many(
     shared["contrasts"] = parse_contrasts(contrasts)
     overwrite = switch("overwrite", overwrite)
     entries = discovery.find_scans(images, table, shared, folder, series)
-    job, others = Job(settings, arguments.fitted(model)), (table,) if table else ()
+    job, others = open_job(settings), (table,) if table else ()
     with open_resources(running, folder=folder) as resources:
         batch = Batch(entries, folder, job, resources, others, overwrite, fail_alone=True)
         records, rows = batch.run(lambda *_: None)

@@ -12,17 +12,17 @@ import nibabel as nib
 
 from voxopf.api.arguments import Image, with_affine
 from voxopf.api.model import Model
-from voxopf.cohort import naming, summary
+from voxopf.cohort import naming, rows, summary
 from voxopf.core.errors import UsageError, warn
 from voxopf.geometry.grids import Grid
-from voxopf.io import dicom
+from voxopf.io import dicom, names
 from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.images import PathLike, open_volume
 from voxopf.io.nifti import as_image
 from voxopf.labels import schemes
 from voxopf.labels.label_maps import LabelMap, open_labels
 from voxopf.options import Running, Settings, flag, switch
-from voxopf.outputs import derivative, ledger
+from voxopf.outputs import derivative
 from voxopf.outputs.folder import Folder
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.private import link_privately
@@ -174,6 +174,18 @@ class Result:
     def modulated(self) -> dict[str, nib.Nifti1Image]:
         """With ``space``: the GM and WM fractions in the template, times the warp's Jacobian."""
         return self._by_class(template_fractions.MODULATED)
+
+    @property
+    def regions(self) -> list[dict[str, object]]:
+        """The rows of ``regions.tsv``: one for each structure, parcel, and region of your own."""
+        name = names.stem(Path(self._record["input"]))
+        cells, described = rows.region_table([Record(name=name) | self._record])
+        return [{column: row.get(column) for column in described} for row in cells]
+
+    @property
+    def region_maps(self) -> dict[str, nib.Nifti1Image]:
+        """The label map of each model of regions and of each atlas, by its name."""
+        return {key.label: self._image(key) for key in self._maps if key.table_key}
 
     def to_template(self, image: Image, *, nearest: bool | None = None) -> nib.Nifti1Image:
         """Resample an image aligned with the scan onto the template's 1 mm grid.
@@ -356,7 +368,7 @@ def load_result(path: PathLike, *, scan: PathLike | None = None) -> Result:
     """
     path = Path(path).expanduser()
     result = read_result(path)
-    if not ledger.is_output_ours(labels := result.maps[LABELS].files[0], result.record):
-        warn(f"{labels}: {saving.STALE}")
+    for file in saving.find_edited_files(result):
+        warn(f"{file}: {saving.STALE}")
     given = Path(scan).expanduser() if scan else None
     return Result(result, None, Origin(scan=given, folder=path.absolute().parent))

@@ -17,10 +17,9 @@ if TYPE_CHECKING:
 
 
 def job(flags: dict[str, Any]) -> "Job":
-    from voxopf.model import files
-    from voxopf.segment.identity import Job
+    from voxopf.pipeline.jobs import open_job
 
-    return Job(Settings.of(flags), files.load(flags["model"]) if flags["model"] else None)
+    return open_job(Settings.of(flags))
 
 
 def tell(entry: "BatchEntry", record: Record) -> None:

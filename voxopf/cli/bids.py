@@ -87,7 +87,7 @@ def _extra_labels(context: click.Context) -> dict[str, list[str]]:
         "--mem-mb --mem", "MB", "Use no more threads than fit in this.", "Running", type=_megabytes
     ),
     Option("--work-dir -w", "DIR", "The same as --scratch.", "Running"),
-    *(o.MODEL, o.MASK, o.CONTRASTS, o.OVERWRITE),
+    *(o.MASK, o.CONTRASTS, o.OVERWRITE),
     *o.flags(but=("format", "label_scheme", "truth_scheme", "zero_label")),
     kind=_BidsCommand,
     context_settings=_CONTEXT,

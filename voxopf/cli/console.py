@@ -111,7 +111,7 @@ def measures(declared: Iterable["Measure"], record: Mapping[str, Any]) -> None:
 def result(record: Record) -> None:
     from voxopf.products import catalogue
 
-    measures(catalogue.measures(), record)
+    measures(catalogue.measures(record["products"]), record)
     lines(*record.get("notes", ()))
     if "calibration_error" in record:
         print(f"Calibration error of the probabilities, on Z2: {record['calibration_error']:.4f}")
@@ -141,3 +141,26 @@ def facts(found: Mapping[str, object]) -> None:
 
     for key, value in found.items():
         lines(f"{key.replace('_', ' '):{max(map(len, found))}}  {text(value)}")
+
+
+def model(found: Mapping[str, Any]) -> None:
+    """Print the facts about a model. Regions get a table, and its scores come last."""
+    rest, scores = dict(found), found.get("left_out_dice", {})
+    for key in ("left_out_dice", "mean_left_out_dice", "holds"):
+        rest.pop(key, None)
+    if found["target"] == "regions":
+        rest["classes"] = len(found["classes"])
+    facts(rest)
+    lines("", found["holds"])
+    if found["target"] == "regions":
+        rows = ([n, str(code), number(scores.get(n), 3)] for n, code in found["classes"].items())
+        lines("")
+        table(["Region", "Code", "Left-out Dice"], rows)
+    if scores:
+        lines(
+            "", f"Mean Dice on training scans that were left out: {found['mean_left_out_dice']:.3f}"
+        )
+    elif found["target"] != "tissues":
+        lines(
+            "", "No scan could be left out, so the model has no score. Label a second scan for one."
+        )

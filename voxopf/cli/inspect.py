@@ -55,8 +55,8 @@ def info(file: Path, as_json: bool) -> None:
     else:
         from voxopf.model import files
 
-        facts = files.describe(files.load(file, target=None))
+        facts = files.describe(files.load(file))
     if as_json:
         print(json.dumps(facts, indent=2))
     else:
-        console.facts(facts)
+        (console.model if "target" in facts else console.facts)(facts)

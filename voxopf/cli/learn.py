@@ -10,16 +10,22 @@ from voxopf.cli import console
 from voxopf.cli import options as o
 from voxopf.cli.parsing import PATH, Option, command, positive_number
 from voxopf.core.errors import UsageError, VoxopfError
-from voxopf.options import MASK, Settings
+from voxopf.options import MASK, TARGETS, Settings
 
 _CLASSIFIERS = "opf,opf-swap,opf-edit,svm,forest"
 
 
 @command(
-    o.input_file("--image", "T1", "A scan; repeat for each.", multiple=True, required=True),
-    o.input_file(
-        "--labels", "FILE", "Its labels, in the same order.", multiple=True, required=True
+    Option(
+        "--target", "KIND", f"What to label: {', '.join(TARGETS)}.", "Inputs", default=TARGETS[0]
     ),
+    o.input_file(
+        "--manifest",
+        "TSV",
+        "The columns image and labels, and any of subject, channel1, contrasts and mask.",
+    ),
+    o.input_file("--image", "T1", "A scan; repeat for each.", multiple=True),
+    o.input_file("--labels", "FILE", "Its labels, in the same order.", multiple=True),
     Option(
         "--mask",
         "KIND|FILE",
@@ -31,7 +37,9 @@ _CLASSIFIERS = "opf,opf-swap,opf-edit,svm,forest"
     o.CONTRASTS,
     Option("--output -o", "MODEL", "The file to write.", "Outputs", type=PATH, required=True),
     o.OVERWRITE,
-    *o.flags("tissues", "label_scheme", "priors", "method", "classifier", *o.LEARNING),
+    *o.flags("tissues", "label_scheme", "priors", "method", "classifier"),
+    *o.flags("zero_label", default=None),
+    *o.flags(*o.LEARNING[1:]),
     *o.flags("threads", "scratch"),
 )
 def train(image: tuple[Path, ...], labels: tuple[Path, ...], output: Path, **flags: Any) -> None:
@@ -39,45 +47,53 @@ def train(image: tuple[Path, ...], labels: tuple[Path, ...], output: Path, **fla
 
     \b
     voxopf train --image T1.nii.gz --labels labels.nii.gz -o model.npz
-    voxopf train --method context --image a.nii --labels a_seg.nii \\
-        --image b.nii --labels b_seg.nii -o context.npz
+    voxopf train --target regions --manifest labelled.tsv -o mylab.npz
     """
+    from voxopf.cohort.manifest import read_manifest
     from voxopf.io.contrasts import parse_contrasts
     from voxopf.io.scratch import InputFiles
     from voxopf.model import files
-    from voxopf.segment import learning
     from voxopf.segment.inputs import Inputs, paired, shared_out
+    from voxopf.teaching import training
 
-    settings, masks = Settings.of(flags), [o.mask(m) for m in flags["mask"] or [MASK]]
-    rows = zip(paired(image, labels, masks), shared_out(flags["channel"], len(image)), strict=True)
+    target, settings = training.settings_for(flags)
+    masks, manifest = [o.mask(m) for m in flags["mask"] or [MASK]], flags["manifest"]
     contrasts = parse_contrasts(flags["contrasts"])
-    subjects = [
-        Inputs(i, m, d, channels=further, contrasts=contrasts) for (i, d, m), further in rows
-    ]
-    InputFiles([file for inputs in subjects for file in inputs.every_file()]).protect([output])
+    if manifest:
+        if image or labels or flags["channel"] or len(masks) > 1:
+            raise UsageError("give the scans either in a --manifest, or as --image and --labels")
+        shared = {"mask": masks[0], "contrasts": contrasts}
+        subjects = [inputs for inputs, _ in read_manifest(manifest, shared, to_train=True)]
+    else:
+        rows = zip(
+            paired(image, labels, masks), shared_out(flags["channel"], len(image)), strict=True
+        )
+        subjects = [Inputs(i, m, d, channels=more, contrasts=contrasts) for (i, d, m), more in rows]
+    read = [file for inputs in subjects for file in inputs.every_file()]
+    InputFiles([*read, *filter(None, [manifest])]).protect([output])
     if output.is_dir():
         raise VoxopfError(f"{output}: is a folder; name the model's file, as in model.npz")
     is_in_the_way = output.exists() and not flags["overwrite"]
     refusal = VoxopfError(
         f"{output}: exists, and is not this model; give --overwrite to replace it"
     )
-    if is_in_the_way and not _may_be_this_model(output, settings):
+    if is_in_the_way and not _may_be_this_model(output, target, settings):
         raise refusal
     with o.resources(flags, output.parent) as resources:
-        model = learning.train_model(subjects, settings, resources)
+        model = training.train_model(target, subjects, settings, resources)
     if is_in_the_way and not files.holds(output, model):
         raise refusal
     files.save(model, output)
-    console.facts(files.describe(model))
+    console.model(files.describe(model))
     console.notice(f"Model: {output}")
 
 
-def _may_be_this_model(path: Path, settings: Settings) -> bool:
+def _may_be_this_model(path: Path, target: str, settings: Settings) -> bool:
     """Return whether a file holds a model that was trained in this way."""
     from voxopf.model import files
 
     try:
-        model = files.load(path)
+        model = files.load(path, target)
     except VoxopfError:
         return False
     return model.training == settings.training

@@ -30,6 +30,7 @@ def flags(
             if (name in names) if names else (name not in but):
                 choices = f": {', '.join(declared.choices)}" if declared.choices else ""
                 own = {"default": getattr(kind, name), "type": declared.between and whole_number}
+                own |= {"multiple": True, "type": PATH} if declared.is_file else {}
                 made.append(
                     Option(
                         options.flag(name),
@@ -54,7 +55,6 @@ FOLDER = Option(
 )
 OVERWRITE = Option("--overwrite", None, "Replace what is there.", "Outputs")
 JSON = Option("--json", None, "Print JSON.", "Outputs", name="as_json")
-MODEL = input_file("--model", "FILE", "A model from 'voxopf train'.")
 CONTRASTS = Option(
     "--contrasts",
     "NAMES",

@@ -19,7 +19,7 @@ from voxopf.core.errors import UsageError
         type=PATH,
         help="Scans, or folders of scans or of DICOM.",
     ),
-    *(o.FOLDER, o.OVERWRITE, o.MODEL),
+    *(o.FOLDER, o.OVERWRITE),
     o.input_file("--train", "LABELS", "Labels drawn on this scan, to train on."),
     o.input_file("--truth", "LABELS", "Labels to score against."),
     o.input_file(
@@ -57,7 +57,7 @@ def segment(images: tuple[Path, ...], output: Path, manifest: Path | None, **fla
     shared = {role: flags[role] for role in COMPANIONS}
     shared |= {"mask": o.mask(flags["mask"]), "channels": flags["channel"]}
     shared["contrasts"] = parse_contrasts(flags["contrasts"])
-    job, others = batches.job(flags), tuple(filter(None, (flags["model"], manifest)))
+    job, others = batches.job(flags), tuple(filter(None, (*flags["model"], manifest)))
     entries = discovery.find_scans(images, manifest, shared, output, flags["series"])
     with o.resources(flags, output) as resources:
         batch = Batch(entries, output, job, resources, others, flags["overwrite"])

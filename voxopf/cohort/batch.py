@@ -14,10 +14,11 @@ from pathlib import Path
 from voxopf.cohort import summary
 from voxopf.cohort.naming import BatchEntry, private_sources
 from voxopf.cohort.rows import Row
-from voxopf.core.errors import Cancelled, Occupied, VoxopfError, one_line
+from voxopf.core.errors import Cancelled, Occupied, UsageError, VoxopfError, one_line
 from voxopf.core.parallel import Runner
 from voxopf.io.scratch import sweep, write_text
 from voxopf.io.tables import format_json
+from voxopf.options import flag
 from voxopf.outputs.folder import Folder
 from voxopf.outputs.private import link_privately
 from voxopf.outputs.reading import read_record
@@ -52,6 +53,7 @@ class Batch:
         runner, folder = self.resources.runner, self._folder
         for entry in self.entries:
             check_together(entry.inputs, self.job.model is not None, self.job.settings)
+        self._check_shared_files()
         folder.check()
         folder.inputs.protect(self.folder / table for table in catalogue.tables())
         for directory in {self.folder, *(entry.paths.folder for entry in self.entries)}:
@@ -89,10 +91,21 @@ class Batch:
                 f"{self.folder}: the disk is full, so the batch stopped; make room, and rerun it"
             ) from error
 
+    def _check_shared_files(self) -> None:
+        """Refuse a product's file that can belong to only one scan, if it is given for several."""
+        for key in self.job.settings.given or () if len(self.entries) > 1 else ():
+            option = key.partition(":")[0]
+            if self.job.settings.declarations()[option].is_of_one_scan:
+                raise UsageError(
+                    f"a {flag(option)} belongs to one scan; for many, give a --manifest a column "
+                    f"such as {option}_fdg"
+                )
+
     @cached_property
     def _folder(self) -> Folder:
         files = (file for entry in self.entries for file in entry.inputs.every_file())
-        return Folder(self.folder, [*self.others, *self.job.settings.files.values(), *files])
+        shared = (file for own in self.job.settings.files.values() for file in own)
+        return Folder(self.folder, [*self.others, *files, *shared])
 
     def _segment_only_scan(self, entry: BatchEntry) -> Record:
         try:

@@ -83,7 +83,8 @@ def find_scans(
     if len(images) == 1 and images[0].suffix.lower() in (".csv", ".tsv"):
         raise UsageError(f"{images[0]}: is a table; if it lists scans, give it as --manifest")
     scans = [(Inputs(scan, **shared), "") for path in images for scan in expand(path)]
-    scans += read_manifest(manifest, shared) if manifest else []
+    listed = read_manifest(manifest, shared) if manifest else []
+    scans += [(inputs, row.get("name", "")) for inputs, row in listed]
     _check_shared(shared, [inputs for inputs, _ in scans])
     images_only, failures = [], []
     for inputs, name in scans:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from voxopf.cohort.mixing import mixing
 from voxopf.io.contrasts import FLAIR
+from voxopf.io.tables import as_markdown
 from voxopf.products import catalogue
 from voxopf.results import measures
 from voxopf.results.record import Record
@@ -64,12 +65,6 @@ def _join_names(names: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
-def _as_text(name: str) -> str:
-    """Return a user's name for a class so that Markdown shows it as it is."""
-    escaped = re.sub(r"[\\`*_\[\]()#!|~$.:@]", r"\\\g<0>", " ".join(name.split()))
-    return html.escape(escaped, quote=False)
-
-
 def _sentences(record: Record) -> Iterator[str]:
     settings, inputs = record["settings"], record["inputs"]
     contrasts = _join_names(record["contrasts"]).replace("unnamed", "MR")
@@ -87,20 +82,21 @@ def _sentences(record: Record) -> Iterator[str]:
     labels = "labels drawn on each scan" if "train" in inputs else "a simulation of each scan"
     trained = ", from a model file" if "model" in inputs else f", trained on {labels}"
     yield (
-        f"Voxels were classified into {_join_names([*map(_as_text, record['classified'])])} by "
+        f"Voxels were classified into {_join_names([*map(as_markdown, record['classified'])])} by "
         f"{_CLASSIFIERS[str(settings['classifier'])]}{trained}. Its features "
         f"were {_FEATURES[str(settings['method'])]}."
     )
     convention = record["convention"]
     yield f'{_CONVENTIONS[convention]} (the convention "{convention}").'
-    made = [product for product in catalogue.products() if product.name in record["products"]]
+    every = catalogue.products(record["products"])
+    made = [product for product in every if product.name in record["products"]]
     for product in catalogue.with_their_needs(made):
         yield product.method if isinstance(product.method, str) else product.method(record)
     if "exclude" in inputs:
         yield "A given mask was left out of all fits and tissues."
     yield from (f"{sentence}." for key, sentence in _OF_SOME.items() if record.get(key))
     if painted := [name for name in record["volumes_ml"] if name not in record["classified"]]:
-        yield f"The strokes alone drew {_join_names([*map(_as_text, painted)])}."
+        yield f"The strokes alone drew {_join_names([*map(as_markdown, painted)])}."
 
 
 def _merge_sentences(ways: Sequence[Sequence[str]]) -> list[str]:
@@ -124,7 +120,11 @@ def text(records: Sequence[Record]) -> str:
         for s in _merge_sentences(ways)
     )
     parts = ["# Methods", "This says what was run. You may copy it into a paper, and change it."]
-    parts += [*(f"**{sentence}**" for sentence in mixing(records).sentences), paragraph]
-    papers = _REFERENCES | {k: v for p in catalogue.products() for k, v in p.references.items()}
+    parts += [
+        *(f"**{html.escape(sentence, quote=False)}**" for sentence in mixing(records).sentences),
+        paragraph,
+    ]
+    every = catalogue.products(catalogue.keys_in(*records))
+    papers = _REFERENCES | {k: v for p in every for k, v in p.references.items()}
     cited = [f"- {paper}" for key, paper in sorted(papers.items()) if key in " ".join(parts)]
     return "\n\n".join([*parts, "## References", "\n".join(cited)]) + "\n\n"

@@ -1,6 +1,7 @@
 """Checking that a cohort's results were all made alike, so that their measures can be compared."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -21,6 +22,7 @@ def _model(record: Record) -> str:
     settings, inputs = record["settings"], record["inputs"]
     source = "own labels" if "train" in inputs else "no labels"
     source = f"file {(inputs['model'] or '')[:8]}" if "model" in inputs else source
+    source += f", lesions by file {own[:8]}" if (own := inputs.get("lesion_model")) else ""
     anatomy = f"network {record.get('network') or 'unnamed'}"
     anatomy = anatomy if record.get("priors") == "on" else "no anatomy"
     return f"{settings['method']} {settings['classifier']} from {source} and {anatomy}"
@@ -58,16 +60,17 @@ def _for_each_result(value_of: Callable[[Record], object]) -> Callable[[Sequence
     return lambda records: [value_of(r) if "volumes_ml" in r else None for r in records]
 
 
-def _aspects() -> dict[Mixture, Callable[[Sequence[Record]], list]]:
+def _aspects(records: Sequence[Record]) -> dict[Mixture, Callable[[Sequence[Record]], list]]:
     """Return each thing in which scans may differ, with a function that finds it in each record."""
     by_protocol = "allow for the protocol in your model"
     by_channel = "give each set a folder of its own, and pair a person's scans in a --manifest"
+    declared = catalogue.measures(catalogue.keys_in(*records))
     return {
         Mixture("versions"): _for_each_result(measures.VERSION.value),
         Mixture("conventions"): _for_each_result(measures.CONVENTION.value),
         Mixture("models"): _for_each_result(_model),
         Mixture("channels", mend=by_channel): _for_each_result(_tissue_channels),
-        **{m.must_match: _for_each_result(m.value) for m in catalogue.measures() if m.must_match},
+        **{m.must_match: _for_each_result(m.value) for m in declared if m.must_match},
         Mixture("voxel sizes", mend=by_protocol): _voxel_sizes,
         Mixture("resolutions", mend=by_protocol): _resolutions,
     }
@@ -83,7 +86,7 @@ class Mixing(NamedTuple):
 
 def mixing(records: Sequence[Record]) -> Mixing:
     found = Mixing([], [[] for _ in records])
-    for aspect, find_values in _aspects().items():
+    for aspect, find_values in _aspects(records).items():
         name, values = aspect.name, find_values(records)
         if len(counts := Counter(filter(None, values)).most_common()) > 1:
             listed = "; ".join(f"{count} with {value}" for value, count in counts)
@@ -93,5 +96,5 @@ def mixing(records: Sequence[Record]) -> Mixing:
             )
             for flags, value in zip(found.flags, values, strict=True):
                 if value not in (None, counts[0][0]):
-                    flags.append(f"mixed_{name.replace(' ', '_')}")
+                    flags.append(re.sub(r"\W+", "_", f"mixed {name}"))
     return found

@@ -18,15 +18,30 @@ _PLAIN_COLUMNS = {
     "notes": "The record's warnings and notes.",
     "input": "The name of the scan's file, if the result is named after it.",
 }
+_REGION_COLUMNS = {
+    "name": _PLAIN_COLUMNS["name"],
+    "seg": "The map that has the region: structures, parcels, or the name of a model or an atlas.",
+    "index": "The region's code in that map.",
+    "region": "The region's name.",
+    "volume_ml": "The region's volume, in mL.",
+    "gm_ml": "Its grey matter in mL, as experts label that, whatever the convention.",
+    "thickness_mm": "With --parcels, its mean cortical thickness in mm, if it is mostly cortex.",
+    "area_cm2": "With --parcels, the area of its white surface in cm².",
+    "dice": "Its overlap with the truth.",
+}
 
 
 def _cells(wanted: Iterable[Measure], record: Record) -> Row:
     return {column: value for measure in wanted for column, value in measure.cells(record).items()}
 
 
-def measures_of(table: str) -> list[Measure]:
+def measures_of(table: str, *records: Record) -> list[Measure]:
     """Return the measures that a table has, in the order of its columns."""
-    own = [measure for measure in catalogue.measures() if measure.table == table]
+    own = [
+        measure
+        for measure in catalogue.measures(catalogue.keys_in(*records))
+        if measure.table == table
+    ]
     if table != SUMMARY:
         return [measures.ICV, *own]
     return [*own, *measures.OF_EVERY_SUMMARY]
@@ -39,7 +54,7 @@ def summary_row(record: Record, cohort_flags: Sequence[str] = ()) -> Row:
     return {
         "name": record["name"],
         "status": record["status"],
-        **_cells(measures_of(SUMMARY), record),
+        **_cells(measures_of(SUMMARY, record), record),
         "qc_flags": ",".join([*flags, *cohort_flags]),
         "error": record.get("error"),
         "notes": " ".join(record.get("warnings", []) + record.get("notes", [])) or None,
@@ -50,7 +65,7 @@ def summary_row(record: Record, cohort_flags: Sequence[str] = ()) -> Row:
 def summary_columns(records: Sequence[Record]) -> list[str]:
     """Return the summary's columns. The columns by class depend on which classes the scans have."""
     columns = ["name", "status"]
-    for measure in measures_of(SUMMARY):
+    for measure in measures_of(SUMMARY, *records):
         by_class = records if measure.by else ()
         columns += [column for record in ({}, *by_class) for column in measure.cells(record)]
     return [*dict.fromkeys([*columns, *_PLAIN_COLUMNS])]
@@ -73,7 +88,23 @@ def further_cells(record: Record) -> Row:
 
 def sidecar(table: str, columns: Sequence[str], records: Sequence[Record]) -> dict[str, dict]:
     known = {column: {"Description": text} for column, text in _PLAIN_COLUMNS.items()}
-    for measure in measures_of(table):
+    for measure in measures_of(table, *records):
         for record in ({}, *records):
             known |= {} if known.keys() >= {*columns} else measure.described(record)
     return {column: known[column] for column in columns}
+
+
+def region_table(records: Sequence[Record]) -> tuple[list[Row], dict[str, dict]]:
+    """Return the rows of the long table of regions, and its sidecar, which lists its columns."""
+    cells = [row for record in records for row in catalogue.region_rows(record)]
+    present = dict.fromkeys(
+        c
+        for row in cells
+        for c, value in row.items()
+        if value is not None or c not in _REGION_COLUMNS
+    )
+    texts = {column: text for column, text in _REGION_COLUMNS.items() if column in present}
+    for column in (column for column in present if column not in texts):
+        stem, _, statistic = column.rpartition("_")
+        texts[column] = f"The {statistic} of the image {stem} in the region, in that image's units."
+    return cells, {column: {"Description": text} for column, text in texts.items()}

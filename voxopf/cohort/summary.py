@@ -15,6 +15,7 @@ from voxopf.outputs import ledger
 from voxopf.outputs.folder import Folder
 from voxopf.outputs.layout import INDEX, METHODS, OutputPaths
 from voxopf.products import catalogue
+from voxopf.products.catalogue import REGIONS
 from voxopf.results.measures import SUMMARY
 from voxopf.results.record import Record
 
@@ -54,8 +55,11 @@ def _write(
     ]
     columns = rows.summary_columns(records)
     texts = _table(SUMMARY, cells, columns, records)
-    for table in sorted({*catalogue.tables()} - {SUMMARY}):
+    for table in sorted({*catalogue.tables()} - {SUMMARY, REGIONS}):
         texts |= _further_table(table, records)
+    regions, described = rows.region_table(records)
+    texts[REGIONS] = format_table(regions, [*described]) if regions else None
+    texts[REGIONS.replace(".tsv", ".json")] = format_json(described) if regions else None
     # In BIDS, the group level asks for the pages once, and later runs keep them current.
     with_pages |= any(paths.bids for paths in by_paths) and (root / INDEX).exists()
     with_pages |= any(record.get("settings", {}).get("report") for record in records)
@@ -121,7 +125,7 @@ def _index(
             for path in (paths.report, paths.thumbnail)
         )
         entries.append(index.Entry(record, row, far, page, thumbnail))
-    return index.page(entries, columns, rows.measures_of(SUMMARY), warnings)
+    return index.page(entries, columns, rows.measures_of(SUMMARY, *records.values()), warnings)
 
 
 def _flag_duplicates(records: list[Record]) -> list[list[str]]:

@@ -27,10 +27,10 @@ class MaskCells:
             self.flat, self.steps, spacing, self.numbers.ravel(), self.coordinates, self.neighbours
         )
 
-    def gradient(self, field: np.ndarray) -> np.ndarray:
-        """Return a field's gradient (n, 3) at each cell, per mm."""
-        out = np.empty_like(self.coordinates)
-        _gradient(field.ravel(), self.flat, self.steps, self.spacing, out)
+    def gradient(self, field: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return a field's gradient (n, 3) per mm, at all the cells or at some ``rows`` of them."""
+        out = np.empty((len(flat := self.flat[rows]), 3), np.float32)
+        _gradient(field.ravel(), flat, self.steps, self.spacing, out)
         return out
 
     def on_grid(self, values: np.ndarray) -> np.ndarray:

@@ -1,29 +1,25 @@
-"""A vote smooths parcels along the ribbon, and not across a sulcus."""
+"""A vote among nearby cells smooths the borders of regions, but not across a sulcus."""
 
 import numpy as np
 
 from voxopf.core.jit import kernel
 from voxopf.cortex.cells import MaskCells
 
-_RADIUS_MM = 3.5
-_ROUNDS = 3
+_RADIUS_MM = 2.5
 
 
-def vote_on_borders(cells: MaskCells, labels: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    """Return the labels (n,), all under 256, after nearby cells have voted on each border cell.
+def vote_on_borders(cells: MaskCells, labels: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Return the labels (n,) after nearby cells have voted on each cell that lies on a border.
 
-    Votes are weighted by the cosine of ``normals`` (n, 3), so a sulcus's far bank has no vote.
+    A vote's weight is 1 / (1 + d²)², where d is the distance between the two cells' ``vectors``.
     """
     reach = (_RADIUS_MM // cells.spacing).astype(int).clip(1)
     offsets = np.argwhere(np.ones(2 * reach + 1)) - reach
     near = np.square(offsets * np.minimum(cells.spacing, _RADIUS_MM)).sum(axis=1) <= _RADIUS_MM**2
     steps = offsets[near] @ cells.steps[:3]
-    numbers = cells.numbers.ravel()
-    for _ in range(_ROUNDS):
-        out, tally = labels.copy(), np.zeros(256, np.float32)
-        _vote(cells.flat, cells.neighbours, numbers, steps, labels, normals, tally, out)
-        labels = out
-    return labels
+    out, tally = labels.copy(), np.zeros(labels.max(initial=0) + 1, np.float32)
+    _vote(cells.flat, cells.neighbours, cells.numbers.ravel(), steps, labels, vectors, tally, out)
+    return out
 
 
 @kernel
@@ -33,7 +29,7 @@ def _vote(
     numbers: np.ndarray,
     steps: np.ndarray,
     labels: np.ndarray,
-    normals: np.ndarray,
+    vectors: np.ndarray,
     tally: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -47,8 +43,10 @@ def _vote(
         for step in steps:
             other = numbers[min(max(flat[n] + step, 0), len(numbers) - 1)]
             if other >= 0:
-                cosine = normals[n, 0] * normals[other, 0] + normals[n, 1] * normals[other, 1]
+                unlike = np.float32(1)
+                for f in range(vectors.shape[1]):
+                    unlike += (vectors[n, f] - vectors[other, f]) ** 2
                 label = labels[other]
-                tally[label] += max(cosine + normals[n, 2] * normals[other, 2], np.float32(0))
+                tally[label] += np.float32(1) / (unlike * unlike)
                 best = label if tally[label] > tally[best] else best
         out[n] = best

@@ -1,17 +1,15 @@
-"""A white-matter lesion is recognised by the paper's intensity features and the network's priors.
+"""A white-matter lesion is recognised by each contrast's intensities and the network's priors.
 
-There are three kinds of vector, and each has its own forest. "plain" comes from a T1 or T2, in
-which a lesion's intensity lies between WM and CSF. "flair" comes from a FLAIR, and "both" from the
-two. The shipped forests were trained on these features, so a change means training them again.
+The shipped forests were trained on these features, so a change to them means training those again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
-from voxopf.anatomy.classes import CORTICES, MIXED_WHITE, STEM, VENTRICLES, WHITE
+from voxopf.anatomy.classes import CORTICES, MIXED_WHITE, NUCLEI, STEM, VENTRICLES, WHITE
 from voxopf.anatomy.prediction import Anatomy
 from voxopf.geometry import boxes
 from voxopf.geometry.blur import blur
@@ -20,59 +18,41 @@ from voxopf.geometry.interpolation import sample
 from voxopf.io.contrasts import FLAIR, T1W, T2W
 from voxopf.survey.findings import Contrast, Survey
 
-KINDS = ("both", "flair", "plain")
+_PRIORS = 9
 
 
 @dataclass(frozen=True)
 class LesionVector:
-    """These constants choose the candidate voxels and make their vectors of one ``kind``."""
+    """These constants choose the candidate voxels, and make vectors of so many ``channels``.
+
+    Each channel gives a voxel's own value, and the least, greatest and median value of its
+    neighbours at each distance in ``rings_mm``. The last three columns are the paper's features.
+    """
 
     name: ClassVar = "lesion_vector"
     halo: ClassVar = 0  # LesionFeatures reads its own margin around a box.
 
-    kind: str = "both"
+    channels: int = 1
     least_lesion: float = 0.03
     least_white: float = 0.1
     """A candidate must exceed ``least_lesion`` or, if there is a FLAIR, ``least_white``."""
     most_plain: float = 0.95
-    least_flair: float = 0.5
+    least_flair: float = 0.4
     """A candidate exceeds ``least_flair`` in a FLAIR or, with none, is under ``most_plain``."""
     most_fluid: float = 0.2
     """A candidate must be unlikely to be the CSF around the brain, where flow can be bright."""
     most_ventricle: float = 0.12
     """In a T2, a candidate's blurred probability of ventricle must be under this, because a voxel
     that holds a little of a ventricle looks just like a lesion."""
-    rings_mm: tuple[float, ...] = (1.0, 2.0, 4.0)
+    rings_mm: tuple[float, ...] = (8.0, 4.0, 2.0, 1.0)
     prior_blur_mm: float = 2.0
     peak_blur_mm: float = 0.7
     over_cortex: float = 0.08
     brightest_ml: float = 0.5
-    plain_weights: tuple[float, ...] = (2.0, 1.0, 1.0, 1.0, 2.0, 2.0, 1.0)
-    flair_weights: tuple[float, ...] = (1.5, 0.7, 0.5, 1.0, 1.0, 2.0, 1.0, 0.5)
-    """The weights scale the columns of ``_vectors`` in the forest's distance."""
 
     @property
     def width(self) -> int:
-        return {"plain": 7, "flair": 8, "both": 10}[self.kind]
-
-
-class _Intensities(NamedTuple):
-    """A voxel has a smoothed value, its 2 mm neighbours' extremes, and its 4 mm ones' median."""
-
-    own: np.ndarray
-    least: np.ndarray
-    greatest: np.ndarray
-    far: np.ndarray
-
-
-class _Priors(NamedTuple):
-    """The network gives these probabilities. Cortex and ventricles are blurred to show nearness."""
-
-    lesion: np.ndarray
-    white: np.ndarray
-    cortex: np.ndarray
-    ventricles: np.ndarray
-    stem: np.ndarray
+        return _PRIORS + self.channels * (3 * len(self.rings_mm) + 3)
 
 
 def shows_lesions(contrast: Contrast) -> bool:
@@ -81,106 +61,125 @@ def shows_lesions(contrast: Contrast) -> bool:
 
 
 class LesionFeatures:
-    """This class finds candidate lesion voxels, all in ``box``, in a survey that has anatomy."""
+    """This class finds candidate lesion voxels, all in ``box``, in a survey that has anatomy.
 
-    def __init__(self, survey: Survey, constants: LesionVector = LesionVector()) -> None:
+    The last of the ``contrasts`` chooses the candidates, and should be the FLAIR if there is one.
+    """
+
+    def __init__(
+        self, survey: Survey, contrasts: Sequence[Contrast], constants: LesionVector
+    ) -> None:
         anatomy = survey.anatomy
         assert anatomy is not None
-        plain = (c for c in survey.contrasts if shows_lesions(c) and c.name != FLAIR)
-        self._plain = min(plain, key=lambda contrast: contrast.name != T1W, default=None)
-        self._flair = survey.flair
-        self._survey = survey
-        self._constants = constants
-        used = [contrast for contrast in (self._plain, self._flair) if contrast]
-        self.contrast_names = "+".join(contrast.name for contrast in used)
-        self.kinds = KINDS if used[1:] else ("flair" if self._flair else "plain",)
-
+        self._survey, self.contrasts, self._constants = survey, contrasts, constants
         lesion = survey.lesion_probability
         white = anatomy.probability(*WHITE, *MIXED_WHITE)
+        self._flair_units = {
+            c: _flair_unit(c, anatomy, lesion, constants) for c in contrasts if c.name == FLAIR
+        }
         gate = lesion / constants.least_lesion
-        if self._flair:
-            self._flair_unit = _flair_unit(self._flair, anatomy, lesion, constants)
+        if self._flair_units:
             gate = np.maximum(gate, white / constants.least_white)
         gate *= ~_below_the_cerebellum(anatomy)
         cells = boxes.clip(boxes.grow(boxes.around(gate >= min(gate.max(), 1)), 3), gate.shape)
         self._grid = anatomy.grid.crop(cells)
         self._gate = gate[cells]
         self.box = boxes.clip(anatomy.grid.voxels(cells), survey.scan.grid.shape)
-        cortex, ventricles = (
-            blur(anatomy.probability(*names)[cells], constants.prior_blur_mm / self._grid.spacing)
-            for names in (CORTICES, VENTRICLES)
-        )
-        stem = anatomy.probability(*STEM)
-        self._priors = np.stack([lesion[cells], white[cells], cortex, ventricles, stem[cells]], -1)
         self._fluid = anatomy.probability("outside", "csf")[cells]
+        sharp = [lesion[cells], white[cells], anatomy.probability(*STEM)[cells], self._fluid]
+        sharp += [anatomy.probability(*names)[cells] for names in (NUCLEI, VENTRICLES)]
+        near = (anatomy.probability(*CORTICES)[cells], sharp[0], sharp[-1])
+        blurred = [blur(own, constants.prior_blur_mm / self._grid.spacing) for own in near]
+        self._priors = np.stack([*sharp, *blurred], axis=-1)
 
-    def of(self, box: Box) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """Yield each kind, with the voxels (n, 3) and the vectors of its candidates in a box.
-
-        Where one of two contrasts has no data, the other contrast decides alone.
-        """
-        survey = self._survey
-        constants = self._constants
+    def of(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        """Return the voxels (n, 3) and the vectors of the candidates that every contrast covers."""
+        survey, constants, leading = self._survey, self._constants, self.contrasts[-1]
         wanted = self._grid.interpolate(self._gate, box) > 1
         if not wanted.any():
-            return
+            return np.zeros((0, 3), int), np.zeros((0, constants.width), np.float32)
         part = boxes.around(wanted)
         box = boxes.shift(part, boxes.corner(box))
         wanted = wanted[part]
         wanted &= survey.mask.inside(box, survey.first.volume.read(box))
         wanted &= self._grid.interpolate(self._fluid, box) < constants.most_fluid
         voxels = np.argwhere(wanted) + boxes.corner(box)
-        plain, flair = (self._intensities(c, box, voxels) for c in (self._plain, self._flair))
-        has_plain, has_flair = plain[0] > 0, flair[0] > 0
-        if self._plain:
-            plain = _plain_levels(self._plain, plain)
-        if self._flair:
-            flair = (flair / self._flair.relative_means[2] - 1) / self._flair_unit
-        priors = sample(self._priors, self._grid.locate(voxels)).T
-        is_bright = has_flair & (flair[0] > constants.least_flair)
-        is_dark = has_plain & (plain[0] < constants.most_plain)
-        is_dark &= priors[0] > constants.least_lesion
-        if self._plain and self._plain.name == T2W:
-            is_dark &= _Priors(*priors).ventricles < constants.most_ventricle
-        by_kind = {
-            "both": is_bright & has_plain,
-            "flair": is_bright & ~has_plain,
-            "plain": is_dark & ~has_flair,
-        }
-        for kind in self.kinds:
-            rows = by_kind[kind]
-            vectors = _vectors(
-                kind,
-                _Intensities(*plain[:, rows]),
-                _Intensities(*flair[:, rows]),
-                _Priors(*priors[:, rows]),
-                constants,
-            )
-            yield kind, voxels[rows], vectors
+        readers = [_Neighbours(contrast, box, constants) for contrast in self.contrasts]
+        voxels = voxels[np.all([reader.values(voxels) > 0 for reader in readers], axis=0)]
+        own = self._rescale(leading, readers[-1].smoothed(voxels))
+        voxels = voxels[
+            own > constants.least_flair if leading.name == FLAIR else own < constants.most_plain
+        ]
+        priors = sample(self._priors, self._grid.locate(voxels))
+        if leading.name == T2W:
+            is_clear = priors[:, -1] < constants.most_ventricle
+            voxels, priors = voxels[is_clear], priors[is_clear]
+        pairs = zip(self.contrasts, readers, strict=True)
+        columns = [np.sqrt(priors), *(self._columns(*pair, voxels) for pair in pairs)]
+        return voxels, np.hstack(columns, dtype=np.float32)
 
-    def _intensities(self, contrast: Contrast | None, box: Box, voxels: np.ndarray) -> np.ndarray:
-        """Return the rows of :class:`_Intensities`, with 0 where the contrast has no data.
+    def _columns(self, contrast: Contrast, reader: "_Neighbours", voxels: np.ndarray) -> np.ndarray:
+        own = self._rescale(contrast, reader.values(voxels))
+        columns = [
+            reader.smoothed(voxels),
+            reader.peaks(voxels) if contrast.name == FLAIR else reader.values(voxels),
+        ]
+        columns = [self._rescale(contrast, column) for column in columns]
+        for ring in reader.rings(voxels):
+            ring = np.sort(self._rescale(contrast, ring), axis=0)
+            columns += [
+                (ring[2] + ring[3]) / 2,
+                np.minimum(ring[0], own),
+                np.maximum(ring[-1], own),
+            ]
+        return np.transpose([*columns, own])
 
-        The neighbours lie at fixed distances in mm, so that the voxel size matters little.
-        """
-        if not contrast:
-            return np.zeros((len(_Intensities._fields), len(voxels)), np.float32)
-        grid = self._survey.scan.grid
-        steps = np.rint(np.outer(self._constants.rings_mm, 1 / grid.zooms)).astype(int)
-        outer = boxes.grow(box, steps[-1])
-        within = boxes.clip(outer, grid.shape)
+    def _rescale(self, contrast: Contrast, values: np.ndarray) -> np.ndarray:
+        """Return a FLAIR's excess over WM in its own unit, or any other contrast's levels."""
+        if contrast.name != FLAIR:
+            return _plain_levels(contrast, values)
+        return ((values / contrast.relative_means[2] - 1) / self._flair_units[contrast]).clip(-2, 4)
+
+
+class _Neighbours:
+    """This class reads a contrast without its bias, at and around the voxels of a box.
+
+    The neighbours lie at fixed distances in mm, so that the voxel size matters little.
+    """
+
+    def __init__(self, contrast: Contrast, box: Box, constants: LesionVector) -> None:
+        grid = contrast.volume.grid
+        self._sigmas = constants.peak_blur_mm / grid.zooms
+        self._steps = np.rint(np.outer(constants.rings_mm, 1 / grid.zooms)).astype(int)
+        self._outer = boxes.grow(box, self._steps.max(axis=0))
+        within = boxes.clip(self._outer, grid.shape)
         values = np.nan_to_num(contrast.volume.read(within), posinf=0, neginf=0)
-        image = np.pad(contrast.remove_bias(within, values), boxes.margins(within, outer), "edge")
-        at = np.ravel_multi_index((*(voxels - boxes.corner(outer)).T,), image.shape)
-        strides = np.array([image.shape[1] * image.shape[2], image.shape[2], 1])
-        own = image.take(at)
-        near, middle, far = (image.take(at + np.c_[np.r_[s, -s]]) for s in steps * strides)
-        smoothed = (2 * own + near.sum(axis=0)) / 8 * (own > 0)
-        least = np.minimum(middle.min(axis=0), own)
-        greatest = np.maximum(middle.max(axis=0), own)
-        if contrast is self._flair:
-            greatest = _peaks(image, self._constants.peak_blur_mm / grid.zooms, steps[1]).take(at)
-        return np.stack([smoothed, least, greatest, np.median(far, axis=0)])
+        image = contrast.remove_bias(within, values)
+        self._image = np.pad(image, boxes.margins(within, self._outer), "edge")
+        self._strides = np.array([self._image[0].size, self._image.shape[2], 1])
+
+    def _flat(self, voxels: np.ndarray) -> np.ndarray:
+        return np.ravel_multi_index((*(voxels - boxes.corner(self._outer)).T,), self._image.shape)
+
+    def values(self, voxels: np.ndarray) -> np.ndarray:
+        return self._image.take(self._flat(voxels))
+
+    def rings(self, voxels: np.ndarray, rings: slice = slice(None)) -> list[np.ndarray]:
+        """Return the values (6, n) of the neighbours along the axes, for each distance."""
+        at = self._flat(voxels)
+        return [
+            self._image.take(at + np.c_[np.r_[s, -s]]) for s in self._steps[rings] * self._strides
+        ]
+
+    def smoothed(self, voxels: np.ndarray) -> np.ndarray:
+        return (2 * self.values(voxels) + self.rings(voxels, slice(-1, None))[0].sum(axis=0)) / 8
+
+    def peaks(self, voxels: np.ndarray) -> np.ndarray:
+        """Return the maximum over a cube, as six neighbours would miss a small lesion's core."""
+        from scipy import ndimage
+
+        blurred = blur(self._image, self._sigmas, truncate=2)
+        return ndimage.maximum_filter(blurred, 2 * self._steps[-2] + 1).take(self._flat(voxels))
 
 
 def _below_the_cerebellum(anatomy: Anatomy) -> np.ndarray:
@@ -199,31 +198,6 @@ def _below_the_cerebellum(anatomy: Anatomy) -> np.ndarray:
     along = zip(np.indices(anatomy.grid.shape, sparse=True), spacing * down, strict=True)
     lowest = np.quantile((cerebellum * down).sum(axis=1), 0.99)
     return sum(cells * step for cells, step in along) > lowest
-
-
-def _peaks(image: np.ndarray, sigmas: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """Return the maximum over a cube, because six neighbours would miss a small lesion's core."""
-    from scipy import ndimage
-
-    return ndimage.maximum_filter(blur(image, sigmas, truncate=2), 2 * reach + 1)
-
-
-def _vectors(
-    kind: str, plain: _Intensities, flair: _Intensities, priors: _Priors, constants: LesionVector
-) -> np.ndarray:
-    """Return the weighted features of one kind, with a row for each candidate."""
-    lesion = np.sqrt(priors.lesion)
-    if kind == "plain":
-        columns = [*plain, lesion, priors.cortex, priors.ventricles]
-        weights = constants.plain_weights
-    else:
-        columns = [flair.own, flair.greatest, flair.far, lesion]
-        columns += [priors.white, priors.cortex, priors.ventricles, priors.stem]
-        weights = constants.flair_weights
-    columns = [weight * column for weight, column in zip(weights, columns, strict=True)]
-    if kind == "both":
-        columns += [plain.own, plain.greatest]
-    return np.stack(columns, axis=1, dtype=np.float32)
 
 
 def _plain_levels(contrast: Contrast, values: np.ndarray) -> np.ndarray:

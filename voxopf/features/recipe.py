@@ -7,8 +7,8 @@ import numpy as np
 from voxopf.core.errors import warn
 from voxopf.features.intensity import ChannelIntensity, CleanIntensity, RawIntensity
 from voxopf.features.lesions import LesionVector
-from voxopf.features.parcels import ParcelVector
 from voxopf.features.priors import StructureProbabilities
+from voxopf.features.regions import RegionVector
 from voxopf.features.surroundings import Surroundings
 from voxopf.survey.findings import Contrast, Survey, SurveyRules
 
@@ -16,8 +16,8 @@ LocalFeature = RawIntensity | CleanIntensity | ChannelIntensity
 """A local feature is computed from the voxels within its halo."""
 FieldFeature = Surroundings | StructureProbabilities
 """A field feature is interpolated from maps that follow from the survey."""
-TargetFeature = LesionVector | ParcelVector
-"""A target's feature exists only at candidate lesions or in the cortex, and never for tissues."""
+TargetFeature = LesionVector | RegionVector
+"""A target's feature serves a model of lesions or of regions, and never one of tissues."""
 Feature = LocalFeature | FieldFeature | TargetFeature
 
 _POSITION_JITTER = 0.05

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import html
 import io
 import json
 import re
@@ -18,7 +19,7 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in ("", "na", "n/a", "#n/a")
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
     # Paths and codes are not prose, so judging how natural they look would misread some UTF-8.
@@ -54,7 +55,7 @@ def read_table(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
 
     The header is the widest line that has the ``required`` columns, so a title may stand above it.
     """
-    text = _read_text(path)
+    text = read_text(path)
     try:
         delimiter = _sniff_delimiter(text, required[0])
         file = io.StringIO(text, newline="")
@@ -97,6 +98,12 @@ def format_table(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -
     writer.writerow(map(cell, columns))
     writer.writerows([cell(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
+
+
+def as_markdown(text: str) -> str:
+    """Return a user's text so that Markdown shows it as it is."""
+    escaped = re.sub(r"[\\`*_\[\]()#!|~$.:@]", r"\\\g<0>", " ".join(text.split()))
+    return html.escape(escaped, quote=False)
 
 
 def format_json(content: object) -> str:

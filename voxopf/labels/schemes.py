@@ -140,9 +140,9 @@ def colours(classes: Iterable[str]) -> dict[str, str]:
     }
 
 
-def format_scheme(codes: dict[str, int]) -> str:
+def format_scheme(codes: dict[str, int], colour: Mapping[str, str] | None = None) -> str:
     """Return the text of a label map's ``dseg.tsv``."""
-    colour = colours(codes)
+    colour = colour or colours(codes)
     rows = [
         {"index": code, "name": name, "color": colour[name], "mapping": BIDS.get(name)}
         for name, code in sorted(codes.items(), key=lambda pair: pair[1])

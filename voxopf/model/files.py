@@ -50,6 +50,11 @@ def to_archive(model: FittedModel) -> Archive:
         "priors": model.priors,
         "network": model.network,
     }
+    if model.target != "tissues":
+        meta["left_out_dice"] = model.scores
+    if protocol := model.protocol:
+        meta |= {"colours": protocol.colours, "levels": protocol.levels}
+        arrays |= {"sides": protocol.sides, "reach": protocol.reach.astype(np.int8)}
     return Archive(json.loads(json.dumps(meta)), arrays)
 
 
@@ -91,8 +96,30 @@ def describe(model: FittedModel) -> dict[str, object]:
         facts["prototypes"] = len(classifier.prototypes)
     else:
         facts["options"] = classifier.options
-    if model.calibrated:  # The shipped models keep no record of their scans or scores.
-        facts["training_scans"] = len(model.training_voxels)
+    facts["training_scans"] = len(model.training_voxels)
+    if model.calibrated:
         facts["learning_curve"] = list(model.curve)
         facts["calibration_error"] = model.calibration[1]
-    return facts
+    if model.scores:
+        facts["mean_left_out_dice"] = float(np.mean([*model.scores.values()]))
+        facts["left_out_dice"] = model.scores
+    return facts | {"holds": _what_it_holds(model)}
+
+
+def _what_it_holds(model: FittedModel) -> str:
+    """Return what a model carries of its training scans, for a user who wants to share it."""
+    parts = [f"the features of {len(model.classifier.nodes):,} scattered voxels"]
+    if model.layers:
+        parts.append("the weights of a metric that was fitted to them")
+    if any(map(len, model.training_voxels.values())):
+        parts.append("the list of the voxels that were sampled in each")
+    if model.protocol:
+        parts.append("one outline of all the regions in the template, in cells of 4 mm")
+    if model.training_voxels:
+        parts.append(
+            "a checksum of each, by which someone who has a scan can tell that it was used"
+        )
+    return (
+        f"Of its training scans, the model holds {'; '.join(parts)}. "
+        "It holds no image, label map, face or file name."
+    )

@@ -6,25 +6,26 @@ from functools import cached_property
 import numpy as np
 
 from voxopf.features.recipe import Recipe
+from voxopf.model.protocol import Protocol
 from voxopf.opf import calibration, metric
 from voxopf.opf.cells import FAR_BEHIND
 from voxopf.opf.fitting import Classifier
 from voxopf.opf.learning import Samples
 from voxopf.options import Training
 
-TARGETS = ("tissues", "lesions", "regions")
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedModel:
-    """A model labels its ``target``, which is one of TARGETS.
+    """A model labels its ``target``, which is tissues, lesions or regions.
 
-    ``codes`` maps each class's name to its code in a label map, in the classifier's order.
+    ``codes`` maps each class's name to its code in a label map, in the classifier's order. A model
+    of regions has a ``protocol`` instead, which says what its classifier's classes are.
     ``calibrated`` holds the temperature and calibration error, or the samples of Z2 to fit them
     on. It is None if the model gives no probabilities. ``training_voxels`` maps the checksum of
     each training scan to the flat indices of its voxels in Z1 and Z2. ``looks_t1`` says whether
     each training scan looked T1-weighted. ``network`` is the id of the anatomy network that
-    surveyed the training scans, if one did.
+    surveyed the training scans, if one did. ``scores`` has each class's mean Dice on training scans
+    that were left out.
 
     ``priors`` sets the default use of anatomical priors. It is "weigh" if the model was trained
     on a phantom, because a phantom teaches no anatomy. With "veto", the priors only keep dura and
@@ -43,6 +44,8 @@ class FittedModel:
     priors: str = "none"
     network: str | None = None
     target: str = "tissues"
+    protocol: Protocol | None = None
+    scores: dict[str, float] = field(default_factory=dict)
 
     def embed(self, vectors: np.ndarray) -> np.ndarray:
         """Return the vectors as the classifier sees them, after the learned metric if any."""

@@ -1,27 +1,31 @@
 """One reader opens the model files of every format and target. See docs/files.md."""
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
 
 from voxopf.core import limits
 from voxopf.core.errors import VoxopfError, one_line
-from voxopf.model.archive import Archive, checked_array, read_archive, require
-from voxopf.model.fitted import TARGETS, FittedModel
+from voxopf.features.lesions import LesionVector
+from voxopf.features.regions import RegionVector
+from voxopf.model.archive import Archive, Json, checked_array, read_archive, require
+from voxopf.model.fitted import FittedModel
+from voxopf.model.protocol import HEMISPHERE, Protocol
 from voxopf.model.recipe_json import read_recipe
 from voxopf.model.upgrades import UPGRADES
 from voxopf.opf.fitting import Classifier
 from voxopf.opf.forest import Forest
 from voxopf.opf.rivals import Rival
-from voxopf.options import Training
+from voxopf.options import TARGETS, Training
 
 FORMAT = "voxopf-model"
 FORMAT_VERSION = 4
 
 
-def load(path: Path, target: str | None = "tissues") -> FittedModel:
-    """Open a model file of any format. It must have the given target, unless that is None."""
+def load(path: Path, target: str | None = None) -> FittedModel:
+    """Open a model file of any format. It must have the ``target``, if one is given."""
     if not path.is_file():
         raise VoxopfError(f"{path}: no such file; make a model with 'voxopf train'")
     try:
@@ -53,13 +57,19 @@ def _from_archive(archive: Archive) -> FittedModel:
     training = Training(**meta["training"])
     recipe = read_recipe(meta["recipe"])
     is_for_tissues = meta["target"] == "tissues"
-    require(not is_for_tissues or (recipe.local and not recipe.for_target), "features")
+    if is_for_tissues:
+        require(recipe.local and not recipe.for_target, "features")
+    else:
+        wanted = RegionVector if meta["target"] == "regions" else LesionVector
+        require([*map(type, recipe.features)] == [wanted], "features")
 
     codes = {entry["name"]: entry["code"] for entry in meta["classes"]}
-    require(2 <= len(codes) <= limits.CLASSES + 1, "class count")
     require(all(isinstance(name, str) and name for name in codes), "class name")
     require(len({*codes.values()}) == len(meta["classes"]), "class codes")
     checked_array(np.array([*codes.values()]), int, 0, limits.CODE, len(codes))
+    protocol = _read_protocol(meta, arrays, codes) if meta["target"] == "regions" else None
+    n_classes = len(protocol.sides) if protocol else len(codes)
+    require(2 <= n_classes <= limits.CLASSES + 1, "class count")
 
     width = recipe.width
     layers = []
@@ -67,17 +77,19 @@ def _from_archive(archive: Archive) -> FittedModel:
         layers.append(checked_array(arrays[f"layer{i}"], np.float32, -1e6, 1e6, width + 1, None))
         width = layers[-1].shape[1]
         require(0 < width <= 1024 and i < 4, "metric")
+    if not is_for_tissues:
+        width += 3  # The paper's three features stand beside the learned ones.
     nodes = checked_array(arrays["nodes"], np.float64, -1e31, 1e31, None, width)
     n = len(nodes)
     require(0 < n <= limits.SAMPLES, "sample count")
-    labels = checked_array(arrays["labels"], np.int64, 0, len(codes) - 1, n)
+    labels = checked_array(arrays["labels"], np.int64, 0, n_classes - 1, n)
     classifier: Classifier
     if training.classifier == "opf":
         costs = checked_array(arrays["squared_costs"], np.float64, 0, 1e70, n)
         predecessors = checked_array(arrays["predecessors"], np.int64, -1, n - 1, n)
-        classifier = Forest(nodes, labels, costs, predecessors, len(codes))
+        classifier = Forest(nodes, labels, costs, predecessors, n_classes)
     else:
-        classifier = Rival(training.classifier, nodes, labels, len(codes), meta["options"])
+        classifier = Rival(training.classifier, nodes, labels, n_classes, meta["options"])
         classifier.predict(nodes[:1])
 
     calibrated = None
@@ -101,4 +113,16 @@ def _from_archive(archive: Archive) -> FittedModel:
         priors=meta["priors"],
         network=meta["network"],
         target=meta["target"],
+        protocol=protocol,
+        scores={name: float(dice) for name, dice in meta.get("left_out_dice", {}).items()},
     )
+
+
+def _read_protocol(meta: Json, arrays: dict[str, np.ndarray], codes: dict[str, int]) -> Protocol:
+    sides = checked_array(arrays["sides"], np.int64, 0, limits.CODE, None, 2)
+    require({*sides.ravel().tolist()} <= {0, *codes.values()}, "sides")
+    colours = {name: meta["colours"][name] for name in codes}
+    require(all(re.fullmatch("#[0-9a-fA-F]{6}", colour) for colour in colours.values()), "colours")
+    reach = checked_array(arrays["reach"], np.int8, 0, 1, *HEMISPHERE.shape) > 0
+    levels = checked_array(np.array(meta["levels"]), float, -1, 2, 3)
+    return Protocol(sides, colours, reach, tuple(levels.tolist()))

@@ -72,9 +72,9 @@ class Session:
     def overlays(self) -> dict[str, tuple[np.ndarray, dict[str, int]]]:
         """The products' label maps by title, each with its classes' numbers."""
         grid, layers = self.scan.volume.grid, {}
-        for title, labels in view.overlays(self.result._maps).items():
+        for key, labels in view.overlays(self.result._maps).items():
             numbers = self.scan.to_layer(grid.to_stored(labels.classes(boxes.whole(grid.shape))))
-            layers[title.lower()] = numbers, {name: n for n, name in enumerate(labels.names, 1)}
+            layers[key.title.lower()] = numbers, {name: n for n, name in enumerate(labels.names, 1)}
         return layers
 
     def save(self, folder: Path, overwrite: bool) -> Path:

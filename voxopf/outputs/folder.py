@@ -22,6 +22,7 @@ from voxopf.labels import schemes
 from voxopf.outputs import derivative, ledger
 from voxopf.outputs.layout import FAILURE, RECORD, OutputPaths
 from voxopf.outputs.reading import read_record
+from voxopf.products import catalogue
 from voxopf.results import privacy
 from voxopf.results.maps import LABELS
 from voxopf.results.record import FORMAT, Record
@@ -142,10 +143,11 @@ class Folder:
         self, paths: OutputPaths, earlier: Record, replaced: list[Path], overwrite: bool
     ) -> None:
         """Keep each file that the user has changed, and labels that hold their corrections."""
-        if "edits" in earlier and earlier["status"] == "ok":
-            files = [
-                paths.map(LABELS, kind) for kind in (str(earlier["settings"]["format"]), "tsv")
-            ]
+        regions = catalogue.maps(catalogue.keys_in(earlier))
+        corrected = [key for key in regions if earlier.get(key.corrected_key)]
+        corrected += [LABELS] if "edits" in earlier else []
+        for key in corrected if earlier.get("status") == "ok" else ():
+            files = [paths.map(key, kind) for kind in (str(earlier["settings"]["format"]), "tsv")]
             if files[0] in replaced:
                 why = "holds corrections, which can be given again as --edits"
                 ledger.keep(self.root, [*filter(Path.exists, files)], why)
@@ -171,7 +173,7 @@ def _contents(paths: OutputPaths, result: Result) -> dict[Path, _Content]:
     contents: dict[Path, _Content] = {paths.map(key, file_format): v for key, v in written.items()}
     for key in written:
         if key.table and not key.name.endswith("_mask"):
-            contents[paths.map(key, "tsv")] = schemes.format_scheme(key.table).encode()
+            contents[paths.map(key, "tsv")] = schemes.format_scheme(key.table, key.colours).encode()
         if paths.bids and key.sidecar and key != LABELS:
             sidecar = derivative.sidecar(key, result.record, paths)
             contents[paths.map(key, "json")] = format_json(sidecar).encode()

@@ -53,15 +53,17 @@ def read_result(path: Path, scratch: Path | None = None) -> Result:
         named = {row["name"]: int(row["index"]) for row in rows}
         record["codes"] = {n: c for n, c in tissues.items() if c not in named.values()} | named
     labels = replace(LABELS, table={name: record["codes"][name] for name in record["volumes_ml"]})
-    maps = Maps()
-    for key in (labels, MASK, *probability_maps(record["codes"]), *catalogue.maps()):
+    maps, keys = Maps(), [*record["products"]]
+    for key in (labels, MASK, *probability_maps(record["codes"]), *catalogue.maps(keys)):
         if (file := paths.map(key, file_format)).name not in record["outputs"]:
             continue
         if file.exists() or key == LABELS:
-            maps[key] = key.open(file, scratch)
+            maps[key.described_by(record)] = key.open(file, scratch)
         else:
-            lost = [product.name for product in catalogue.products() if key in product.maps]
-            record["products"] = {n: how for n, how in record["products"].items() if n not in lost}
+            lost = tuple(f"{p.name}:" for p in catalogue.products(keys) if key in p.maps)
+            record["products"] = {
+                n: how for n, how in record["products"].items() if not f"{n}:".startswith(lost)
+            }
     return Result(record, state.unpack(maps))
 
 

@@ -9,6 +9,9 @@ optional("matplotlib", "drawing")
 from matplotlib.figure import Figure  # noqa: E402
 from matplotlib.patches import Patch  # noqa: E402
 
+_LONGEST_KEY = 24
+"""A picture with more colours than this gets no legend."""
+
 
 class Canvas(Figure):
     """A figure that shows itself in a notebook, whether or not a backend is set up."""
@@ -18,7 +21,9 @@ class Canvas(Figure):
 
     def key(self, colours: dict[str, str]) -> None:
         """Add a legend along the bottom. Users' class names are never parsed as mathematics."""
-        patches = [Patch(facecolor=c, edgecolor="0.3") for c in colours.values()][:24]
+        if len(colours) > _LONGEST_KEY:
+            return
+        patches = [Patch(facecolor=c, edgecolor="0.3") for c in colours.values()]
         legend = self.legend(
             patches, [" "] * len(patches), loc="outside lower center", ncols=6, frameon=False
         )

@@ -77,10 +77,10 @@ def mosaic(view: View) -> Canvas:
 
 def with_and_without(view: View, title: str) -> Canvas:
     """Draw five slices without and with an overlay. Each stands for a fifth of the overlay."""
-    numbers, names = view.overlays[title]
+    numbers, colours = view.overlays[title]
     heights = np.nonzero(numbers if numbers.any() else view.mask)[2]
     planes = [(2, int(z)) for z in np.quantile(heights, np.linspace(0.1, 0.9, 5), method="nearest")]
-    canvas = _paint(view, numbers, schemes.colours(names), 0.65, 2 * planes)
+    canvas = _paint(view, numbers, colours, 0.65, 2 * planes)
     for axes in canvas.axes[: len(planes)]:
         axes.images[-1].remove()
     return canvas

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import nibabel as nib
 import numpy as np
 
+from voxopf.core import limits
 from voxopf.core.errors import UsageError
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
@@ -15,7 +16,7 @@ from voxopf.geometry.interpolation import trilinear
 from voxopf.io.volume import Volume, subsample
 from voxopf.labels.label_maps import LabelMap, renumbering
 from voxopf.labels.schemes import Scheme
-from voxopf.results.maps import LABELS, MASK, Maps
+from voxopf.results.maps import LABELS, MASK, Map, Maps
 from voxopf.results.result import Result
 from voxopf.survey.findings import Survey
 
@@ -28,14 +29,14 @@ class View:
     """RAS arrays of every ``step``-th voxel in a ``box`` of the scan, with voxel size ``zooms``.
 
     ``classes`` is ``i + 1`` for ``names[i]``, or else 0. ``overlays`` has the other label maps by
-    title, each with its class names and numbered in the same way.
+    title, each numbered in the same way, and with its classes' names and colours.
     """
 
     image: np.ndarray
     mask: np.ndarray
     bias: np.ndarray
     classes: np.ndarray
-    overlays: dict[str, tuple[np.ndarray, tuple[str, ...]]]
+    overlays: dict[str, tuple[np.ndarray, dict[str, str]]]
     truth: np.ndarray | None
     names: tuple[str, ...]
     zooms: np.ndarray
@@ -87,15 +88,15 @@ def _read_subsampled(read: Callable[[Box], np.ndarray], box: Box, step: np.ndarr
 
 def numbered(volume: Volume, codes: dict[str, int], names: tuple[str, ...], on: Grid) -> LabelMap:
     """Return one of voxopf's label maps on the grid ``on``, with its classes numbered from 1."""
-    lookup = np.zeros(max(codes.values()) + 1, np.uint16)
+    lookup = np.zeros(limits.CODE + 1, np.uint16)
     lookup[list(codes.values())] = [names.index(name) + 1 for name in codes]
     return LabelMap(volume, Scheme("the result's", {}, codes), names, lookup).on(on)
 
 
-def overlays(maps: Maps) -> dict[str, LabelMap]:
-    """Return the products' label maps by title, on the scan's grid."""
+def overlays(maps: Maps) -> dict[Map, LabelMap]:
+    """Return the products' label maps, on the scan's grid."""
     return {
-        key.key.capitalize(): numbered(volume, key.table, (*key.table,), maps[LABELS].grid)
+        key: numbered(volume, key.table, (*key.table,), maps[LABELS].grid)
         for key, volume in maps.items()
         if key.table and key != LABELS
     }
@@ -122,7 +123,7 @@ def of_maps(
         mask=mask,
         bias=np.broadcast_to(np.float32(1), mask.shape),
         classes=small(numbered(maps[LABELS], codes, names, grid).classes),
-        overlays={title: (small(m.classes), m.names) for title, m in overlays(maps).items()},
+        overlays={key.title: (small(m.classes), key.colours) for key, m in overlays(maps).items()},
         truth=None,
         names=names,
         zooms=grid.zooms * step,

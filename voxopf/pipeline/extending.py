@@ -50,19 +50,28 @@ class Extension:
         self._paths, self._record, self._resources = paths, record, resources
         self._asked, self._inputs = asked, inputs
         # The earlier options still hold, but for those whose files the record knows only by digest.
-        declared = job.settings.declarations()
-        earlier = {
-            n: record["settings"].get(n) for n in job.settings.extras if not declared[n].is_file
-        }
+        earlier = {n: record["settings"].get(n) for n in job.settings.extras if ":" not in n}
         missing = {n: on for n, on in earlier.items() if on and not getattr(job.settings, n)}
         self._job = replace(job, settings=replace(job.settings, **missing))  # type: ignore[arg-type]
         self._now = job.settings
         self._labels_file = paths.map(LABELS, job.settings.format)
         self._is_edited_in_place = not ledger.is_output_ours(self._labels_file, record)
+        self._edited_regions = {
+            key: file
+            for key in catalogue.maps(record["products"])
+            if key.table_key and (file := paths.map(key, job.settings.format)).exists()
+            if file.name in record["outputs"] and not ledger.is_output_ours(file, record)
+        }
 
     @cached_property
     def _saved(self) -> Result:
-        return read_result(self._paths.record, self._resources.scratch)
+        """Return the result, in which regions that were edited in place count as corrected."""
+        result = read_result(self._paths.record, self._resources.scratch)
+        for key, file in self._edited_regions.items():
+            log.info("%s: was edited, so its regions are measured again", file)
+            result.record["output_digests"][file.name] = content_digest(file)
+            result.record[key.corrected_key] = True  # type: ignore[literal-required]
+        return result
 
     @cached_property
     def prepared(self) -> PreparedScan:
@@ -91,7 +100,13 @@ class Extension:
         is_whole = all((folder / name).exists() for name in files)
         is_new = any(on and on != record["settings"].get(n) for n, on in self._now.extras.items())
         is_outdated = making.find_missing(Result(record, Maps()), self._now)
-        if not is_whole or is_new or is_outdated or self._is_edited_in_place:
+        if (
+            not is_whole
+            or is_new
+            or is_outdated
+            or self._is_edited_in_place
+            or self._edited_regions
+        ):
             return True
         if (version := record["versions"]["voxopf"]) != __version__:
             log.info(
@@ -106,9 +121,10 @@ class Extension:
         with recorded_warnings(result.record.get("warnings", ())) as warnings:
             wanted = making.find_missing(result, self._now)
             lost = self._record["products"].keys() - result.record["products"].keys()
-            wanted += [product for product in catalogue.products() if product.name in lost]
+            wanted += [p for p in making.asked_for(settings) if p.name in lost]
             if self._is_edited_in_place:
-                result, wanted = self._recount(), making.find_due(settings)
+                result = making.carry_over(result, self._recount(), settings)
+                wanted = making.find_due(result, settings)
             elif self._lacks_a_basis(wanted):
                 result, wanted = self._with_basis(), [*wanted, state.PRODUCT]
             result = making.add_products(result, wanted, settings, self._survey, self._resources)
@@ -151,7 +167,7 @@ class Extension:
         log.info("%s: was edited, so all that follows from it is made again", self._labels_file)
         record = describing.recount(adopted, record, self._resources.runner) | Record(products={})
         table, labels = self._paths.map(LABELS, "tsv"), self._labels_file
-        digests = {labels.name: content_digest(labels)}
+        digests = record.get("output_digests", {}) | {labels.name: content_digest(labels)}
         digests[table.name] = ledger.digest_if_ours(table, record) if table.exists() else None
         record["output_digests"] = digests
         record["edits"] = record.get("edits", {})

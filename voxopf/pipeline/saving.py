@@ -11,6 +11,7 @@ from voxopf.outputs.folder import Folder, forget_failure
 from voxopf.outputs.layout import OutputPaths
 from voxopf.outputs.reading import paths_of, read_record, read_result
 from voxopf.pipeline.extending import Extension
+from voxopf.pipeline.jobs import for_scan
 from voxopf.pipeline.segmenting import prepare, segment
 from voxopf.products import making
 from voxopf.results import privacy
@@ -40,6 +41,7 @@ def segment_into(
     A result that is there already only gains what it lacks. If that is nothing, its record is
     returned with the status "skipped".
     """
+    job, inputs = for_scan(job, inputs)
     paths.check_length(key for product in making.asked_for(job.settings) for key in product.maps)
     place = Record(location=privacy.location_of(inputs.path))
     if paths.bids:
@@ -75,9 +77,8 @@ def save(
 ) -> Record:
     """Write a result that is in hand. One that is there already must have the same labels."""
     paths.check_length(result.maps)
-    for file in result.maps[LABELS].files:
-        if not ledger.is_output_ours(file, result.record):
-            raise VoxopfError(f"{file}: {STALE}")
+    for file in find_edited_files(result):
+        raise VoxopfError(f"{file}: {STALE}")
     earlier = read_record(paths.record)
     if _stands(paths, earlier) and not overwrite:
         _check_same_job(paths, earlier, result.record, scan.plan.settings if scan else Settings())
@@ -92,6 +93,12 @@ def save(
             raise _occupied(paths, "made with another --truth")
         result = _join(saved, result)
     return _write(folder, paths, result, scan, earlier, overwrite, Runner())
+
+
+def find_edited_files(result: Result) -> list[Path]:
+    """Return the files of a loaded result's label maps that changed after they were counted."""
+    counted = (own for key, own in result.maps.items() if key == LABELS or key.table_key)
+    return [f for own in counted for f in own.files if not ledger.is_output_ours(f, result.record)]
 
 
 def _join(saved: Result, fresh: Result) -> Result:

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from voxopf.core.errors import recorded_warnings
 from voxopf.io.images import Source
 from voxopf.labels.label_maps import LabelMap
+from voxopf.labels.region_tables import Region
 from voxopf.options import Settings
-from voxopf.products import making
+from voxopf.pipeline.routing import route_to_regions
+from voxopf.products import catalogue, making
 from voxopf.results import privacy
 from voxopf.results.record import Record
 from voxopf.results.result import Result
@@ -40,7 +42,7 @@ def prepare(
     with recorded_warnings(inputs.warnings) as warnings:
         prepared = PreparedScan(inputs, job, resources, keep_features)
         making.check_scan(prepared.survey, job.settings)
-        checks.anatomy(prepared.survey, job.settings)
+        checks.anatomy(prepared.survey, job)
     prepared.warnings = warnings
     return prepared
 
@@ -51,10 +53,21 @@ def segment(prepared: PreparedScan, labels: LabelMap | None = None) -> Outcome:
 
 
 def refine(outcome: Outcome, edits: Source, scheme: str | None, resources: Resources) -> Outcome:
-    """Return a result with painted corrections, whose products are made again."""
-    record = outcome.result.record
-    corrected = functools.partial(correct, outcome.segmentation, edits, scheme, resources)
-    return _finish(corrected, record["warnings"], record, resources)
+    """Return a result with painted corrections of its tissues, or of a model's regions."""
+    result, made = outcome.result, outcome.segmentation
+    maps = {key.table_key.removesuffix(":table"): key for key in result.maps if key.table_key}
+    tables = {
+        name: [Region(code, region) for region, code in (key.table or {}).items()]
+        for name, key in maps.items()
+        if f"{name}:edits" in [product.name for product in catalogue.products([name])]
+    }
+    if routed := route_to_regions("edits", edits, scheme, tables):
+        settings = made.plan.settings.with_inputs(routed)
+        wanted = [product for product in catalogue.products(routed) if product.name in routed]
+        result = making.add_products(result, wanted, settings, lambda: made.survey, resources)
+        return replace(outcome, result=result)
+    corrected = functools.partial(correct, made, edits, scheme, resources)
+    return _finish(corrected, result.record["warnings"], result, resources)
 
 
 def prepare_again(saved: Record, inputs: Inputs, job: Job, resources: Resources) -> PreparedScan:
@@ -74,15 +87,16 @@ def resume(saved: Result, inputs: Inputs, job: Job, resources: Resources) -> Out
 def _finish(
     label: Callable[[], Segmentation],
     warnings: Sequence[str],
-    earlier: Record | None,
+    earlier: Result | None,
     resources: Resources,
 ) -> Outcome:
     with recorded_warnings(warnings) as warned:
         made = label()
-        record = describing.describe(made, resources.runner, earlier)
+        record = describing.describe(made, resources.runner, earlier.record if earlier else None)
         start, settings = time.perf_counter(), made.plan.settings
         result = Result(record, made.result_maps)
-        due = making.find_due(settings)
+        result = making.carry_over(earlier, result, settings) if earlier else result
+        due = making.find_due(result, settings)
         result = making.add_products(result, due, settings, lambda: made.survey, resources)
     timings = made.timings | {"products": round(time.perf_counter() - start, 3)}
     record = with_warnings(result.record | Record(timings_s=timings), warned, made.inputs, settings)
@@ -93,6 +107,6 @@ def with_warnings(
     record: Record, warnings: Sequence[str], inputs: Inputs, settings: Settings
 ) -> Record:
     """Return the record with its warnings, and without any path."""
-    files = inputs.named_files() | {name: [path] for name, path in settings.files.items()}
+    files = inputs.named_files() | settings.files
     record = privacy.without_paths(record | Record(warnings=[*warnings]), privacy.titles_of(files))
     return record | Record(warnings=[*dict.fromkeys(record["warnings"])])

@@ -10,7 +10,6 @@ from voxopf.geometry.blur import quick_blur
 from voxopf.geometry.interpolation import sample
 from voxopf.geometry.transforms import Transform, cell_centres
 from voxopf.io.volume import Volume
-from voxopf.labels import schemes
 from voxopf.pictures.canvas import Canvas
 from voxopf.pictures.view import View
 from voxopf.register.maps import Labels
@@ -64,7 +63,7 @@ def draw_hemispheres(view: View, thickness: Volume | None = None) -> Canvas:
     numbers, names = view.overlays["Parcels"]
     box, canvas = boxes.around(view.mask), Canvas(10, 2.6 if thickness else 2.1)
     scale = cm.ScalarMappable(colors.Normalize(*_THICKNESS_MM), "viridis")
-    palette = colors.to_rgba_array(["black", *schemes.colours(names).values()])
+    palette = colors.to_rgba_array(["black", *names.values()])
     if thickness:
         millimetres = view.subsample(thickness.read)[box]
         weights = quick_blur(millimetres > 0, 1.5 / view.zooms)

@@ -191,7 +191,7 @@ def _mix(
                 out[own, x - 1, y - 1, z - 1] = 1 - min(most, _MOST)
 
 
-PRODUCT = Product(
+PRODUCT: Product = Product(
     "fractions",
     "pve",
     _make,

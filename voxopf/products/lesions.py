@@ -99,10 +99,15 @@ def _method(record: Mapping[str, Any]) -> str:
         return "White-matter lesions were given as a mask, and counted as white matter."
     if source in (None, _PAINTED):
         return "White-matter lesions were not sought, since the contrast cannot show them."
+    papers = "Lesjak et al., 2018; Guarnera et al., 2025"
+    if record["versions"]["voxopf"].startswith(("0.3.", "0.4.")):
+        papers = "Lesjak et al., 2018"
+    taught = f"patients with multiple sclerosis ({papers}) and on simulated lesions"
+    if "lesion_model" in record["inputs"]:
+        taught = "the authors' own masks"
     return (
         f"White-matter lesions were found in the {source.replace('+', ' and ')} by an "
-        "optimum-path forest, trained on two patients with multiple sclerosis (Lesjak et al., "
-        "2018) and on simulated lesions"
+        f"optimum-path forest, trained on {taught}"
         + (", and counted as white matter." if record.get("lesions_are_wm") else ".")
     )
 
@@ -119,6 +124,9 @@ PRODUCT = Product(
     applies=lambda result, _: LESION_VOXELS in result.maps or "lesions_from" in result.record,
     method=_method,
     references={
+        "Guarnera et al., 2025": "Guarnera F, Rondinella A, Crispino E, et al. (2025). MSLesSeg: "
+        "baseline and benchmarking of a new multiple sclerosis lesion segmentation dataset. "
+        "Scientific Data 12.",
         "Lesjak et al., 2018": "Lesjak Ž, Galimzianova A, Koren A, et al. (2018). A novel public "
         "MR image dataset of multiple sclerosis patients with lesion segmentations based on "
         "multi-rater consensus. Neuroinformatics 16.",

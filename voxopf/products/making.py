@@ -1,11 +1,11 @@
 """This module makes the products that a result lacks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import cast
 
 from voxopf import __version__
-from voxopf.core.errors import log
+from voxopf.core.errors import Occupied, log
 from voxopf.options import Settings
 from voxopf.products import catalogue
 from voxopf.products.product import Product, Task
@@ -17,8 +17,10 @@ from voxopf.segment.resources import Resources
 from voxopf.survey.findings import Survey
 
 
-def asked_for(settings: Settings) -> list[Product]:
-    return [p for p in catalogue.products() if not p.option or getattr(settings, p.option)]
+def asked_for(settings: Settings, keys: Iterable[str] = ()) -> list[Product]:
+    """Return the products that the settings ask for, and those that need no asking."""
+    extras = settings.extras
+    return [p for p in catalogue.products([*extras, *keys]) if not p.option or extras.get(p.option)]
 
 
 def check_scan(survey: Survey, settings: Settings) -> None:
@@ -30,22 +32,61 @@ def check_scan(survey: Survey, settings: Settings) -> None:
 
 def find_missing(result: Result, settings: Settings) -> list[Product]:
     """Return the products whose maps are asked for, and that a saved result does not have."""
-    return [
-        product
-        for product in asked_for(settings)
-        if product.option
-        and any(key.name for key in product.maps)
-        and (
-            _applies(product, result, settings) or not result.record["settings"].get(product.option)
-        )
-        and not _has(result, product, settings)
-    ]
+    missing: list[Product] = []
+    for product in asked_for(settings):
+        _check_stem(result.record, product)
+        was_asked = result.record["settings"].get(product.option)
+        is_possible = _applies(product, result, settings) or not was_asked
+        # Corrections have to be applied again to a map that is made anew.
+        is_undone = any(key in other.maps for other in missing for key in product.maps)
+        is_written = product.option and any(key.name for key in product.maps)
+        if is_written and is_possible and (is_undone or not _has(result, product, settings)):
+            missing.append(product)
+    return missing
 
 
-def find_due(settings: Settings) -> list[Product]:
+def _check_stem(record: Record, product: Product) -> None:
+    """Refuse a file whose stem the result has already for another option, or in other letters."""
+    key = ":".join(product.name.split(":")[:2])
+    for other in record["products"]:
+        if other != key and other.count(":") == 1 and _stem(other) == _stem(key):
+            raise Occupied(
+                f"{record['name']}: has the {other.replace(':', ' ')} already; rename the new file"
+            )
+
+
+def _stem(key: str) -> str:
+    return key.partition(":")[2].casefold()
+
+
+def find_due(result: Result, settings: Settings) -> list[Product]:
     """Return the products that new labels get: those that are asked for, or always measured."""
     asked = asked_for(settings)
-    return [p for p in catalogue.products() if p in asked or p.always_measured]
+    due = [p for p in catalogue.products(settings.extras) if p in asked or p.always_measured]
+    return [product for product in due if not _has(result, product, settings)]
+
+
+def carry_over(earlier: Result, result: Result, settings: Settings) -> Result:
+    """Return the result with those products of users' files that cannot be made again.
+
+    Their files are not given now, or the user has corrected their maps.
+    """
+    then, record, maps = earlier.record, dict(result.record), Maps(result.maps)
+    every = [p for p in catalogue.products(then["products"]) if ":" in p.name]
+    for first in (product for product in every if product.name.count(":") == 1):
+        if first.option in settings.extras and not any(
+            then.get(k.corrected_key) for k in first.maps
+        ):
+            continue
+        maps |= earlier.maps.only(*first.maps)
+        own = [p for p in every if f"{p.name}:".startswith(f"{first.name}:")]
+        record |= {m.key: then.get(m.key) for p in own for m in p.measures if m.key in then}
+        for part in ("products", "settings"):
+            entries = then[part].items()
+            record[part] = record[part] | {  # type: ignore[operator]
+                k: v for k, v in entries if f"{k}:".startswith(f"{first.name}:")
+            }
+    return Result(cast(Record, record), maps)
 
 
 def add_products(
@@ -60,8 +101,8 @@ def add_products(
     A product that they need is made too, unless the result has it. Such a product's maps are kept
     only as long as they are needed.
     """
-    due = catalogue.with_their_needs(wanted, result.maps)
-    asked, kept = asked_for(settings), Maps(result.maps)
+    asked, kept = asked_for(settings, result.record["products"]), Maps(result.maps)
+    due = catalogue.with_their_needs([*wanted, *(p for p in asked if p.recounts)], result.maps)
     for number, product in enumerate(due):
         if not _applies(product, result, settings):
             continue
@@ -78,7 +119,7 @@ def add_products(
         )
         if product in asked:
             kept = Maps({key: volume for key, volume in kept.items() if key not in product.maps})
-            kept |= {key: volume for key, volume in maker.maps.items() if key.name}
+            kept |= {k.described_by(record): v for k, v in maker.maps.items() if k.name}
         result = Result(record, Maps(kept | Maps(result.maps | maker.maps).only(*later_needs)))
     return replace(result, maps=kept)
 
@@ -97,7 +138,7 @@ def _made_with(product: Product, settings: Settings) -> object:
 def _applies(product: Product, result: Result, settings: Settings) -> bool:
     if product.applies:
         return product.applies(result, settings)
-    needs_anatomy = settings.declarations()[product.option].needs_anatomy
+    needs_anatomy = settings.declarations()[product.option.partition(":")[0]].needs_anatomy
     return result.record["priors"] == "on" or not needs_anatomy
 
 
@@ -109,7 +150,11 @@ def _with_product(
     record = cast(Record, {k: v for k, v in record.items() if k not in reasons} | values)
     if values or made_with:
         entry = ProductRecord(version=__version__, made_with=made_with)
-        record["products"] = record["products"] | {product.name: entry}
+        # What was made of a user's earlier file of this stem no longer holds.
+        others = {
+            n: how for n, how in record["products"].items() if not n.startswith(f"{product.name}:")
+        }
+        record["products"] = others | {product.name: entry}
     quality = record["qc"]
     flags = dict(zip(quality["flags"], quality["sentences"], strict=True))
     for flag in product.flags:

@@ -1,6 +1,6 @@
 """This product divides the cortex into 62 DKT parcels and measures them. See docs/cortex.md."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,16 +11,15 @@ from voxopf.anatomy.structures import codes_of
 from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
 from voxopf.cortex.cells import MaskCells
-from voxopf.cortex.vote import vote_on_borders
-from voxopf.features.parcels import FACING, parcel_features
+from voxopf.cortex.thickness import Thickness
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.coarse import CoarseGrid
 from voxopf.labels import freesurfer
 from voxopf.model import shipped
-from voxopf.products import structures, thickness, warp
+from voxopf.products import region_labelling, structures, thickness, warp
 from voxopf.products.brain import ReducedBrain
-from voxopf.products.product import Picture, Product, Task, Values
+from voxopf.products.product import Picture, Product, RegionRow, Task, Values
 from voxopf.products.structures import STRUCTURES
 from voxopf.results.maps import Map, Maps
 from voxopf.results.measures import Measure
@@ -41,11 +40,10 @@ PARCELS = Map(
     table=freesurfer.WITH_PARCELS,
 )
 THICKNESS = Map("thickness", "f4", "thickness")
-NUMBERS = np.array([*freesurfer.DKT], np.uint16)
-"""These are the codes of the forest's classes, without the hemisphere's 1000 or 2000."""
+AREA = Map("area", "f4", "area")
+"""Each cortical voxel has the area in mm² of the white surface beside it."""
 _LEFT, _RIGHT = codes_of("cortex")
 _CODES = max(freesurfer.PARCELS.values()) + 1
-_CHUNK = 2**15
 _LEAST_ML = 50
 
 
@@ -57,7 +55,7 @@ def _derive(measure: str) -> Callable[[Mapping[str, Any]], dict[str, float] | No
     return derive
 
 
-_by_parcel = partial(Measure, column="{}", by="Parcel", names=(*freesurfer.PARCELS,))
+_by_parcel = partial(Measure, column="{}", by="Parcels", names=(*freesurfer.PARCELS,))
 VOLUMES = _by_parcel(
     "parcels",
     "Volume",
@@ -98,12 +96,16 @@ NO_THICKNESS = Measure(
 
 @dataclass(frozen=True, eq=False)
 class Cortex:
-    """A cortex holds the reduced brain's structures, and the ``cells`` that contain any cortex."""
+    """A cortex holds the reduced brain's structures, and the ``cells`` that contain any cortex.
+
+    Each of those cells is on the ``right`` or not, and has a number of cortical ``voxels``.
+    """
 
     brain: ReducedBrain
     codes: np.ndarray
     cells: MaskCells
     right: np.ndarray
+    voxels: np.ndarray
 
     @classmethod
     def of(cls, result: Result) -> "Cortex":
@@ -112,37 +114,43 @@ class Cortex:
         left, right = codes == _LEFT, codes == _RIGHT
         if brain.grid.step.max() > 1:
             left, right = (
-                brain.average_voxels(partial(_is, code, read)) > 0 for code in (_LEFT, _RIGHT)
+                brain.average_voxels(partial(_is, code, read)) for code in (_LEFT, _RIGHT)
             )
-        cells = MaskCells(left | right, brain.grid.spacing)
-        return cls(brain, codes, cells, right.ravel()[cells.flat])
+        cells = MaskCells(left + right > 0, brain.grid.spacing)
+        voxels = (left + right).take(cells.flat) * brain.grid.step.prod()
+        return cls(brain, codes, cells, right.take(cells.flat) > 0, voxels)
 
-    def features(self, result: Result) -> np.ndarray:
-        to_template = warp.scan_to_template(result)
-        return parcel_features(self.codes, self.brain.affine, self.cells, self.right, to_template)
-
-    def smoothed(self, classes: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """Return each cell's parcel code, after a vote has smoothed the parcels' borders."""
-        facing = features[:, FACING].copy()
-        facing[~self.right, 0] *= -1
-        return NUMBERS[vote_on_borders(self.cells, classes, facing)] + np.uint16(1000) * (
-            1 + self.right
-        )
+    def measure(self, result: Result, survey: Survey) -> tuple[Thickness, np.ndarray]:
+        """Return the thickness, and the share of the white surface for each voxel of each cell."""
+        found = thickness.measure(result, survey, self.brain, self.codes, self.cells)
+        areas = np.bincount(found.cells, found.areas, len(self.voxels)) / self.voxels
+        return found, areas.astype(np.float32)
 
 
 def _is(code: int, read: Callable[[Box], np.ndarray], box: Box) -> np.ndarray:
     return read(box) == code
 
 
-def _classify(features: np.ndarray) -> np.ndarray:
-    return shipped.load("parcels").predict(features).astype(np.uint8)
+def _divide_cortex(result: Result, survey: Survey, cortex: Cortex, runner: Runner) -> np.ndarray:
+    """Return each cell's parcel code. Its side is that of the structures."""
+    model = shipped.load("parcels")
+    brain = region_labelling.brain_for(model, result, survey, runner)
+    codes = region_labelling.label_cells(model, brain, cortex.cells, runner)
+    return codes % 1000 + np.uint16(1000) * (1 + cortex.right)
 
 
-def _divide_cortex(result: Result, cortex: Cortex, runner: Runner) -> np.ndarray:
-    features = cortex.features(result)
-    chunks = np.array_split(features, len(features) // _CHUNK + 1)
-    classes = np.concatenate(runner.map("Dividing the cortex", _classify, chunks))
-    return cortex.smoothed(classes, features)
+def with_area(result: Result, task: Task) -> Maps:
+    """Return the result's maps, with an area beside any thickness. Before 0.5 none was saved."""
+    if AREA in result.maps or THICKNESS not in result.maps:
+        return result.maps
+    structure_maps = structures.with_structures(result, task)
+    result = Result(result.record, structure_maps)
+    cortex, maker = Cortex.of(result), task.maker.for_maps(AREA)
+    grids = {AREA: cortex.cells.on_grid(cortex.measure(result, task.survey)[1])}
+    maker.by_chunk(
+        "Measuring the cortex", partial(_paint, structure_maps, cortex.brain.grid, grids)
+    )
+    return Maps(result.maps | maker.maps)
 
 
 def _make(result: Result, task: Task) -> Values:
@@ -151,11 +159,11 @@ def _make(result: Result, task: Task) -> Values:
     if len(cells.flat) * cortex.brain.grid.cell_ml < _LEAST_ML:
         title = task.survey.scan.title
         raise VoxopfError(f"{title}: its mask holds too little cortex for --parcels; widen it")
-    jobs: list[Callable[[], Any]] = [partial(_divide_cortex, result, cortex, task.maker.runner)]
+    jobs: list[Callable[[], Any]] = [
+        partial(_divide_cortex, result, task.survey, cortex, task.maker.runner)
+    ]
     if not why_not:  # Thickness runs alongside the parcels, since much of either job is serial.
-        jobs.append(
-            partial(thickness.measure, result, task.survey, cortex.brain, cortex.codes, cells)
-        )
+        jobs.append(partial(cortex.measure, result, task.survey))
     codes, *measured = task.maker.runner.local().map(
         "Measuring the cortex", lambda job: job(), jobs
     )
@@ -163,10 +171,10 @@ def _make(result: Result, task: Task) -> Values:
     areas: np.ndarray = np.zeros(_CODES)
     weighted = areas
     if why_not:
-        del task.maker.maps[THICKNESS]
+        del task.maker.maps[THICKNESS], task.maker.maps[AREA]
     else:
-        (found,) = measured
-        grids[THICKNESS] = cells.on_grid(found.by_cell)
+        ((found, by_voxel),) = measured
+        grids |= {THICKNESS: cells.on_grid(found.by_cell), AREA: cells.on_grid(by_voxel)}
         areas = np.bincount(codes[found.cells], found.areas, _CODES)
         weighted = np.bincount(codes[found.cells], found.areas * found.millimetres, _CODES)
     paint = partial(_paint, result.maps.only(STRUCTURES), cortex.brain.grid, grids)
@@ -195,13 +203,27 @@ def _paint(maps: Maps, grid: CoarseGrid, grids: Blocks, box: Box) -> tuple[Block
     cells = np.ravel_multi_index(
         [(i + first) // step for i, first, step in axes], grid.shape, "clip"
     )
-    parcels = grids[PARCELS].take(cells) + np.where(codes.take(at) == _LEFT, 1000, 2000)
-    codes.put(at, parcels)
-    blocks = {PARCELS: codes}
-    if THICKNESS in grids:
-        blocks[THICKNESS] = np.zeros(codes.shape, np.float32)
-        blocks[THICKNESS].put(at, grids[THICKNESS].take(cells))
-    return blocks, np.bincount(parcels, minlength=_CODES)
+    blocks = {key: np.zeros(codes.shape, np.float32) for key in grids.keys() - {PARCELS}}
+    for key, block in blocks.items():
+        block.put(at, grids[key].take(cells))
+    if PARCELS in grids:
+        codes.put(at, grids[PARCELS].take(cells) + np.where(codes.take(at) == _LEFT, 1000, 2000))
+    return blocks | {PARCELS: codes}, np.bincount(codes.take(at), minlength=_CODES)
+
+
+def _region_rows(record: Mapping[str, Any]) -> Iterator[RegionRow]:
+    """Yield a row for each parcel, and the thickness and area of each hemisphere's cortex."""
+    parcels = record.get("parcels", {})
+    for name, own in parcels.items():
+        row = {"seg": "parcels", "index": freesurfer.PARCELS[name], "region": name}
+        yield row | {"gm_ml": own["volume_ml"]} | own
+    for code, side in ((_LEFT, "ctx-lh"), (_RIGHT, "ctx-rh")):
+        known = [
+            own for name, own in parcels.items() if name.startswith(side) and own["thickness_mm"]
+        ]
+        if area := sum(own["area_cm2"] for own in known):
+            mean = sum(own["area_cm2"] * own["thickness_mm"] for own in known) / area
+            yield {"seg": "structures", "index": code, "thickness_mm": mean, "area_cm2": area}
 
 
 def _method(record: Mapping[str, Any]) -> str:
@@ -226,7 +248,7 @@ PRODUCT = Product(
     "parcels",
     "parcels",
     _make,
-    (PARCELS, THICKNESS),
+    (PARCELS, THICKNESS, AREA),
     (VOLUMES, THICKNESSES, AREAS, MEAN_THICKNESS, NO_THICKNESS),
     (
         Picture("Parcels", PARCELS, partial(_draw, PARCELS)),
@@ -234,6 +256,7 @@ PRODUCT = Product(
     ),
     needs=(structures.PRODUCT, warp.PRODUCT),
     method=_method,
+    region_rows=_region_rows,
     references={
         "Dahnke et al., 2013": "Dahnke R, Yotter RA, Gaser C (2013). Cortical thickness and "
         "central surface estimation. NeuroImage 65.",

@@ -1,10 +1,12 @@
 """These classes declare a product. docs/contributing.md shows how to add one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from voxopf.options import Settings
+from voxopf.io.images import open_volume
+from voxopf.io.tables import files_digest
+from voxopf.options import ProductInput, Settings
 from voxopf.results.maps import Map
 from voxopf.results.measures import Measure
 from voxopf.results.result import Result
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from voxopf.pictures.view import View
 
 Values = dict[Measure, Any]
+RegionRow = dict[str, Any]
+"""A row of ``regions.tsv`` has at least the keys seg and index."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +85,10 @@ class Product:
         This text describes the product in ``methods.md``.
     references
         These are the papers that the method cites, keyed by their citation in the text.
+    recounts
+        If this is true, the product takes its measures again whenever any other product is added.
+    region_rows
+        This function returns the product's cells of ``regions.tsv``, given a record.
     """
 
     name: str
@@ -98,3 +106,23 @@ class Product:
     beyond_the_mask: bool = False
     method: Callable[[Mapping[str, Any]], str] | str = ""
     references: Mapping[str, str] = field(default_factory=dict)
+    recounts: bool = False
+    region_rows: Callable[[Mapping[str, Any]], Iterable[RegionRow]] | None = None
+
+
+def open_image(source: Any) -> ProductInput:
+    volume = open_volume(source)
+    return ProductInput(volume, files_digest(volume.files) if volume.files else True, volume.files)
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """A family has products for each file that its ``option`` names.
+
+    ``open`` checks a file before any scan is segmented. ``build`` takes the key OPTION:STEM and the
+    stem. The first product has that key as its name and option, and starts the others' names.
+    """
+
+    option: str
+    build: Callable[[str, str], Sequence[Product]]
+    open: Callable[[Any], ProductInput] = open_image

@@ -1,6 +1,7 @@
 """This product is the map of structures, with their volumes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from voxopf.anatomy.structures import StructureNamer, codes_of
 from voxopf.geometry.boxes import Box
 from voxopf.labels import freesurfer
-from voxopf.products.product import Product, Task, Values
+from voxopf.products.product import Product, RegionRow, Task, Values
 from voxopf.results.maps import ANATOMICAL_TISSUES, LESION_VOXELS, Map, Maps
 from voxopf.results.measures import Measure
 from voxopf.results.result import Result
@@ -23,13 +24,14 @@ STRUCTURES = Map(
     sidecar={"Description": "Structures, in FreeSurfer's codes", "Manual": False},
     table=freesurfer.STRUCTURES,
 )
+_GREY = {*freesurfer.TISSUE_CODES["GM"]}
 
 
 def _remark(record: Mapping[str, Any]) -> str:
     remark = "Structures and parcels always follow the convention anatomy. "
     if record["convention"] != "anatomy" and "GM" in record["volumes_ml"]:
-        volumes, grey = record["structures_ml"], freesurfer.TISSUE_CODES["GM"]
-        total = sum(ml for name, ml in volumes.items() if freesurfer.STRUCTURES[name] in grey)
+        volumes = record["structures_ml"]
+        total = sum(ml for name, ml in volumes.items() if freesurfer.STRUCTURES[name] in _GREY)
         remark += (
             f"So the grey ones sum to {total:.0f} mL, and not to the "
             f"{record['volumes_ml']['GM']:.0f} mL of GM above: pale grey matter, as in the "
@@ -44,12 +46,28 @@ VOLUMES = Measure(
     "mL",
     2,
     "{}",
-    "Structure",
+    "Structures",
     "structures.tsv",
     (*freesurfer.STRUCTURES,),
     meaning="The voxels of {}, with tissues as experts label them, whatever the convention.",
     remark=_remark,
 )
+
+
+def with_structures(result: Result, task: Task) -> Maps:
+    """Return the result's maps with that of the structures, for a product that seldom needs it."""
+    if STRUCTURES in result.maps:
+        return result.maps
+    maker = task.maker.for_maps(STRUCTURES)
+    _make(result, replace(task, maker=maker))
+    return Maps(result.maps | maker.maps)
+
+
+def _region_rows(record: Mapping[str, Any]) -> Iterator[RegionRow]:
+    for name, millilitres in (VOLUMES.value(record) or {}).items():
+        code = freesurfer.STRUCTURES[name]
+        row = {"seg": "structures", "index": code, "region": name, "volume_ml": millilitres}
+        yield row | {"gm_ml": millilitres if code in _GREY else 0.0}
 
 
 def _make(result: Result, task: Task) -> Values:
@@ -77,6 +95,7 @@ PRODUCT = Product(
     (STRUCTURES,),
     (VOLUMES,),
     always_measured=True,
+    region_rows=_region_rows,
     method="Structures were taken from the network, with their borders refined by tissue labels "
     "in which the deep nuclei are wholly grey matter.",
 )

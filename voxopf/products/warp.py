@@ -14,13 +14,14 @@ from voxopf.geometry.grids import Grid, Lattice, plain_grid
 from voxopf.geometry.transforms import Affine, DisplacementField, Transform
 from voxopf.io import displacements
 from voxopf.io.volume import Volume
+from voxopf.labels import freesurfer
 from voxopf.options import SPACE
 from voxopf.products import structures
 from voxopf.products.brain import ReducedBrain
 from voxopf.products.product import Flag, Picture, Product, Task, Values
 from voxopf.register import labels
 from voxopf.register.maps import Labels
-from voxopf.register.warps import as_field
+from voxopf.register.warps import Warp, as_field
 from voxopf.results.maps import Map
 from voxopf.results.measures import Measure
 from voxopf.results.result import Result
@@ -146,17 +147,30 @@ def _labels(result: Result, survey: Survey) -> Labels:
     return Labels(codes, brain.picked_affine)
 
 
-def _make(result: Result, task: Task) -> Values:
-    scan, moving = task.survey.scan, _labels(result, task.survey)
-    if (start := labels.align_landmarks(template(), moving, _LANDMARKS)) is None:
+def _register(fixed: Labels, result: Result, survey: Survey) -> Warp:
+    moving = _labels(result, survey)
+    if (start := labels.align_landmarks(fixed, moving, _LANDMARKS)) is None:
         raise VoxopfError(
-            f"{scan.title}: shows too little of the brain's middle to be matched to the template; "
-            "give a scan, or a mask, that covers it"
+            f"{survey.scan.title}: shows too little of the brain's middle to be matched to the "
+            "template; give a scan, or a mask, that covers it"
         )
     signatures = np.zeros((256, 4))
     for names, signature in _SIGNATURES.items():
         signatures[codes_of(*names)] = signature
-    warp = labels.register(template(), moving, signatures, _AROUND_THE_BRAIN, start)
+    return labels.register(fixed, moving, signatures, _AROUND_THE_BRAIN, start)
+
+
+def scan_to_mirrored_template(result: Result, survey: Survey) -> Transform:
+    """Register the scan to the template's mirror image, and return the transform into that."""
+    other_side = np.arange(256, dtype=np.uint8)
+    for _, _, left, right in freesurfer.TABLE.values():
+        other_side[[left, right]] = right, left
+    mirrored = Labels(other_side[template().codes], np.diag([-1, 1, 1, 1]) @ template().affine)
+    return _register(mirrored, result, survey).transform.inverse()
+
+
+def _make(result: Result, task: Task) -> Values:
+    scan, warp = task.survey.scan, _register(template(), result, task.survey)
     forward = warp.transform.then(Affine(scan.grid.to_itk_world))
     ways = [(forward, _FIELD), (forward.inverse(), _make_lattice_over(scan.grid))]
     fields = task.maker.runner.local().map("Registering", lambda way: as_field(*way), ways)

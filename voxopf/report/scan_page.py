@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from voxopf.labels import freesurfer
+from voxopf.labels.sides import split_side
 from voxopf.pictures import plots, slices
 from voxopf.pictures.canvas import Canvas
 from voxopf.pictures.view import View
@@ -21,13 +22,12 @@ from voxopf.survey.findings import Survey
 
 _DRAWING = threading.Lock()
 """Threads draw one at a time, because Matplotlib's fonts are not safe to share between them."""
-_SIDES = (("Left-", "Right-"), ("ctx-lh-", "ctx-rh-"))
 
 
 def card(view: View, record: Record) -> str:
     with _DRAWING:
         picture = slices.overlay(view)._repr_png_()
-    shown = measures.shown(catalogue.measures(), record)
+    shown = measures.shown(catalogue.measures(record["products"]), record)
     return render("card.html", record=record, shown=shown, picture=picture)
 
 
@@ -46,18 +46,23 @@ class _SidedRow(NamedTuple):
     cells: list[list[str]]
 
 
-def _pair_sides(values: Mapping[Measure, Mapping[str, Any]]) -> list[_SidedRow]:
-    pairs: dict[str, list[str]] = {}
+def _pair_sides(
+    values: Mapping[Measure, Mapping[str, Any]], colours: Mapping[str, str]
+) -> list[_SidedRow]:
+    rests: dict[str, list[str]] = {}
     for name in next(iter(values.values())):
-        side = next((side for pair in _SIDES for side in pair if name.startswith(side)), "")
-        pairs.setdefault(name.removeprefix(side), []).append(name)
+        rests.setdefault(split_side(name)[1].removeprefix("ctx- -"), []).append(name)
+    pairs = []
+    for rest, names in rests.items():
+        is_pair = sorted(split_side(name)[0] for name in names) == [-1, 1]
+        pairs += [(rest, sorted(names, key=split_side))] if is_pair else [(n, [n]) for n in names]
     return [
         _SidedRow(
             plain,
-            freesurfer.COLOURS.get(names[0], "none"),
-            [[measure.text(own[name]) for name in names] for measure, own in values.items()],
+            colours.get(names[0], "none"),
+            [[measure.text(own.get(name)) for name in names] for measure, own in values.items()],
         )
-        for plain, names in pairs.items()
+        for plain, names in pairs
     ]
 
 
@@ -66,7 +71,7 @@ def page(name: str, depth: int, result: Result, survey: Survey, view: View) -> s
     record = result.record
     drawings: dict[str, Callable[[View], Canvas]] = {"Axial slices": slices.mosaic}
     captions = {}
-    for picture in catalogue.pictures():
+    for picture in catalogue.pictures(record["products"]):
         if picture.of in result.maps:
             drawings[picture.title] = partial(picture.draw, result, survey)
             captions[picture.title] = picture.caption.format_map(record)
@@ -74,10 +79,11 @@ def page(name: str, depth: int, result: Result, survey: Survey, view: View) -> s
         drawings["Errors against the truth"] = slices.errors
     drawings |= {"Mask": slices.mask_outline, "Intensity by tissue": plots.histograms}
     drawings |= {"Bias field": slices.bias_field}
-    shown = measures.shown(catalogue.measures(), record)
+    shown = measures.shown(catalogue.measures(record["products"]), record)
     tables: dict[str, dict[Measure, Any]] = {}
     for measure, values in shown.others.items():
         tables.setdefault(measure.by, {})[measure] = values
+    colours = dict.fromkeys(tables, freesurfer.COLOURS) | {k.title: k.colours for k in result.maps}
     return render(
         "page.html",
         name=name,
@@ -85,7 +91,7 @@ def page(name: str, depth: int, result: Result, survey: Survey, view: View) -> s
         record=record,
         shown=shown,
         quality=measures.QUALITY,
-        tables={by: ([*values], _pair_sides(values)) for by, values in tables.items()},
+        tables={by: ([*values], _pair_sides(values, colours[by])) for by, values in tables.items()},
         pictures={title: _draw_jpeg(draw, view) for title, draw in drawings.items()},
         captions=captions,
         viewer=stacks.viewer(result, survey.first.volume, view)._asdict(),

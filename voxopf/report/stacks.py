@@ -125,7 +125,7 @@ def _stack(title: str, cut: _Cut, affine: np.ndarray, scan: bytes, rows: np.ndar
 def viewer(result: Result, scan: Volume, view: View) -> Viewer:
     grid, cuts = result.grid, [_Cut.of(view, axis) for axis, _ in _PLANES.values()]
     tissues = views.numbered(result.maps[LABELS], result.classes, view.names, grid)
-    layers = {"Tissues": tissues} | views.overlays(result.maps)
+    layers = {"Tissues": tissues} | {k.title: m for k, m in views.overlays(result.maps).items()}
     scans = _read_slices(scan.read, view.box, cuts)
     rows, combinations = np.zeros(sum(own.size for own in scans), int), np.zeros((1, 0), int)
     for layer in layers.values():
@@ -139,5 +139,6 @@ def viewer(result: Result, scan: Volume, view: View) -> Viewer:
         _stack(title, cut, grid.affine, _encode_jpeg(own, view.window), part)._asdict()
         for title, cut, own, part in zip(_PLANES, cuts, scans, parts, strict=True)
     ]
-    colours = {title: [*schemes.colours(layer.names).items()] for title, layer in layers.items()}
+    colours = {"Tissues": [*schemes.colours(view.names).items()]}
+    colours |= {title: [*own.items()] for title, (_, own) in view.overlays.items()}
     return Viewer(colours, combinations.tolist(), stacks)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,6 +15,7 @@ from voxopf.geometry.grids import Grid
 from voxopf.io.displacements import DISPLACEMENT, read_field
 from voxopf.io.images import open_volume
 from voxopf.io.volume import Volume
+from voxopf.labels import schemes
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class Map:
         This gives a label map's codes by name. Pages and napari show a map that has a table.
     grid
         This function returns the map's grid, given the scan's grid.
+    table_key
+        For a user's own regions, the table differs from result to result. The record holds it under
+        this key, as rows of a code, a name and a colour. The user may edit such a map in place.
     """
 
     key: str
@@ -41,6 +46,29 @@ class Map:
     table: dict[str, int] | None = field(default=None, compare=False)
     grid: Callable[[Grid], Grid] | None = field(default=None, compare=False)
     label: str = ""
+    table_key: str = field(default="", compare=False)
+    own_colours: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def title(self) -> str:
+        return f"{self.key.capitalize()} of {self.label}" if self.label else self.key.capitalize()
+
+    @property
+    def colours(self) -> dict[str, str]:
+        """Return the colour of each name in the map's table."""
+        return schemes.colours(self.table or ()) | dict(self.own_colours)
+
+    @property
+    def corrected_key(self) -> str:
+        """Return the record's key that is true if the user has corrected this map of regions."""
+        return f"{self.table_key}:corrected"
+
+    def described_by(self, record: Mapping[str, Any]) -> "Map":
+        """Return the map with its table, if that stands in the record."""
+        if not (rows := record.get(self.table_key)):
+            return self
+        table, colours = {name: code for code, name, _ in rows}, {n: c for _, n, c in rows}
+        return replace(self, table=table, own_colours=colours)
 
     @property
     def is_transform(self) -> bool:

@@ -13,7 +13,7 @@ from voxopf.io.volume import Scan
 from voxopf.labels.label_maps import LabelMap, check_order
 from voxopf.labels.schemes import TISSUES
 from voxopf.model.fitted import FittedModel
-from voxopf.options import Settings
+from voxopf.segment.identity import Job
 from voxopf.survey.extraction import LARGEST_BRAIN_ML
 from voxopf.survey.findings import Survey
 
@@ -81,9 +81,10 @@ def wrong_channels(scan: Scan, recipe: Recipe) -> VoxopfError:
     )
 
 
-def anatomy(survey: Survey, settings: Settings) -> None:
+def anatomy(survey: Survey, job: Job) -> None:
     title = survey.scan.title
-    if not survey.anatomy and (flags := settings.anatomy_needed_for):
+    flags = job.settings.anatomy_needed_for or (job.lesion_model and "the --model of lesions")
+    if not survey.anatomy and flags:
         warn(f"{title}: no human brain was recognised, so {flags} had no effect; try --priors on")
 
 

@@ -37,6 +37,7 @@ class MapMaker:
     ) -> None:
         self._within = within or boxes.whole(grid.shape)
         self._grid, self.runner = grid, resources.runner
+        self._format, self._resources = file_format, resources
         self._edges: tuple[int, ...] = (resources.chunk,) * 3
         shape = grid.stored_shape
         if file_format != "zarr" and max(shape) <= 3 * resources.chunk:
@@ -46,6 +47,10 @@ class MapMaker:
         self._transforms = {key: on for key, on in grids.items() if key.is_transform}
         layouts = {key: (on, key.dtype) for key, on in grids.items() if not key.is_transform}
         self.maps = Maps(stores.new_volumes(layouts, self._edges, file_format, resources.scratch))
+
+    def for_maps(self, *maps: Map) -> "MapMaker":
+        """Return a maker of other maps, which are not part of the result."""
+        return MapMaker(maps, self._grid, self._format, self._resources)
 
     def by_chunk(self, stage: str, work: Callable[[Box], tuple[Blocks, Counted]]) -> list[Counted]:
         """Run ``work`` on each chunk through Dask, perhaps on a cluster, and return its tallies."""

@@ -85,7 +85,7 @@ def _check_extent(result: Segmentation, voxels: np.ndarray, codes: np.ndarray) -
     if (share := len(codes) / max(result.totals.everywhere[:, 1:].sum(), 1)) > _MUCH_OF_THE_BRAIN:
         warn(f"{survey.scan.title}: the edits change {share:.0%} of the brain; {mend}")
     added, in_air = voxels[codes > 0], 0
-    for box in _enclose_in_boxes(added, np.zeros(3, int), survey.scan.grid.shape):
+    for box in enclose_in_boxes(added, np.zeros(3, int), survey.scan.grid.shape):
         for tile in boxes.tiles(box, 128):
             at = tuple((added[boxes.holds(tile, added)] - boxes.corner(tile)).T)
             is_dark = survey.first.volume.read(tile)[at] < _AIR * survey.first.brightest
@@ -116,7 +116,7 @@ def _repaint(
     return blocks, counter.tally(box, blocks[LABELS])
 
 
-def _enclose_in_boxes(voxels: np.ndarray, reach: np.ndarray, shape: tuple[int, ...]) -> list[Box]:
+def enclose_in_boxes(voxels: np.ndarray, reach: np.ndarray, shape: tuple[int, ...]) -> list[Box]:
     """Return disjoint boxes that together hold everything within ``reach`` of the voxels."""
     regions: list[tuple[np.ndarray, np.ndarray]] = []
     cubes, members = np.unique(voxels // _CLUSTER, axis=0, return_inverse=True)
@@ -136,7 +136,7 @@ def _find_changes(result: Segmentation, strokes: Strokes) -> tuple[np.ndarray, n
     namer = StructureNamer(survey.anatomy) if survey.anatomy else None
     voxels, rows = [strokes.voxels[~strokes.spreading]], [np.flatnonzero(~strokes.spreading)]
     reach = np.ceil(spreading.REACH_MM / grid.zooms).astype(int)
-    for box in _enclose_in_boxes(strokes.voxels[strokes.spreading], reach, grid.shape):
+    for box in enclose_in_boxes(strokes.voxels[strokes.spreading], reach, grid.shape):
         if math.prod(boxes.size(box)) > limits.CONNECTED_VOXELS:
             raise VoxopfError(
                 f"the edits span {boxes.size(box)} voxels, too many to correct at once"

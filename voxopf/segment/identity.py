@@ -13,8 +13,9 @@ from voxopf.options import Settings, flag
 from voxopf.results.record import Record
 from voxopf.segment.inputs import Inputs
 
-REVISION = 5
+REVISION = 6
 """Raise this when a code change alters a map, unless a recipe or a shipped file changes too."""
+_NAMES = {"image": "scan", "lesion_model": "--model of lesions"}
 
 
 @functools.cache
@@ -24,16 +25,16 @@ def _shipped() -> list[str | None]:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A job holds the settings and the model, which many scans may share."""
+    """A job holds the settings, the ``model`` of tissues and that of lesions."""
 
     settings: Settings
-    model: FittedModel | None
+    model: FittedModel | None = None
+    lesion_model: FittedModel | None = None
 
     def identify(self, inputs: Inputs) -> Record:
         """Return the part of a record that says what the scan is labelled from."""
         settings, model = self.settings, self.model
-        values = asdict(settings) | settings.extras
-        del values["training"]
+        values = settings.plain | {"bids_order": settings.bids_order} | settings.extras
         values |= asdict(model.training if model else settings.training)
         values |= {
             "tissues": settings.tissues and [*settings.tissues],
@@ -43,9 +44,10 @@ class Job:
         }
         recipe = (model or METHODS[settings.training.method]).recipe
         network_id = network.current().id if settings.priors != "off" else None
+        models = {"model": model, "lesion_model": self.lesion_model}
         return Record(
             settings=values,
-            inputs=inputs.digests | ({"model": files.digest(model)} if model else {}),
+            inputs=inputs.digests | {role: files.digest(m) for role, m in models.items() if m},
             algorithm=digest(
                 [REVISION, recipe_json.describe_recipe(recipe), network_id, _shipped()]
             ),
@@ -66,7 +68,7 @@ def find_difference(earlier: Record, asked: Record, extras: Container[str]) -> s
             return f"made with {flag(name)} {made}".removesuffix(" True")
     then, now = earlier["inputs"], asked["inputs"]
     for role in sorted({*then, *now}):
-        name = "scan" if role == "image" else flag(role.rstrip("0123456789"))
+        name = _NAMES.get(role) or flag(role.rstrip("0123456789"))
         if role not in then:
             return f"made without {name}"
         if role not in now and role != "edits":

@@ -1,7 +1,7 @@
 """This module describes a job's inputs: a scan and the files that go with it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -32,7 +32,9 @@ class Inputs:
     ``channels`` are further images of the same head. ``contrasts`` names the contrast of the scan
     and of each channel as the user states it, and ``header_contrasts`` as the DICOM headers do.
     ``notes`` and ``warnings`` arose while the inputs were found, and go into the record.
-    ``dicom_folder`` is the folder that the scan was converted from.
+    ``dicom_folder`` is the folder that the scan was converted from. ``for_products`` holds the
+    files that products take of this scan alone, under OPTION:STEM. ``subject`` names the person, if
+    a manifest does.
     """
 
     image: Source
@@ -49,6 +51,8 @@ class Inputs:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     dicom_folder: Path | None = None
+    for_products: Mapping[str, Path] = field(default_factory=dict)
+    subject: str = ""
 
     def __post_init__(self) -> None:
         if 1 + len(self.channels) > limits.CHANNELS:
@@ -112,7 +116,8 @@ class Inputs:
         return files
 
     def every_file(self) -> list[Path]:
-        return [file for files in self.files().values() for file in files]
+        by_role = [*self.files().values(), *map(files_of, self.for_products.values())]
+        return [file for files in by_role for file in files]
 
 
 def paired(

@@ -1,6 +1,5 @@
 """This module finds a scan's white-matter lesions, before its tissues are labelled."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,16 +7,16 @@ import numpy as np
 
 from voxopf.core.errors import VoxopfError, warn
 from voxopf.core.parallel import Runner
-from voxopf.features.lesions import LesionFeatures, shows_lesions
+from voxopf.features.lesions import LesionFeatures, LesionVector, shows_lesions
 from voxopf.geometry import boxes, morphology
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid, plain_grid
+from voxopf.io.contrasts import FLAIR, T1W
 from voxopf.io.volume import Volume
 from voxopf.labels.label_maps import LabelMap
-from voxopf.model import shipped
+from voxopf.model import lesion_training, shipped
 from voxopf.model.fitted import FittedModel
-from voxopf.opf.forest import Forest
-from voxopf.survey.findings import Survey
+from voxopf.survey.findings import Contrast, Survey
 
 FROM_MASK = "mask"
 _TILE = 96
@@ -25,7 +24,7 @@ _SPECK_ML = 0.0055
 """Smaller lesions are dropped. At 5.5 voxels of 1 mm, rounding in a header cannot tip the test."""
 _MOST_ML = 400
 """A larger lesion mask is refused. The heaviest loads are about 150 mL, the smallest brains 600."""
-_MOSTLY_INSIDE = 0.9
+_MOSTLY_INSIDE, _NEARLY_ALL = 0.9, 0.999
 _NONE = np.zeros((0, 3), int)
 
 
@@ -106,22 +105,60 @@ def lesions_in(mask: Volume, source: str) -> Lesions:
     return Lesions(np.vstack(found), mask.grid, source)
 
 
-def find_lesions(survey: Survey, runner: Runner) -> Lesions:
-    if not any(map(shows_lesions, survey.contrasts)):
-        return Lesions(_NONE, survey.scan.grid, "")
-    features = LesionFeatures(survey)
-    forests = {kind: shipped.load(f"lesions_{kind}") for kind in features.kinds}
-    tiles = boxes.tiles(features.box, _TILE)
-    voxels = runner.map("Finding lesions", partial(_classify, features, forests), tiles)
-    found = Lesions(np.vstack([_NONE, *voxels]), survey.scan.grid, features.contrast_names)
-    return found.without_specks()
+def find_lesions(survey: Survey, runner: Runner, model: FittedModel | None = None) -> Lesions:
+    """Return the lesions that a user's ``model`` finds, or else the shipped ones.
+
+    Where one of a model's contrasts has no data, a shipped model of the others decides.
+    """
+    plain = [c for c in survey.contrasts if shows_lesions(c) and c.name != FLAIR]
+    plain = sorted(plain, key=lambda contrast: contrast.name != T1W)[:1]
+    flair = [survey.flair] if survey.flair else []
+    by_kind = {"both": [*plain, *flair] if plain and flair else [], "flair": flair, "plain": plain}
+    choices = [(model, _contrasts_for(model, survey))] if model else []
+    choices += [(shipped.load(f"lesions_{kind}"), own) for kind, own in by_kind.items() if own]
+    found, earlier = [_NONE], list[list[Contrast]]()
+    for own_model, contrasts in choices:
+        if any({*others} <= {*contrasts} or all(map(_covers_all, others)) for others in earlier):
+            continue
+        (constants,) = own_model.recipe.features
+        assert isinstance(constants, LesionVector)
+        features = LesionFeatures(survey, contrasts, constants)
+        classify = partial(_classify, features, own_model, [*earlier])
+        found += runner.map("Finding lesions", classify, boxes.tiles(features.box, _TILE))
+        earlier.append(contrasts)
+    source = "+".join(contrast.name for contrast in earlier[0]) if earlier else ""
+    return Lesions(np.vstack(found), survey.scan.grid, source).without_specks()
 
 
-def _classify(features: LesionFeatures, forests: Mapping[str, Forest], box: Box) -> np.ndarray:
-    found = (
-        voxels[forests[kind].predict(vectors) == 1] for kind, voxels, vectors in features.of(box)
-    )
-    return np.vstack([_NONE, *found])
+def _covers_all(contrast: Contrast) -> bool:
+    return contrast.share_seen > _NEARLY_ALL
+
+
+def _contrasts_for(model: FittedModel, survey: Survey) -> list[Contrast]:
+    """Return the scan's contrasts that a model of lesions was trained on, in its order."""
+    chosen: list[Contrast] = []
+    for name in model.recipe.channels:
+        fitting = [c for c in survey.contrasts if c.name == name and c not in chosen]
+        if not fitting:
+            has = ", ".join(contrast.name for contrast in survey.contrasts)
+            raise VoxopfError(
+                f"{survey.scan.title}: the lesion model needs {', '.join(model.recipe.channels)}, "
+                f"and this scan has {has}; give a --channel, or name them with --contrasts"
+            )
+        chosen.append(fitting[0])
+    return chosen
+
+
+def _classify(
+    features: LesionFeatures, model: FittedModel, earlier: list[list[Contrast]], box: Box
+) -> np.ndarray:
+    """Return a box's lesion voxels, but for those that some ``earlier`` contrasts all cover."""
+    voxels, vectors = features.of(box)
+    voxels = voxels[lesion_training.find(model, vectors)]
+    for contrasts in earlier if len(voxels) else ():
+        at = (*(voxels - boxes.corner(box)).T,)
+        voxels = voxels[~np.all([c.volume.read(box)[at] > 0 for c in contrasts], axis=0)]
+    return voxels
 
 
 def check_mask(mask: LabelMap) -> None:

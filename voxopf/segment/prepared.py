@@ -123,7 +123,9 @@ class PreparedScan:
         with self._stage("lesions"):
             if self.survey.lesion_mask:
                 return given_lesions(self.survey, self.survey.lesion_mask, self.resources.runner)
-            return find_lesions(self.survey, self.resources.runner) if self.survey.anatomy else None
+            if self.survey.anatomy:
+                return find_lesions(self.survey, self.resources.runner, self.job.lesion_model)
+            return None
 
     def open_labels(
         self, source: Source | None, scheme: str | None, title: str = "labels"

@@ -42,11 +42,13 @@ def spread(
     classes: list[str],
     spreads: np.ndarray,
     contrast: Contrast,
+    handicap: float = _HANDICAP_ELSEWHERE,
 ) -> np.ndarray:
     """Return, for each voxel of ``box``, the row of the seed that wins it, or -1.
 
     ``seeds`` (n, 3) are in the box, and ``classes`` has the class that each is painted with. A seed
-    for which ``spreads`` is false holds only its own voxel.
+    for which ``spreads`` is false holds only its own voxel. ``handicap`` applies outside the
+    compact structures.
     """
     zooms = survey.scan.grid.zooms
     values = np.nan_to_num(contrast.volume.read(box), posinf=0, neginf=0)
@@ -70,7 +72,8 @@ def spread(
         passable &= survey.excluded.classes(box) == 0
     rows = np.flatnonzero(spreads)
     roots = np.full(values.shape, -1, np.int32)
-    grow_forest(image, structures, passable, np.column_stack(at)[rows], aims[rows], zooms, roots)
+    starts = np.column_stack(at)[rows]
+    grow_forest(image, structures, passable, starts, aims[rows], zooms, handicap, roots)
     return np.append(rows, -1)[roots]
 
 
@@ -82,6 +85,7 @@ def grow_forest(
     seeds: np.ndarray,
     aims: np.ndarray,
     zooms: np.ndarray,
+    handicap_elsewhere: float,
     roots: np.ndarray,
 ) -> None:
     """Fill ``roots`` by Dijkstra's algorithm. A path wins only if it costs under the handicap."""
@@ -100,7 +104,7 @@ def grow_forest(
         own, structure = image[a, b, c], structures[a, b, c]
         low, high = min(own, aims[root]), max(own, aims[root])
         tolerance = _TOLERANCE_IN_STRUCTURE if structure else _TOLERANCE
-        handicap = _HANDICAP_IN_STRUCTURE if structure else _HANDICAP_ELSEWHERE
+        handicap = _HANDICAP_IN_STRUCTURE if structure else handicap_elsewhere
         for face in range(6):
             axis, side = face // 2, 2 * (face % 2) - 1
             i, j, k = x + side * (axis == 0), y + side * (axis == 1), z + side * (axis == 2)
