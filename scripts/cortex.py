@@ -1,55 +1,51 @@
 """The tables in docs/cortex.md: ``python scripts/cortex.py [SECTION ...]``."""
 
-import functools
 import logging
 import re
 import warnings
+from functools import partial
+from unittest import mock
 
 import common
 import nibabel as nib
 import numpy as np
-import train_parcels
 from artefacts import ARTEFACTS
 from common import DATA, heading, row
 from real import HEADS, RESCANS, difference, head, miccai, with_its_labels
 from scipy import ndimage
-from scipy.spatial import KDTree
-from sklearn.ensemble import RandomForestClassifier
-from train_parcels import samples, trained
+from threadpoolctl import threadpool_limits
+from train_shipped import parcel_manifest
 
 import voxopf
+from voxopf.cohort.manifest import read_manifest
+from voxopf.core.parallel import Runner
 from voxopf.io.tables import read_table
 from voxopf.labels import freesurfer
+from voxopf.model import region_training, shipped
+from voxopf.options import Settings, Training
 from voxopf.phantom import human
-from voxopf.products.parcels import NUMBERS
+from voxopf.segment.resources import Resources
+from voxopf.teaching.regions import read_scans
 
 CODES = [*freesurfer.PARCELS.values()]
-EVERY = 23
-"""The rivals are scored on every so many cells."""
-
-
-@functools.cache
-def people():
-    return train_parcels.people(DATA / "mindboggle")
-
-
-def dice(person, codes, every=1):
-    """Of each parcel. Errors of the cortex's own border count."""
-    found, shared = (
-        every * np.bincount(c, minlength=2036)[CODES]
-        for c in (codes, codes[codes == person.truth[::every]])
-    )
-    return 2 * shared / (found + person.sizes[CODES])
+FOLDS = 4
 
 
 def left_out():
-    scores = []
-    for person in people():
-        forest = trained(
-            *samples([p for p in people() if p is not person], np.random.default_rng(0))
-        )
-        classes = forest.predict(person.features).astype(np.uint8)
-        scores.append(dice(person, person.cortex.smoothed(classes, person.features)))
+    """Score each person with a model of twelve others. Errors of the cortex's own border count."""
+    subjects = [own for own, _ in read_manifest(parcel_manifest(), {}, to_train=True)]
+    settings, runner = Settings(Training(label_scheme="freesurfer-parcels")), Runner(2)
+    scans, lesson = read_scans(subjects, settings, Resources(runner))
+    others = [[s for n, s in enumerate(scans) if n % FOLDS != fold] for fold in range(FOLDS)]
+    with threadpool_limits(1, "blas"):
+        models = runner.map("Training", partial(region_training.fit, lesson=lesson), others)
+    scores, load_shipped = [], shipped.load
+    for number, subject in enumerate(subjects):
+        own = {"parcels": models[number % FOLDS]}
+        with mock.patch.object(shipped, "load", lambda n, own=own: own.get(n) or load_shipped(n)):
+            result = voxopf.segment_volume(subject.image, parcels=True)
+        dice = voxopf.evaluate(result, subject.train, truth_scheme="freesurfer-parcels").dice
+        scores.append([dice[parcel] for parcel in freesurfer.PARCELS])
     heading("Each of 16 people left out", "Mean", "Least person", "Most")
     by_person, by_parcel = (
         np.mean(scores, axis=1),
@@ -65,48 +61,17 @@ def left_out():
         row(*cells[first : first + 6])
 
 
-class AtlasVote:
-    """Each training person votes with their nearest cortex in the template, on the same side."""
-
-    def __init__(self, some):
-        self._atlases = []
-        for one in some:
-            rows = np.flatnonzero(np.isin(one.truth, CODES))[::5]
-            classes = np.searchsorted(NUMBERS, one.truth[rows] % 1000)
-            self._atlases.append((KDTree(self._places(one.features[rows])), classes))
-
-    @staticmethod
-    def _places(features):
-        return np.c_[features[:, :3], 100 * features[:, -1]]
-
-    def predict(self, features):
-        ballots = [
-            classes[tree.query(self._places(features))[1]] for tree, classes in self._atlases
-        ]
-        return np.eye(len(NUMBERS))[ballots].sum(axis=0).argmax(axis=1)
-
-
-def rivals():
-    scores = {}
-    for fold in range(4):
-        tested = people()[fold::4]
-        others = [p for p in people() if not any(p is one for one in tested)]
-        z1, z2 = samples(others, np.random.default_rng(0))
-        wood = RandomForestClassifier(50, min_samples_leaf=3, n_jobs=2, random_state=0)
-        classifiers = {
-            "A vote of the warped label maps": AtlasVote(others),
-            "A plain forest, on Z1": trained(z1, z2, None),
-            "The forest with Z1/Z2 editing": trained(z1, z2),
-            "A random forest, on Z1": wood.fit(*z1),
-        }
-        for title, classifier in classifiers.items():
-            for one in tested:
-                numbers = NUMBERS[classifier.predict(one.features[::EVERY])]
-                codes = numbers + 1000 * (1 + one.cortex.right[::EVERY])
-                scores.setdefault(title, []).append(dice(one, codes, EVERY).mean())
-    heading("Four of 16 left out, before the last vote", "Dice")
-    for title, found in scores.items():
-        row(title, np.mean(found))
+def mirrored():
+    differences = []
+    for name in (*HEADS, "mprage10"):
+        values, affine = head(name)
+        own, other = (
+            voxopf.segment_volume((v, affine), parcels=True) for v in (values, values[::-1])
+        )
+        swapped = np.roll(measures(other, "volume_ml"), len(freesurfer.DKT))
+        differences.append([measures(own, "volume_ml"), swapped])
+    heading("Five heads and their mirror images", "A parcel's difference (%)")
+    row("Volume", difference(differences))
 
 
 def measures(result, key):
@@ -224,4 +189,4 @@ def phantoms():
 if __name__ == "__main__":
     logging.disable()
     warnings.simplefilter("ignore", voxopf.VoxopfWarning)
-    common.run([left_out, rivals, against_freesurfer, rescans, resolution, phantoms])
+    common.run([left_out, mirrored, against_freesurfer, rescans, resolution, phantoms])

@@ -1,7 +1,7 @@
 """Make the template that voxopf ships: ``python scripts/make_template.py T1``.
 
 T1 is the stripped T1 of MNI152NLin2009cAsym at 1 mm. Only its structures, as voxopf labels them,
-are kept. Run this again when the network changes, and then ``train_parcels.py``.
+are kept. Run this again when the network changes, and then ``train_shipped.py``.
 """
 
 import sys

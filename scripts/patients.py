@@ -1,12 +1,11 @@
 """The tables in docs/lesions.md: ``python scripts/patients.py [SECTION ...]``.
 
-The patients with MS are scored by forests that have not seen them. Make those first, with
-``python scripts/train_lesions.py DATA --left-out WORK/left-out``.
+The patients with MS are scored by forests that have not seen them.
 """
 
+import functools
 import logging
 import warnings
-from contextlib import contextmanager
 from unittest import mock
 
 import common
@@ -17,28 +16,44 @@ import numpy as np
 from common import HEAD, WORK, heading, overlap, row, voxels
 from real import HEADS, MICCAI, head, load, miccai
 from scipy import ndimage
+from train_shipped import VISITS, lesion_manifests, patient_of
 
 import voxopf
-from voxopf.features.lesions import LesionFeatures
-from voxopf.model import shipped
+from voxopf.cohort.manifest import read_manifest
+from voxopf.core.parallel import Runner
+from voxopf.features.lesions import LesionFeatures, LesionVector
+from voxopf.model import lesion_training, shipped
+from voxopf.options import Settings, Training
 from voxopf.phantom import human
 from voxopf.segment import lesions as finding
+from voxopf.segment.resources import Resources
+from voxopf.teaching.lesions import read_scans
 
 PATIENTS = ("ms07", "ms19")
 GLIOMAS = (2, 6, 10, 18)
 CONTRASTS = {"T1 and FLAIR": ("T1", "FLAIR"), "FLAIR": ("FLAIR",), "T1": ("T1",)}
 
 
-@contextmanager
+@functools.cache
+def training_scans(kind):
+    """Return the shipped forest's training scans, each with its patient, and their recipe."""
+    subjects = [own for own, _ in read_manifest(lesion_manifests()[kind], {}, to_train=True)]
+    scans, recipe = read_scans(subjects, Settings(), Resources(Runner(2)))
+    return [*zip((own.subject for own in subjects), scans, strict=True)], recipe
+
+
+@functools.cache
+def without(patient, name):
+    scans, recipe = training_scans(name.removeprefix("lesions_"))
+    return lesion_training.fit([s for own, s in scans if own != patient], recipe, Training())
+
+
 def left_out(patient):
-    with mock.patch.object(shipped, "FOLDER", WORK / "left-out" / patient):
-        shipped.load.cache_clear()
-        yield
-    shipped.load.cache_clear()
+    return mock.patch.object(shipped, "load", functools.partial(without, patient))
 
 
-def segmented(first, *others):
-    return voxopf.segment_volume(first, channel=others, lesions=True, structures=True)
+def segmented(first, *others, model=None):
+    return voxopf.segment_volume(first, channel=others, lesions=True, structures=True, model=model)
 
 
 def ventricles_ml(result):
@@ -46,12 +61,12 @@ def ventricles_ml(result):
 
 
 def by_thresholds(result, on_grid, truth):
-    """The Dice of 40 thresholds on the forest's first feature, with its candidates and specks."""
+    """The Dice of 20 thresholds on the smoothed intensity, with its candidates and specks."""
     survey = result._segmentation.survey
-    features = LesionFeatures(survey)
-    kind, candidates, vectors = next(features.of(features.box))
-    levels = -vectors[:, 0] / 2 if kind == "plain" else vectors[:, 0] / 1.5
-    for least in np.linspace(-0.95, -0.3, 40) if kind == "plain" else np.linspace(0.5, 2, 40):
+    features = LesionFeatures(survey, [survey.flair or survey.first], LesionVector())
+    candidates, vectors = features.of(features.box)
+    levels = vectors[:, -LesionVector().width_a_channel] * (1 if survey.flair else -1)
+    for least in np.linspace(0.5, 2, 20) if survey.flair else np.linspace(-0.95, -0.3, 20):
         found = finding.Lesions(candidates[levels > least], survey.scan.grid, "").without_specks()
         yield overlap(on_grid(found.within(common.boxes.whole(survey.scan.grid.shape))), truth)
 
@@ -77,12 +92,42 @@ def moved(image, onto):
 
 def lesions():
     heading("Against experts", "From", "Forest", "Best threshold", "Load (mL)", "Experts' (mL)")
-    for name in PATIENTS:
+    for visit in VISITS:
         for title, kinds in CONTRASTS.items():
-            with left_out(name):
-                paths = [f"ms/{name}_{kind}.nii.gz" for kind in (*kinds, "lesions")]
+            with left_out(patient_of(visit)):
+                paths = [f"{visit}_{kind}.nii.gz" for kind in (*kinds, "lesions")]
                 dice, ours, theirs, others = scored(paths[:-1], paths[-1])
+            name = visit.partition("/")[2]
             row(name, title, f"{dice:.2f}", f"{others.max():.2f}", f"{ours:.1f}", f"{theirs:.1f}")
+
+
+def thick():
+    peers = {"lpa": "LST-LPA", "synthseg": "WMH-SynthSeg", "bianca": "BIANCA"}
+    heading("Clinical FLAIRs", "Forest", "Best threshold", *peers.values())
+    for name in ("thick1", "thick2"):
+        dice, *_, others = scored([f"thick/{name}_FLAIR.nii.gz"], f"thick/{name}_lesions.nii.gz")
+        truth, *masks = (
+            load(f"thick/{name}_{kind}.nii.gz")[0] > 0.5 for kind in ("lesions", *peers)
+        )
+        row(name, *(f"{d:.2f}" for d in (dice, others.max(), *(overlap(m, truth) for m in masks))))
+
+
+def site():
+    """Train on four of the old people, and score the other four; then the other way round."""
+    scans = [
+        [load(f"elderly/old{n}_{kind}.nii.gz") for n in range(1, 9)]
+        for kind in ("FLAIR", "lesions")
+    ]
+    scores = []
+    for half in (0, 1):
+        model = voxopf.train(
+            scans[0][half::2], scans[1][half::2], target="lesions", contrasts="FLAIR"
+        )
+        for scan, (truth, _) in zip(*(own[1 - half :: 2] for own in scans), strict=True):
+            found = (voxels(segmented(scan, model=own).lesions) > 0 for own in (None, model))
+            scores.append([overlap(mask, truth > 0) for mask in found])
+    heading("Eight old people", "The shipped forest", "One from four of the others")
+    row("Mean Dice", *(f"{dice:.2f}" for dice in np.mean(scores, axis=0)))
 
 
 def elderly():
@@ -226,4 +271,6 @@ def atrophy():
 if __name__ == "__main__":
     logging.disable()
     warnings.simplefilter("ignore", voxopf.VoxopfWarning)
-    common.run([lesions, elderly, healthy, tissues, gliomas, masses, proton_density, atrophy])
+    common.run(
+        [lesions, thick, elderly, site, healthy, tissues, gliomas, masses, proton_density, atrophy]
+    )

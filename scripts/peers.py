@@ -1,5 +1,6 @@
 """Segment with another tool: ``python peers.py atropos|dipy|deepbet|deepbet+atropos T1 OUT``.
 Or register: ``python peers.py syn|smriprep T1 OUT TEMPLATE LABELS``, which warps the labels to OUT.
+Or fuse atlases: ``python peers.py fusion T1 OUT SCAN LABELS [SCAN LABELS ...]``.
 
 The benchmarks run this file as a process, so the peers may live in an environment of their own
 (``pip install antspyx dipy deepbet``). All get the non-zero voxels as their mask, and N4 first.
@@ -78,5 +79,23 @@ def as_smriprep(fixed: str, image: object) -> list[str]:
     return [f"{out}1Warp.nii.gz", f"{out}0GenericAffine.mat"]
 
 
+def fuse(tool: str, source: str, target: str, *files: str) -> None:
+    """Register each atlas with the default SyN, and fuse their labels with a search of one voxel."""
+    import ants
+
+    fixed, scans, labels = ants.image_read(source), [], []
+    mask = fixed.new_image_like((fixed.numpy() != 0).astype(np.float32))
+    cropped = ants.crop_image(fixed, mask)
+    for scan, own in zip(map(ants.image_read, files[::2]), files[1::2], strict=True):
+        found = ants.registration(cropped, scan, "SyN")
+        scans.append(found["warpedmovout"])
+        drawn, transforms = ants.image_read(own), found["fwdtransforms"]
+        labels.append(ants.apply_transforms(cropped, drawn, transforms, "nearestNeighbor"))
+    fused = ants.joint_label_fusion(
+        cropped, ants.crop_image(mask, mask), scans, label_list=labels, rad=[2] * 3, r_search=1
+    )
+    ants.image_write(ants.decrop_image(fused["segmentation"], 0 * fixed), target)
+
+
 if __name__ == "__main__":
-    (register if sys.argv[1] in ("syn", "smriprep") else main)(*sys.argv[1:])
+    {"syn": register, "smriprep": register, "fusion": fuse}.get(sys.argv[1], main)(*sys.argv[1:])

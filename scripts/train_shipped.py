@@ -16,11 +16,13 @@ from common import DATA, VOXOPF, WORK
 from lesion_painting import painted, rescanned
 from real import load
 
+import voxopf
 from voxopf.anatomy.classes import MIXED_WHITE, WHITE
 from voxopf.geometry import boxes
 from voxopf.io.tables import format_table
 from voxopf.model import shipped
 from voxopf.options import Settings
+from voxopf.products.drawings import TEMPLATE_PARCELS
 from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
@@ -120,5 +122,12 @@ def parcels() -> None:
     _train("parcels", "--target", "regions", "--manifest", parcel_manifest(), *options)
 
 
+def template_parcels() -> None:
+    """Label the template's own parcels, on which ``plot_regions`` draws."""
+    image = voxopf.segment_volume(next(DATA.glob("template/*_T1w.nii.gz")), parcels=True).parcels
+    codes = common.voxels(nib.as_closest_canonical(image))
+    np.savez_compressed(TEMPLATE_PARCELS, codes=np.pad(codes[boxes.around(codes > 0)], 2))
+
+
 if __name__ == "__main__":
-    common.run([lesions, parcels])
+    common.run([lesions, parcels, template_parcels])

@@ -5,6 +5,7 @@ from .api.functions import train as train
 from .api.many import segment_many as segment_many
 from .api.model import Model as Model
 from .api.model import load_model as load_model
+from .api.plotting import plot_regions as plot_regions
 from .api.result import Result as Result
 from .api.result import load_result as load_result
 from .core.errors import VoxopfError as VoxopfError

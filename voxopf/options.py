@@ -27,7 +27,7 @@ class Declaration:
 
     ``parse`` checks a value that is not among ``choices`` or ``between`` two whole numbers.
     ``needs_anatomy`` is the option's value that needs anatomy. An ``extra`` only adds files to a
-    result. ``module`` declares the products that the option asks for. An option that ``is_file``
+    result. ``modules`` declare the products that the option asks for. An option that ``is_file``
     can be repeated, and its value maps each file's stem to the file. If that file
     ``is_of_one_scan``, a manifest can give it in a column named OPTION_STEM.
     """
@@ -40,7 +40,7 @@ class Declaration:
     parse: Callable[[Any], object] | None = None
     needs_anatomy: object = None
     extra: bool = False
-    module: str = ""
+    modules: tuple[str, ...] = ()
     is_file: bool = False
     is_of_one_scan: bool = False
 
@@ -101,14 +101,14 @@ def extra(help: str) -> Any:
     return option(False, "Outputs", None, help, extra=True)
 
 
-def product(module: str, help: str, metavar: str | None = None, **how: Any) -> Any:
-    """Register the ``PRODUCTS`` of a module, and declare the option that asks for them.
+def product(modules: str, help: str, metavar: str | None = None, **how: Any) -> Any:
+    """Register the ``PRODUCTS`` of some modules, and declare the option that asks for them.
 
-    The module is named and not imported, so that ``--help`` stays quick.
+    The modules are named and not imported, so that ``--help`` stays quick.
     """
     default = None if metavar else False
     section = "Inputs" if how.get("is_file") else "Outputs"
-    return option(default, section, metavar, help, extra=True, module=module, **how)
+    return option(default, section, metavar, help, extra=True, modules=(*modules.split(),), **how)
 
 
 def flag(name: str) -> str:
@@ -226,13 +226,30 @@ class Settings(Options):
         needs_anatomy=SPACE,
     )
     parcels: bool = product(
-        "voxopf.products.parcels", "Write cortical parcels and thickness", needs_anatomy=True
+        "voxopf.products.parcels voxopf.products.template_thickness",
+        "Write cortical parcels and thickness",
+        needs_anatomy=True,
     )
     model: Mapping[str, Any] | None = product(
         "voxopf.products.regions",
         "A model from 'voxopf train'; repeatable",
         "FILE",
         is_file=True,
+        needs_anatomy=True,
+    )
+    atlas: Mapping[str, Any] | None = product(
+        "voxopf.products.atlas",
+        "A label map in the template's space; repeatable",
+        "MAP",
+        is_file=True,
+        needs_anatomy=True,
+    )
+    measure: Mapping[str, Any] | None = product(
+        "voxopf.products.measured",
+        "A PET, FA or other map of the head, to measure in each region; repeatable",
+        "IMAGE",
+        is_file=True,
+        is_of_one_scan=True,
         needs_anatomy=True,
     )
     report: bool = extra("Write an HTML page a scan")

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from voxopf.cortex import ribbon, surfaces, thickness, vote
-from voxopf.cortex.cells import MaskCells
+from voxopf.cortex import filling, ribbon, surfaces, thickness, vote
+from voxopf.cortex.cells import MaskCells, normalise
 
 MEANS = np.array([0.25, 0.7, 1.0])
 
@@ -71,6 +72,25 @@ def test_the_vote(shell):
     expected = np.where((beside != labels[:, None]).any(axis=1), winners, labels)
     assert (expected != labels).any()
     assert np.array_equal(vote.vote_on_borders(cells, labels, vectors), expected)
+
+
+def test_labels_fill_the_ribbon_by_the_shortest_paths(shell):
+    _, cells, rng = shell
+    count, normals = (
+        len(cells.flat),
+        normalise(rng.normal(size=(len(cells.flat), 3)).astype("f4") + 0.7),
+    )
+    is_right, seeds = cells.coordinates[:, 0] > 7, rng.choice(count, 6, replace=False)
+    lengths = np.zeros((count, count))
+    for cell, face in np.argwhere(cells.neighbours >= 0):
+        other = cells.neighbours[cell, face]
+        toll = filling._ACROSS if normals[cell] @ normals[other] < filling._OPPOSED else 1
+        lengths[cell, other] = toll * cells.spacing[face % 3] * (is_right[cell] == is_right[other])
+    paths, labels = dijkstra(lengths, indices=seeds), np.full(count, filling.UNDECIDED)
+    labels[seeds] = range(6)
+    found = filling.fill_ribbon(cells, labels, normals, is_right)
+    assert np.array_equal(found == filling.UNDECIDED, np.isinf(paths.min(axis=0)))
+    assert np.allclose(paths[found, range(count)], paths.min(axis=0))
 
 
 def folded(ribbon_mm, gap_mm, blade_mm=3.0):

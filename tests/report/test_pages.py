@@ -193,3 +193,26 @@ def test_a_thick_sliced_scan_is_drawn_at_its_own_resolution(human, tmp_path):
     axial = json.loads(re.search('id="slices">(.*?)</script>', page)[1])["stacks"][0]
     assert axial["across"] == pytest.approx([2 / 3, 0, 0]) and len(page) < 3.2e6
     assert 150 < axial["width"] * 2 / 3 < 190
+
+
+def test_a_page_colours_its_thickness_against_the_cohort(browser, tmp_path):
+    image = voxopf.make_phantom(anatomy="human", voxel_size=1.4, noise=2)[0]
+    voxopf.segment_volume(image, parcels=True, report=True).save(tmp_path, name="a")
+    browser.get((tmp_path / "a_report.html").as_uri())
+    assert not one(browser, ".compared").is_displayed()
+    other = record(tmp_path / "a_dseg.json")
+    other["parcels"]["ctx-lh-superiortemporal"]["thickness_mm"] += 1
+    for name in "bc":
+        (tmp_path / f"{name}_dseg.json").write_text(json.dumps(other | {"name": name}))
+    summary.rebuild(tmp_path)
+    browser.refresh()
+    assert "folder's 3 scans" in one(browser, ".compared").text
+    blue, width = browser.execute_script(
+        """const canvas = document.querySelector(".compared canvas"), {width, height} = canvas;
+        const pixels = canvas.getContext("2d").getImageData(0, 0, width, height).data, blue = [];
+        for (let at = 0; at < pixels.length; at += 4) {
+          if (pixels[at + 2] > pixels[at] + 30) blue.push(at / 4 % width);
+        }
+        return [blue, width];"""
+    )
+    assert len(blue) > 1000 and max(blue) < width / 2

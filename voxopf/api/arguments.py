@@ -19,8 +19,9 @@ from voxopf.segment.resources import Resources
 
 Image = Source | Voxels
 """An image is a path, a nibabel image, a pair of an array and its affine, or a bare array."""
+Images = Source | Sequence[Source] | Mapping[str, Source]
 Models = Model | PathLike | Sequence[Model | PathLike] | Mapping[str, Model | PathLike]
-"""Models are given as one, as a list, or as a dictionary that names them."""
+"""Images and models are given as one, as a list, or as a dictionary that names them."""
 
 
 def _is_bare(image: object) -> bool:

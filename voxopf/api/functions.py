@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxopf.api import arguments
-from voxopf.api.arguments import Image, Models
+from voxopf.api.arguments import Image, Images, Models
 from voxopf.api.model import Model
 from voxopf.api.result import Result, result_of
 from voxopf.cohort.manifest import read_manifest
@@ -57,6 +57,8 @@ def segment_volume(
     lesions: bool = False,
     space: str | None = None,
     parcels: bool = False,
+    atlas: Images | None = None,
+    measure: Images | None = None,
     save_corrected: bool = False,
     report: bool = False,
     format: str = Settings.format,
@@ -112,6 +114,9 @@ def segment_volume(
         Also make these maps.
     space
         "mni" registers the scan to the template MNI152NLin2009cAsym, and makes fractions there.
+    atlas, measure
+        A label map in the template's space, and an image of this head to measure in each region.
+        Each may be a list, or a dictionary that names them. See :attr:`Result.regions`.
     report, format
         Whether :meth:`Result.save` writes an HTML report, and its maps' format: "nifti" or "zarr".
     chunk, threads, scheduler, scratch

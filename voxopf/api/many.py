@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from voxopf.api.arguments import Models
+from voxopf.api.arguments import Images, Models
 from voxopf.cohort import discovery
 from voxopf.cohort.batch import Batch
 from voxopf.cohort.rows import Row, further_cells, summary_row
@@ -37,6 +37,8 @@ def segment_many(
     lesions: bool = False,
     space: str | None = None,
     parcels: bool = False,
+    atlas: Images | None = None,
+    measure: Images | None = None,
     save_corrected: bool = False,
     report: bool = False,
     format: str = Settings.format,

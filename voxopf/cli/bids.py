@@ -12,6 +12,7 @@ from voxopf.cli import options as o
 from voxopf.cli.parsing import PATH, Command, Option, command, positive_number, with_version
 from voxopf.core.errors import UsageError, VoxopfError
 from voxopf.core.parallel import cores
+from voxopf.options import Settings
 
 _CONTEXT = {"allow_extra_args": True, "token_normalize_func": lambda flag: flag.replace("_", "-")}
 _MB_A_THREAD = 1000
@@ -108,6 +109,7 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
     from voxopf.io.contrasts import parse_contrasts
     from voxopf.outputs.derivative import describe
 
+    endings = _take_endings(flags)
     job, filters = batches.job(flags | {"bids_order": True}), flags["bids_filter_file"]
     selection = Selection(
         [*flags["participant_label"], *more["--participant-label"]],
@@ -115,6 +117,7 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
         read_filters(filters) if filters else {},
         flags["channel"],
         parse_contrasts(flags["contrasts"]),
+        endings,
     )
     entries = find_scans(bids_dir, out_dir, selection, o.mask(flags["mask"]))
     describe(out_dir, bids_dir, job.model)
@@ -122,6 +125,16 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
         batch = Batch(entries, out_dir, job, resources, (), flags["overwrite"], fail_alone=True)
         records, rows = batch.run(batches.tell)
     batches.conclude(batch, records, rows)
+
+
+def _take_endings(flags: dict[str, Any]) -> dict[str, str]:
+    """Take out of the flags, and return, each value that is a BIDS name's ending and not a file."""
+    endings: dict[str, str] = {}
+    for name in (name for name, own in Settings.declarations().items() if own.is_of_one_scan):
+        own = [path for path in flags[name] if re.fullmatch(r"[\w-]+", str(path))]
+        flags[name] = [path for path in flags[name] if path not in own]
+        endings |= {f"{name}:{path}": str(path) for path in own}
+    return endings
 
 
 def _run_group_level(folder: Path) -> None:

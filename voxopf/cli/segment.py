@@ -26,7 +26,7 @@ from voxopf.core.errors import UsageError
         "--manifest",
         "TSV",
         "A batch: the column image, and any of name, channel1, contrasts, mask, exclude, "
-        "lesion_mask, edits and truth.",
+        "lesion_mask, edits, truth and measure_NAME.",
     ),
     o.MASK,
     o.input_file("--exclude", "MASK", "A cavity, infarct or tumour to leave out."),

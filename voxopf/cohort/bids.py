@@ -1,11 +1,12 @@
 """Finding a BIDS data set's scans."""
 
 import fnmatch
+import glob
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from voxopf.cohort.naming import BatchEntry
@@ -38,6 +39,7 @@ class Selection:
     """The scans to take from a data set. Empty ``participants`` or ``sessions`` select them all.
 
     ``channels`` are suffixes. ``contrasts`` are what the user says the scan and its channels are.
+    ``endings`` are those of the names of each visit's files for products, by OPTION:STEM.
     """
 
     participants: Sequence[str]
@@ -45,6 +47,7 @@ class Selection:
     filters: Filters
     channels: Sequence[str]
     contrasts: tuple[str, ...]
+    endings: Mapping[str, str]
 
 
 def read_filters(path: Path) -> Filters:
@@ -102,9 +105,20 @@ def _inputs(scan: Path, mask: str | Path, selection: Selection) -> Inputs:
         else:
             warnings.append(f"{scan}: its visit has no {suffix}, so it goes without")
             warn(warnings[-1])
-    return Inputs(
-        scan, mask, channels=tuple(chosen), contrasts=tuple(contrasts), warnings=tuple(warnings)
-    )
+    for_products = {}
+    for key, ending in selection.endings.items():
+        *entities, suffix = ending.split("_")
+        files = sorted(scan.parents[1].glob(f"*/sub-*_{glob.escape(suffix)}.nii*"))
+        files = [file for file in files if {*entities} <= {*file.name.split("_")}]
+        if len(files) == 1:
+            for_products[key] = files[0]
+        else:
+            count = f"{len(files)} images" if files else "no image"
+            mend = f"; tell them apart as in trc-FDG_{suffix}" if files else ""
+            warnings.append(f"{scan}: its visit has {count} of {ending}, so it goes without{mend}")
+            warn(warnings[-1])
+    inputs = Inputs(scan, mask, channels=tuple(chosen), contrasts=tuple(contrasts))
+    return replace(inputs, warnings=tuple(warnings), for_products=for_products)
 
 
 def _participants(root: Path) -> list[str]:

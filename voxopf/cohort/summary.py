@@ -1,6 +1,7 @@
 """The cohort's tables and pages. They are rebuilt from the records, so jobs can share a folder."""
 
 import csv
+import statistics
 from collections import Counter
 from contextlib import suppress
 from importlib.util import find_spec
@@ -13,11 +14,13 @@ from voxopf.core.errors import log
 from voxopf.io.tables import digest, format_json, format_table
 from voxopf.outputs import ledger
 from voxopf.outputs.folder import Folder
-from voxopf.outputs.layout import INDEX, METHODS, OutputPaths
+from voxopf.outputs.layout import COHORT, INDEX, METHODS, OutputPaths
 from voxopf.products import catalogue
 from voxopf.products.catalogue import REGIONS
 from voxopf.results.measures import SUMMARY
 from voxopf.results.record import Record
+
+_FEWEST_TO_COMPARE = 3
 
 
 def rebuild(root: Path, with_pages: bool = False) -> dict[str, Row]:
@@ -65,6 +68,7 @@ def _write(
     with_pages |= any(record.get("settings", {}).get("report") for record in records)
     finished = [record for record in records if "volumes_ml" in record]
     texts[METHODS] = methods.text(finished) if finished and with_pages else None
+    texts[COHORT] = _describe_cohort(finished) if with_pages else None
     if not with_pages:
         texts[INDEX] = None
     elif find_spec("jinja2") and find_spec("matplotlib"):
@@ -74,6 +78,20 @@ def _write(
     }
     ledger.replace_shared(root, files, _would_lose_rows(root, str(texts[SUMMARY])))
     return cells, mixed.sentences
+
+
+def _describe_cohort(records: list[Record]) -> str | None:
+    """Return a script with the number of scans and their medians, for measures that pages draw."""
+    usual = {}
+    for measure in catalogue.measures():
+        known = [own for own in map(measure.value, records) if own] if measure.draw_names else []
+        if len(known) >= _FEWEST_TO_COMPARE:
+            by_name = (
+                [own[name] for own in known if own[name] is not None] for name in measure.names
+            )
+            medians = [statistics.median(values) if values else None for values in by_name]
+            usual[measure.key] = {"scans": len(known), "medians": medians}
+    return f"window.cohort = {format_json(usual)}" if usual else None
 
 
 def _table(

@@ -51,8 +51,12 @@ class LesionVector:
     brightest_ml: float = 0.5
 
     @property
+    def width_a_channel(self) -> int:
+        return 3 * len(self.rings_mm) + 3
+
+    @property
     def width(self) -> int:
-        return _PRIORS + self.channels * (3 * len(self.rings_mm) + 3)
+        return _PRIORS + self.channels * self.width_a_channel
 
 
 def shows_lesions(contrast: Contrast) -> bool:

@@ -25,12 +25,13 @@ def resample(
     to_source: Transform,
     box: Box,
     interpolation: Interpolation,
+    beyond: float = 0,
 ) -> np.ndarray:
     """Return a ``box`` of the target's voxels, taken from a source image of this ``shape``.
 
     ``read`` returns a box of the source, and ``to_source`` takes the target's voxel indices to the
-    source's. The result is 0 outside the source, and does not depend on how boxes are cut. Nearest
-    values keep the source's type. Linear ones are NaN only where most of their weight is missing.
+    source's. The result is ``beyond`` outside the source, and does not depend on how boxes are cut.
+    Nearest values keep the source's type. Linear ones are NaN where most weight is missing.
     """
     count = math.prod(boxes.size(box))
     if count <= _MOST_POINTS:
@@ -38,12 +39,16 @@ def resample(
         needed = _box_around(coordinates, shape)
         if math.prod(boxes.size(needed)) <= _MOST_VOXELS:
             values = _SAMPLERS[interpolation](read(needed), boxes.corner(needed), coordinates)
+            if beyond:
+                values[
+                    ((coordinates <= -0.5) | (coordinates >= np.subtract(shape, 0.5))).any(axis=1)
+                ] = beyond
             return values.reshape(boxes.size(box))
     axis = int(np.argmax(boxes.size(box)))
     edges = [-(-n // 2) if i == axis else n for i, n in enumerate(boxes.size(box))]
     halves = boxes.tiles(box, edges)
     return np.concatenate(
-        [resample(read, shape, to_source, h, interpolation) for h in halves], axis
+        [resample(read, shape, to_source, h, interpolation, beyond) for h in halves], axis
     )
 
 

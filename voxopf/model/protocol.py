@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voxopf.core import limits
 from voxopf.geometry import morphology
 from voxopf.geometry.grids import Lattice
 from voxopf.geometry.transforms import Affine
@@ -29,6 +30,12 @@ class Protocol:
     def tells_sides_apart(self) -> bool:
         """Return whether some region has no twin, so that the model needs to know a cell's side."""
         return bool(((self.sides == 0).sum(axis=1) == 1).any())
+
+    def classes(self, codes: np.ndarray) -> np.ndarray:
+        lookup = np.zeros(limits.CODE + 1, np.int64)
+        lookup[self.sides] = np.arange(len(self.sides))[:, None]
+        lookup[0] = 0
+        return lookup[codes]
 
     def codes(self, classes: np.ndarray, is_right: np.ndarray) -> np.ndarray:
         return self.sides[classes, is_right.astype(int)].astype(np.uint16)

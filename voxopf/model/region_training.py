@@ -144,20 +144,13 @@ def find_protocol(
     return Protocol(sides, colours, protocol.cells_near(positions, _REACH_MM), levels)
 
 
-def _classes(known: Protocol, codes: np.ndarray) -> np.ndarray:
-    lookup = np.zeros(limits.CODE + 1, np.int64)
-    lookup[known.sides] = np.arange(len(known.sides))[:, None]
-    lookup[0] = 0
-    return lookup[codes]
-
-
 def learn_samples(
     scans: Sequence[LabelledScan], lesson: Lesson, effort: float = 1
 ) -> tuple[metric.Layers, Samples, Samples]:
     """Return the learned metric, and Z1 and Z2 in its space. ``effort`` scales its steps."""
     training, known = lesson.training, lesson.protocol
     rng = np.random.default_rng(training.seed)
-    classes = [_classes(known, scan.cells.codes) for scan in scans]
+    classes = [known.classes(scan.cells.codes) for scan in scans]
     sizes = np.array([*map(len, classes)])
     each = np.ceil(metric.BATCH * sizes / sizes.sum()).astype(int)
 

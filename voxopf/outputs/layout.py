@@ -13,6 +13,8 @@ from voxopf.products import catalogue
 from voxopf.results.maps import LABELS, Map
 
 INDEX, METHODS, LEDGER, KEPT = "index.html", "methods.md", "voxopf_ledger.txt", "voxopf_kept"
+COHORT = "cohort.js"
+"""This script tells each scan's page what is usual in its cohort."""
 RECORD, FAILURE, REPORT = "dseg.json", "failed.json", "report.html"
 """The names of a scan's own files end with these."""
 _THUMBNAIL = "thumbnail.jpg"
@@ -32,12 +34,14 @@ def not_bids() -> list[str]:
     """Return the patterns, for .bidsignore, of the files for which BIDS has no name."""
     tables = catalogue.tables()
     sidecars = (table.replace(".tsv", ".json") for table in tables)
-    maps = (key.bids_name or key.name for key in catalogue.maps() if not key.sidecar)
+    of_files = catalogue.maps(f"{option}:any" for option in catalogue.families())
+    maps = (key.bids_name or key.name for key in of_files if not key.sidecar)
     endings = (_THUMBNAIL, FAILURE, *(f"{name.rpartition('_')[2]}.nii.gz" for name in maps))
     return [
         *tables,
         *sidecars,
         METHODS,
+        COHORT,
         LEDGER,
         KEPT,
         "*.html",

@@ -86,6 +86,27 @@ def with_and_without(view: View, title: str) -> Canvas:
     return canvas
 
 
+def other_image(view: View, values: np.ndarray, outlined: np.ndarray) -> Canvas:
+    """Draw another image of the brain in three planes, with the outline of a mask over it."""
+    canvas, shown = Canvas(), np.ma.masked_array(values, ~view.mask | np.isnan(values))
+    low, high = np.percentile(shown.compressed(), [1, 99]) if shown.count() else (0, 1)
+    for axes, plane in _draw_panels(canvas, view, _three_planes(view)):
+        image = _show(axes, view, shown, plane, cmap="magma", vmin=low, vmax=high)
+        mask = outlined.take(plane[1], plane[0]).T
+        if mask.any():
+            axes.contour(
+                mask,
+                [0.5],
+                colors="#56f0e9",
+                linewidths=0.5,
+                extent=image.get_extent(),
+                origin="lower",
+            )
+    canvas.colorbar(image, ax=canvas.axes, location="bottom", shrink=0.4, aspect=30)
+    canvas.set_figheight(canvas.get_figheight() + 0.3)
+    return canvas
+
+
 def errors(view: View) -> Canvas:
     kinds = np.select(
         [view.classes == view.truth, view.classes == 0, view.truth == 0], [0, 2, 3], 1

@@ -38,7 +38,9 @@ def families() -> dict[str, Family]:
 
 @functools.cache
 def _registered(settings: type[Settings]) -> list[Product | Family]:
-    modules = [declared.module for declared in settings.declarations().values() if declared.module]
+    modules = [
+        module for declared in settings.declarations().values() for module in declared.modules
+    ]
     own = [product for module in modules for product in importlib.import_module(module).PRODUCTS]
     return [state.PRODUCT, *own, abnormal.PRODUCT]
 
@@ -90,4 +92,7 @@ def region_rows(record: Mapping[str, Any]) -> list[RegionRow]:
         for row in product.region_rows(record) if product.region_rows else ():
             cells = {c: round(v, 4) if c.endswith(_ROUNDED) and v else v for c, v in row.items()}
             rows.setdefault((row["seg"], row["index"]), {"name": record.get("name")}).update(cells)
+        if product.region_cells:
+            for row in rows.values():
+                row |= product.region_cells(record, row)
     return [*rows.values()]

@@ -1,19 +1,27 @@
 """This module draws the warp and the hemispheres. Importing it imports Matplotlib."""
 
+import functools
+import io
+from pathlib import Path
+
 import nibabel as nib
 import numpy as np
 
 from voxopf.anatomy.classes import MIXED_WHITE, WHITE
 from voxopf.anatomy.structures import codes_of
-from voxopf.geometry import boxes
-from voxopf.geometry.blur import quick_blur
+from voxopf.geometry.blur import weighted_blur
 from voxopf.geometry.interpolation import sample
 from voxopf.geometry.transforms import Transform, cell_centres
 from voxopf.io.volume import Volume
+from voxopf.labels import freesurfer
+from voxopf.pictures import hemispheres
 from voxopf.pictures.canvas import Canvas
+from voxopf.pictures.hemispheres import Projection
 from voxopf.pictures.view import View
 from voxopf.register.maps import Labels
 
+TEMPLATE_PARCELS = Path(__file__).parent / "data" / "parcels.npz"
+"""This file holds the template's parcels, as ``scripts/train_shipped.py`` finds them."""
 _TEMPLATE_PLANES = ((2, -12), (2, 10), (2, 46), (1, -20), (0, -24))
 """Each plane is given by an axis and its coordinate in mm along that axis."""
 _OUTLINES = {"template's white matter": "#f0e442", "template's brain": "#d55e00"}
@@ -43,50 +51,61 @@ def draw_in_template(template: Labels, field: Transform, view: View) -> Canvas:
     return canvas
 
 
-def _cast_rays(solid: np.ndarray, zooms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cast rays along the first axis, and return the index and shading of each one's first hit."""
-    smooth = quick_blur(solid, 0.8 / zooms)
-    at = (solid & (smooth > 0.5)).argmax(axis=0)
-    gradient = [np.take_along_axis(s, at[None], 0)[0] for s in np.gradient(smooth, *zooms.tolist())]
-    facing = (gradient[0] / (np.linalg.norm(gradient, axis=0) + 1e-6)).clip(0)
-    seen = np.take_along_axis(solid, at[None], 0)[0]
-    # A point that lies below its surroundings is in a sulcus, so it is shaded.
-    depth = np.where(seen, at, at[seen].max(initial=0)) * zooms[0]
-    below = (depth - quick_blur(depth[None], 3 / zooms)[0]).clip(0)
-    return at, np.where(seen, (0.35 + 0.65 * facing) * (0.4 + 0.6 * np.exp(-below / 3)), np.nan)
+def project_structures(codes: np.ndarray, zooms: np.ndarray) -> list[Projection]:
+    """Return the views of the cerebrum in a map of structures, or of parcels."""
+    (left_cortex, right_cortex), (left_white, right_white) = map(
+        codes_of, ("cortex", "white_matter")
+    )
+    hemisphere = codes.astype(np.uint16) // 1000
+    left = np.isin(codes, (left_cortex, left_white)) | (hemisphere == 1)
+    right = np.isin(codes, (right_cortex, right_white)) | (hemisphere == 2)
+    return hemispheres.project(left, right, zooms)
 
 
-def draw_hemispheres(view: View, thickness: Volume | None = None) -> Canvas:
-    """Draw each hemisphere from outside and from inside, by its parcels or its thickness."""
+def draw_parcels(view: View, parcels: Volume, thickness: Volume | None) -> Canvas:
+    """Draw each hemisphere from outside and from inside, by its parcels or by its thickness."""
     from matplotlib import cm, colors
 
-    numbers, names = view.overlays["Parcels"]
-    box, canvas = boxes.around(view.mask), Canvas(10, 2.6 if thickness else 2.1)
+    codes = view.subsample(parcels.raw)
+    projections = project_structures(codes, view.zooms)
+    if not thickness:
+        palette = np.full((codes.max() + 1, 3), hemispheres.NO_VALUE)
+        for name, code in freesurfer.PARCELS.items():
+            palette[code : code + 1] = colors.to_rgb(freesurfer.COLOURS[name])
+        return hemispheres.draw(projections, lambda voxels: palette[codes.take(voxels)])
+    values = view.subsample(thickness.read)
+    values = weighted_blur(values, (values > 0).astype(np.float32), 1.5 / view.zooms)
     scale = cm.ScalarMappable(colors.Normalize(*_THICKNESS_MM), "viridis")
-    palette = colors.to_rgba_array(["black", *names.values()])
-    if thickness:
-        millimetres = view.subsample(thickness.read)[box]
-        weights = quick_blur(millimetres > 0, 1.5 / view.zooms)
-        millimetres = quick_blur(millimetres, 1.5 / view.zooms) / (weights + 1e-6)
-    looks = (
-        ("Left", 1, "outside"),
-        ("Left", -1, "inside"),
-        ("Right", 1, "inside"),
-        ("Right", -1, "outside"),
-    )
-    for axes, (side, way, title) in zip(canvas.subplots(1, 4), looks, strict=True):
-        is_cortex = np.array([False, *(n.startswith(f"ctx-{side[0].lower()}h") for n in names)])
-        is_white = np.array([False, *(n == f"{side}-Cerebral-White-Matter" for n in names)])
-        at, light = _cast_rays((is_cortex | is_white)[numbers[box][::way]], view.zooms)
-        seen = np.take_along_axis(numbers[box][::way], at[None], 0)[0]
-        picture = palette[seen]
-        if thickness:
-            picture = scale.to_rgba(np.take_along_axis(millimetres[::way], at[None], 0)[0])
-        picture = np.where(is_cortex[seen, None], picture[..., :3], 0.8) * light[..., None]
-        picture = np.nan_to_num(picture, nan=1).transpose(1, 0, 2)[:, ::-way]
-        axes.imshow(picture, origin="lower", aspect=view.zooms[2] / view.zooms[1])
-        axes.set_title(f"{side}, from {title}", fontsize=9)
-        axes.set_axis_off()
-    if thickness:
-        canvas.colorbar(scale, ax=canvas.axes, location="bottom", shrink=0.4, aspect=30, label="mm")
-    return canvas
+
+    def colour(voxels: np.ndarray) -> np.ndarray:
+        is_cortex = codes.take(voxels)[..., None] > 1000
+        return np.where(
+            is_cortex, scale.to_rgba(values.take(voxels))[..., :3], hemispheres.NO_VALUE
+        )
+
+    return hemispheres.draw(projections, colour, scale, "mm")
+
+
+@functools.cache
+def template_parcels() -> tuple[np.ndarray, list[Projection]]:
+    """Return the template's map of parcels, and its views."""
+    with np.load(TEMPLATE_PARCELS) as arrays:
+        codes = arrays["codes"]
+    return codes, project_structures(codes, np.ones(3))
+
+
+@functools.cache
+def draw_parcel_numbers() -> bytes:
+    """Return the template's views as a PNG that a page can colour. See ``Measure.draw_names``."""
+    from PIL import Image
+
+    codes, projections = template_parcels()
+    numbers = np.zeros(codes.max() + 1, np.uint8)
+    numbers[[*freesurfer.PARCELS.values()]] = np.arange(len(freesurfer.PARCELS)) + 1
+    voxels = np.hstack([view.voxels[::2, ::2] for view in projections])
+    light = np.hstack([view.light[::2, ::2] for view in projections])
+    is_brain = np.isfinite(light)
+    grey = np.rint(np.nan_to_num(light) * 31) * 8
+    channels = [numbers[codes.take(voxels)] * is_brain, grey, 255 * ~is_brain]
+    Image.fromarray(np.dstack(channels).astype(np.uint8)).save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()

@@ -102,6 +102,8 @@ def add_products(
     only as long as they are needed.
     """
     asked, kept = asked_for(settings, result.record["products"]), Maps(result.maps)
+    for implies in filter(None, (product.implies for product in catalogue.products())):
+        result = replace(result, maps=Maps(implies(result.maps) | result.maps))
     due = catalogue.with_their_needs([*wanted, *(p for p in asked if p.recounts)], result.maps)
     for number, product in enumerate(due):
         if not _applies(product, result, settings):

@@ -1,7 +1,7 @@
 """This product divides the cortex into 62 DKT parcels and measures them. See docs/cortex.md."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +47,12 @@ _CODES = max(freesurfer.PARCELS.values()) + 1
 _LEAST_ML = 50
 
 
+def _draw_numbers() -> bytes:
+    from voxopf.products import drawings
+
+    return drawings.draw_parcel_numbers()
+
+
 def _derive(measure: str) -> Callable[[Mapping[str, Any]], dict[str, float] | None]:
     def derive(record: Mapping[str, Any]) -> dict[str, float] | None:
         values = {name: parcel[measure] for name, parcel in record.get("parcels", {}).items()}
@@ -73,6 +79,7 @@ THICKNESSES = _by_parcel(
     table="thickness.tsv",
     derive=_derive("thickness_mm"),
     meaning="From the white surface to the nearest pial point, as a mean over {}.",
+    draw_names=_draw_numbers,
 )
 AREAS = _by_parcel("areas", "White surface", "cm²", 1, table="", derive=_derive("area_cm2"))
 MEAN_THICKNESS = Measure(
@@ -141,11 +148,13 @@ def _divide_cortex(result: Result, survey: Survey, cortex: Cortex, runner: Runne
 
 def with_area(result: Result, task: Task) -> Maps:
     """Return the result's maps, with an area beside any thickness. Before 0.5 none was saved."""
-    if AREA in result.maps or THICKNESS not in result.maps:
+    if AREA in result.maps or not {THICKNESS, PARCELS} <= result.maps.keys():
         return result.maps
-    structure_maps = structures.with_structures(result, task)
-    result = Result(result.record, structure_maps)
-    cortex, maker = Cortex.of(result), task.maker.for_maps(AREA)
+    structure_maps = _implied_structures(result.maps)
+    cortex, maker = (
+        Cortex.of(replace(result, maps=Maps(result.maps | structure_maps))),
+        task.maker.for_maps(AREA),
+    )
     grids = {AREA: cortex.cells.on_grid(cortex.measure(result, task.survey)[1])}
     maker.by_chunk(
         "Measuring the cortex", partial(_paint, structure_maps, cortex.brain.grid, grids)
@@ -211,6 +220,17 @@ def _paint(maps: Maps, grid: CoarseGrid, grids: Blocks, box: Box) -> tuple[Block
     return blocks | {PARCELS: codes}, np.bincount(codes.take(at), minlength=_CODES)
 
 
+def _implied_structures(maps: Maps) -> Maps:
+    """Return the structures that the parcels show, which spares reading the scan for them."""
+    return Maps(
+        {STRUCTURES: replace(maps[PARCELS], adjust=_merge_parcels)} if PARCELS in maps else {}
+    )
+
+
+def _merge_parcels(codes: np.ndarray) -> np.ndarray:
+    return np.where(codes < 1000, codes, np.where(codes < 2000, _LEFT, _RIGHT)).astype(np.uint8)
+
+
 def _region_rows(record: Mapping[str, Any]) -> Iterator[RegionRow]:
     """Yield a row for each parcel, and the thickness and area of each hemisphere's cortex."""
     parcels = record.get("parcels", {})
@@ -241,7 +261,9 @@ def _method(record: Mapping[str, Any]) -> str:
 def _draw(key: Map, result: Result, survey: Survey, view: "View") -> "Canvas":
     from voxopf.products import drawings
 
-    return drawings.draw_hemispheres(view, result.maps[key] if key == THICKNESS else None)
+    return drawings.draw_parcels(
+        view, result.maps[PARCELS], result.maps[key] if key == THICKNESS else None
+    )
 
 
 PRODUCT = Product(
@@ -257,6 +279,7 @@ PRODUCT = Product(
     needs=(structures.PRODUCT, warp.PRODUCT),
     method=_method,
     region_rows=_region_rows,
+    implies=_implied_structures,
     references={
         "Dahnke et al., 2013": "Dahnke R, Yotter RA, Gaser C (2013). Cortical thickness and "
         "central surface estimation. NeuroImage 65.",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from voxopf.io.images import open_volume
 from voxopf.io.tables import files_digest
 from voxopf.options import ProductInput, Settings
-from voxopf.results.maps import Map
+from voxopf.results.maps import Map, Maps
 from voxopf.results.measures import Measure
 from voxopf.results.result import Result
 from voxopf.segment.chunks import MapMaker
@@ -89,6 +89,10 @@ class Product:
         If this is true, the product takes its measures again whenever any other product is added.
     region_rows
         This function returns the product's cells of ``regions.tsv``, given a record.
+    region_cells
+        This function returns cells for every row of that table, given a record and the row.
+    implies
+        This function returns maps of earlier products that can be read out of this product's maps.
     """
 
     name: str
@@ -108,6 +112,8 @@ class Product:
     references: Mapping[str, str] = field(default_factory=dict)
     recounts: bool = False
     region_rows: Callable[[Mapping[str, Any]], Iterable[RegionRow]] | None = None
+    region_cells: Callable[[Mapping[str, Any], RegionRow], RegionRow] | None = None
+    implies: Callable[[Maps], Maps] | None = None
 
 
 def open_image(source: Any) -> ProductInput:

@@ -52,6 +52,11 @@ def in_bids(stem: str) -> str:
     return re.sub("[^A-Za-z0-9]", "", stem) or stem.encode().hex()[:16]
 
 
+def in_column(name: str) -> str:
+    """Return the name of a summary's column. Its braces are doubled, as it is a template."""
+    return name.replace("{", "{{").replace("}", "}}")
+
+
 @dataclass(frozen=True)
 class UsersRegions:
     """These are the regions of the file whose name has this ``stem``, and is given as ``key``."""
@@ -76,10 +81,6 @@ class UsersRegions:
     @property
     def in_markdown(self) -> str:
         return as_markdown(self.stem)
-
-    def column(self, start: str) -> str:
-        """Return the name of a summary's column. Its braces are doubled, as it is a template."""
-        return start + self.stem.replace("{", "{{").replace("}", "}}")
 
     @property
     def source(self) -> Measure:
@@ -130,7 +131,7 @@ class UsersRegions:
             f"Mean Dice of {self.stem}",
             "",
             4,
-            self.column("mean_dice_"),
+            in_column(f"mean_dice_{self.stem}"),
             derive=partial(_mean_dice, sizes.key),
             meaning="The mean overlap of the regions with the truth.",
         )

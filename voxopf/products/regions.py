@@ -11,7 +11,7 @@ from voxopf.options import ProductInput
 from voxopf.products import region_labelling, structures, warp
 from voxopf.products.product import Family, Flag, Product, Task, Values
 from voxopf.products.region_edits import edits_product
-from voxopf.products.region_maps import UsersRegions, hidden
+from voxopf.products.region_maps import UsersRegions, hidden, in_column
 from voxopf.results.measures import Measure
 from voxopf.results.result import Result
 
@@ -72,7 +72,7 @@ def _build(key: str, stem: str) -> list[Product]:
         f"About the Dice of {stem}",
         "",
         None,
-        own.column("dice_note_"),
+        in_column(f"dice_note_{stem}"),
         derive=partial(_caveat, own),
         meaning="Why the Dice of a model's regions is not a fair score.",
     )

@@ -1,7 +1,6 @@
 """This product is the map of structures, with their volumes."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -52,15 +51,6 @@ VOLUMES = Measure(
     meaning="The voxels of {}, with tissues as experts label them, whatever the convention.",
     remark=_remark,
 )
-
-
-def with_structures(result: Result, task: Task) -> Maps:
-    """Return the result's maps with that of the structures, for a product that seldom needs it."""
-    if STRUCTURES in result.maps:
-        return result.maps
-    maker = task.maker.for_maps(STRUCTURES)
-    _make(result, replace(task, maker=maker))
-    return Maps(result.maps | maker.maps)
 
 
 def _region_rows(record: Mapping[str, Any]) -> Iterator[RegionRow]:

@@ -20,7 +20,7 @@ from voxopf.results.maps import Map
 from voxopf.results.measures import Measure, Mixture
 from voxopf.results.result import Result
 
-_CELLS = Lattice((-84, -120, -78), 1.5, (113, 137, 117))
+CELLS = Lattice((-84, -120, -78), 1.5, (113, 137, 117))
 _THERE = {
     "Manual": False,
     "SpatialReference": f"https://www.templateflow.org/browse/#tpl-{SPACE}",
@@ -32,7 +32,7 @@ WARPED = Map(
     f"space-{SPACE}_label-{{}}_pve",
     f"space-{SPACE}_label-{{}}_desc-pve_probseg",
     {"Description": "The partial-volume fraction of a tissue", **_THERE},
-    grid=lambda _: warp.grid_of(_CELLS),
+    grid=lambda _: warp.grid_of(CELLS),
 )
 MODULATED = replace(
     WARPED,
@@ -65,8 +65,8 @@ def _make_source(result: Result, task: Task) -> Values:
 def _make(result: Result, task: Task) -> Values:
     brain, settings = ReducedBrain(result), task.settings
     sources = fractions.FRACTIONS if settings.convention else _BY_ANATOMY
-    points = warp.template_to_scan(result)(cell_centres(_CELLS.affine, _CELLS.shape))
-    jacobians = determinants(points) / np.float32(_CELLS.size**3)
+    points = warp.template_to_scan(result)(cell_centres(CELLS.affine, CELLS.shape))
+    jacobians = determinants(points) / np.float32(CELLS.size**3)
     coordinates = Affine(brain.affine).inverse()(points).reshape(-1, 3)
     own = np.empty((*brain.grid.shape, len(TISSUES)), np.float32)
     runner = task.maker.runner.local()
@@ -77,7 +77,7 @@ def _make(result: Result, task: Task) -> Values:
     runner.map("Warping", gather, range(len(TISSUES)))
     parts = runner.map("Warping", partial(sample, own), np.array_split(coordinates, runner.threads))
     for tissue, there in zip(
-        TISSUES, np.concatenate(parts).T.reshape(-1, *_CELLS.shape), strict=True
+        TISSUES, np.concatenate(parts).T.reshape(-1, *CELLS.shape), strict=True
     ):
         task.maker.put(WARPED.of_class(tissue), there)
         if tissue in _MODULATED_TISSUES:

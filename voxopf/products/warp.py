@@ -1,6 +1,7 @@
 """This product registers a scan to the template, by their structures. See docs/vbm.md."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ import numpy as np
 from voxopf.anatomy.classes import NUCLEI
 from voxopf.anatomy.structures import codes_of
 from voxopf.core.errors import VoxopfError
+from voxopf.geometry.blur import quick_blur
 from voxopf.geometry.grids import Grid, Lattice, plain_grid
 from voxopf.geometry.transforms import Affine, DisplacementField, Transform
 from voxopf.io import displacements
@@ -114,9 +116,14 @@ def template_to_scan(result: Result) -> Transform:
     return read_field(result.maps[TO_TEMPLATE]).then(_to_itk_world(result).inverse())
 
 
-def scan_to_template(result: Result) -> Transform:
-    """Return the transform that takes the scan's points to the template's."""
-    return _to_itk_world(result).then(read_field(result.maps[FROM_TEMPLATE]))
+def scan_to_template(result: Result, blur_mm: float = 0) -> Transform:
+    """Return the transform that takes the scan's points to the template's, blurred if asked."""
+    field = read_field(result.maps[FROM_TEMPLATE])
+    if blur_mm:
+        field = replace(
+            field, displacement=quick_blur(field.displacement, blur_mm / field.lattice.size)
+        )
+    return _to_itk_world(result).then(field)
 
 
 def _to_itk_world(result: Result) -> Affine:

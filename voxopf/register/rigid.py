@@ -1,7 +1,8 @@
 """This module rigidly registers two images of one brain, whatever their contrasts."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import nibabel as nib
 import numpy as np
@@ -29,6 +30,16 @@ class BrainImage(NamedTuple):
         return nib.affines.apply_affine(self.affine, np.argwhere(self.coverage > 0).mean(axis=0))
 
 
+class Mismatch(Protocol):
+    """A mismatch compares two images at some ``points`` (n, 3) of the fixed one's world."""
+
+    points: np.ndarray
+
+    def is_known(self, transform: np.ndarray) -> np.ndarray: ...
+
+    def residuals(self, transform: np.ndarray, is_known: np.ndarray) -> np.ndarray: ...
+
+
 def register_rigidly(
     fixed: BrainImage, moving: BrainImage, starts: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, float]:
@@ -36,12 +47,26 @@ def register_rigidly(
 
     The search begins at whichever of the ``starts`` fits best.
     """
-    mismatches = [_Mismatch(fixed, moving, sigma) for sigma in _BLURS_MM]
-    transform = max(starts, key=mismatches[0].correlation_ratio)
+    return minimise([_Mismatch(fixed, moving, sigma) for sigma in _BLURS_MM], starts)
+
+
+def minimise(
+    mismatches: Sequence[Mismatch], starts: Sequence[np.ndarray]
+) -> tuple[np.ndarray, float]:
+    """Return the rigid transform that lessens each mismatch in turn, and its score on the last."""
+    transform = max(starts, key=partial(explained_share, mismatches[0]))
     for mismatch in mismatches:
-        if mismatch.correlation_ratio(transform):
+        if explained_share(mismatch, transform):
             transform = _refine(mismatch, transform)
-    return transform.round(6), mismatches[-1].correlation_ratio(transform)
+    return transform.round(6), explained_share(mismatches[-1], transform)
+
+
+def explained_share(mismatch: Mismatch, transform: np.ndarray) -> float:
+    """Return 1 for images that predict each other, and 0 for those that barely overlap."""
+    is_known = mismatch.is_known(transform)
+    if is_known.mean() <= 0.1:
+        return 0.0
+    return 1 - float(mismatch.residuals(transform, is_known).var())
 
 
 class _Mismatch:
@@ -75,13 +100,6 @@ class _Mismatch:
         expected = np.bincount(bins, values) / np.bincount(bins).clip(1)
         return (values - expected[bins]) / (values.std() + 1e-9)
 
-    def correlation_ratio(self, transform: np.ndarray) -> float:
-        """Return 1 for images that predict each other, and 0 for those that barely overlap."""
-        is_known = self.is_known(transform)
-        if is_known.mean() <= 0.1:
-            return 0.0
-        return 1 - float(self.residuals(transform, is_known).var())
-
 
 def _blur_within_brain(image: BrainImage, sigma_mm: float) -> np.ndarray:
     """Return (x, y, z, 2): the blurred image, and 1 where that is known. Its border is unknown."""
@@ -91,7 +109,7 @@ def _blur_within_brain(image: BrainImage, sigma_mm: float) -> np.ndarray:
     return np.stack([values, known], axis=-1)
 
 
-def _refine(mismatch: _Mismatch, start: np.ndarray) -> np.ndarray:
+def _refine(mismatch: Mismatch, start: np.ndarray) -> np.ndarray:
     from scipy.optimize import least_squares
     from scipy.spatial.transform import Rotation
     from threadpoolctl import threadpool_limits

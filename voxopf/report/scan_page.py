@@ -94,5 +94,6 @@ def page(name: str, depth: int, result: Result, survey: Survey, view: View) -> s
         tables={by: ([*values], _pair_sides(values, colours[by])) for by, values in tables.items()},
         pictures={title: _draw_jpeg(draw, view) for title, draw in drawings.items()},
         captions=captions,
+        compared={m: m.draw_names() for m in shown.others if m.draw_names},
         viewer=stacks.viewer(result, survey.first.volume, view)._asdict(),
     )

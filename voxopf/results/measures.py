@@ -47,6 +47,9 @@ class Measure:
         If this is true, the terminal and a page's top show the measure. Tables have it anyway.
     derive
         This function finds the value in a record that does not hold it under ``key``.
+    draw_names
+        This function returns a PNG whose red channel numbers the ``names`` from 1, and whose green
+        one is the light. A scan's page colours it by how the scan differs from its cohort.
     """
 
     key: str
@@ -64,6 +67,7 @@ class Measure:
     explains_missing: str = ""
     must_match: Mixture | None = None
     remark: Callable[[Mapping[str, Any]], str] | None = None
+    draw_names: Callable[[], bytes] | None = None
 
     def value(self, record: Mapping[str, Any]) -> Any:
         return self.derive(record) if self.derive else record.get(self.key)

@@ -28,7 +28,7 @@ _RANKS = {T2W: 1, T1W: 2, FLAIR: 3}
 _LEAST_AMONG_CANDIDATES = 0.4
 
 
-def read_scan(
+def _read_scan(
     settings: Settings, numbered: tuple[int, Inputs], resources: Resources
 ) -> tuple[MaskedScan, tuple[str, ...]]:
     """Return a training scan's samples, and the contrasts that they were made of."""
@@ -68,10 +68,10 @@ def read_scan(
     return scan, tuple(contrast.name for contrast in contrasts)
 
 
-def train_model(
+def read_scans(
     subjects: Sequence[Inputs], settings: Settings, resources: Resources
-) -> FittedModel:
-    read = steps.for_each_scan(partial(read_scan, settings), [*enumerate(subjects)], resources)
+) -> tuple[list[MaskedScan], Recipe]:
+    read = steps.for_each_scan(partial(_read_scan, settings), [*enumerate(subjects)], resources)
     channels = read[0][1]
     for scan, own in read:
         if own != channels:
@@ -80,11 +80,17 @@ def train_model(
                 f"{' and '.join(channels)}; give the same contrasts, or name them with --contrasts"
             )
     recipe = Recipe(local=(), channels=channels, for_target=(LesionVector(len(channels)),))
+    return [scan for scan, _ in read], recipe
+
+
+def train_model(
+    subjects: Sequence[Inputs], settings: Settings, resources: Resources
+) -> FittedModel:
+    scans, recipe = read_scans(subjects, settings, resources)
 
     def fit(scans: Sequence[MaskedScan], is_final: bool) -> FittedModel:
         return lesion_training.fit(scans, recipe, settings.training)
 
-    scans = [scan for scan, _ in read]
     return steps.fit_and_score(
         scans, subjects, fit, lesion_training.score, _FOLDS, resources.runner
     )[0]

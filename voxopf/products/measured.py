@@ -1,0 +1,202 @@
+"""These products align a PET or another image with a scan, and measure it in every region."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from voxopf.core.errors import VoxopfError
+from voxopf.geometry import boxes, morphology
+from voxopf.geometry.boxes import Box
+from voxopf.geometry.coarse import CoarseGrid
+from voxopf.geometry.resampling import resample
+from voxopf.geometry.transforms import Affine
+from voxopf.io import shapes
+from voxopf.io.images import Source
+from voxopf.io.tables import as_markdown
+from voxopf.io.volume import Volume
+from voxopf.labels.schemes import FAST
+from voxopf.options import ProductInput
+from voxopf.products import structures
+from voxopf.products.brain import ReducedBrain
+from voxopf.products.parcels import PARCELS
+from voxopf.products.product import (
+    Family,
+    Flag,
+    Picture,
+    Product,
+    RegionRow,
+    Task,
+    Values,
+    open_image,
+)
+from voxopf.products.region_maps import hidden, in_bids, in_column
+from voxopf.register import by_tissues
+from voxopf.results.maps import ANATOMICAL_TISSUES, MASK, Map, Maps
+from voxopf.results.measures import Measure
+from voxopf.results.result import Result
+from voxopf.segment.chunks import Blocks
+from voxopf.survey.findings import Survey
+from voxopf.survey.reduction import block_sums
+
+if TYPE_CHECKING:
+    from voxopf.pictures.canvas import Canvas
+    from voxopf.pictures.view import View
+
+_CELL_MM = 2.0
+_PADDING_MM = 5.0
+"""Zeros are padding if they reach the image's edge through a gap of twice this width."""
+_LEAST_COVERED = 0.25
+"""A region is missing if the image has values in less than this share of it."""
+_LEAST_SCORE = 0.3
+"""Images of other heads have scored 0.24 or less."""
+_POOR_ALIGNMENT = Flag(
+    "measure_alignment",
+    "A measured image matches the scan's tissues poorly, so it may be misaligned or of another "
+    "head; look at it in the report.",
+    lambda record: any(key.endswith(":alignment") and record[key] < _LEAST_SCORE for key in record),
+)
+
+
+def _open(source: Source) -> ProductInput:
+    opened = open_image(source)
+    shapes.check_fits_in_memory(opened.value.grid.shape, opened.value.title)
+    return opened
+
+
+def _read_values(volume: Volume) -> np.ndarray:
+    """Return a whole image, with NaN where it has no data."""
+    values = volume.read(boxes.whole(volume.grid.shape))
+    values[~np.isfinite(values)] = np.nan
+    is_blank = ~(np.abs(values) > 0)
+    if is_blank.all():
+        raise VoxopfError(f"{volume.title}: holds nothing but zeros and NaN; check the file")
+    if (values == 0).any():
+        spacing = volume.grid.zooms
+        wide = morphology.erode(is_blank, spacing, _PADDING_MM)
+        outer = ~morphology.fill_holes(~wide)
+        values[is_blank & morphology.dilate(outer, spacing, _PADDING_MM + spacing.max())] = np.nan
+    return values
+
+
+def _in_cells(values: np.ndarray, affine: np.ndarray, spacing: np.ndarray) -> by_tissues.Image:
+    """Return the means of some maps (k, x, y, z) in cells of about 2 mm."""
+    step = np.rint(_CELL_MM / spacing).astype(int).clip(1)
+    means = [block_sums(own, step, np.float32) / np.float32(step.prod()) for own in values]
+    grid = CoarseGrid(np.zeros(3), step, means[0].shape, spacing * step)
+    return by_tissues.Image(np.stack(means, axis=-1), affine @ grid.to_voxels)
+
+
+def _align(key: str, aligned: Map, score: Measure, result: Result, task: Task) -> Values:
+    volume = task.settings.input(key)
+    values, brain = _read_values(volume), ReducedBrain(result)
+    codes = brain.pick_voxels(result.maps[ANATOMICAL_TISSUES].raw)
+    tissues = np.equal.outer(np.array([*FAST.values()], np.uint8), codes)
+    may_move = not volume.grid.is_same_as(result.grid)
+    transform, explained = by_tissues.align(
+        _in_cells(tissues, brain.picked_affine, brain.grid.spacing),
+        _in_cells(values[None], volume.grid.affine, volume.grid.zooms),
+        may_move,
+    )
+    to_image = Affine(np.linalg.solve(volume.grid.affine, transform @ result.grid.affine))
+    work = partial(
+        _resample, aligned, result.maps.only(MASK), values, to_image if may_move else None
+    )
+    task.maker.by_chunk("Resampling", work)
+    return {score: explained, hidden(f"{key}:moved"): may_move}
+
+
+def _resample(
+    key: Map, maps: Maps, values: np.ndarray, to_image: Affine | None, box: Box
+) -> tuple[Blocks, None]:
+    """Return the image in a chunk of the brain's mask. It is NaN where it has no data."""
+    if to_image:
+        block = resample(values.__getitem__, values.shape, to_image, box, "linear", beyond=np.nan)
+    else:
+        block = values[box]
+    return {key: np.where(maps.read(MASK, box) > 0, block, np.float32(0))}, None
+
+
+def _measure(aligned: Map, statistics: Measure, result: Result, task: Task) -> Values:
+    """Return each region's mean and median. Voxels under 0.6 mm are sampled at about 1 mm."""
+    brain = ReducedBrain(result)
+    inside = brain.pick_voxels(result.maps[MASK].raw) > 0
+    values = brain.pick_voxels(result.maps[aligned].raw)[inside]
+    order = np.argsort(values)  # NaN comes last.
+    values, known = values[order].astype(float), int(np.isfinite(values).sum())
+    maps = {"structures": structures.STRUCTURES, "parcels": PARCELS}
+    maps |= {key.label: key for key in result.maps if key.table_key}
+    found = {}
+    for seg, key in ((seg, key) for seg, key in maps.items() if key in result.maps):
+        codes = brain.pick_voxels(result.maps[key].raw)[inside][order].astype(np.uint16)
+        sizes = np.bincount(codes)
+        by_region = values[np.argsort(codes[:known], kind="stable")]
+        parts = np.split(by_region, np.bincount(codes[:known], minlength=len(sizes)).cumsum())
+        found[seg] = {
+            str(code): [float(f"{own:.7g}") for own in (parts[code].mean(), np.median(parts[code]))]
+            for code in np.flatnonzero(sizes)
+            if code and len(parts[code]) >= _LEAST_COVERED * sizes[code]
+        }
+    return {statistics: found}
+
+
+def _cells(stem: str, key: str, record: Mapping[str, Any], row: RegionRow) -> RegionRow:
+    mean, median = record.get(key, {}).get(row["seg"], {}).get(str(row["index"]), (None, None))
+    return {f"{stem}_mean": mean, f"{stem}_median": median}
+
+
+def _draw(aligned: Map, result: Result, survey: Survey, view: "View") -> "Canvas":
+    from voxopf.pictures import slices
+
+    white = view.subsample(result.maps[ANATOMICAL_TISSUES].raw) == FAST["WM"]
+    return slices.other_image(view, view.subsample(result.maps[aligned].read), white)
+
+
+def _build(key: str, stem: str) -> list[Product]:
+    name, bids_name = (f"desc-{own}_measure" for own in (stem, in_bids(stem)))
+    aligned = Map("measure", "f4", name, bids_name, label=stem)
+    score = Measure(
+        f"{key}:alignment",
+        f"Alignment of {stem}",
+        "",
+        2,
+        in_column(f"alignment_{stem}"),
+        meaning="The share of the image's detail that the scan's tissues explain, from 0 to 1.",
+    )
+    caption = "The blue outline of the scan's white matter should follow the image's own pattern."
+    aligning = Product(
+        key,
+        key,
+        partial(_align, key, aligned, score),
+        (aligned,),
+        (score, hidden(f"{key}:moved")),
+        (Picture(f"The image {stem}", aligned, partial(_draw, aligned), caption),),
+        (_POOR_ALIGNMENT,),
+        method=lambda record: (
+            f"The image {as_markdown(stem)} was "
+            + (
+                "on the scan's grid"
+                if not record[f"{key}:moved"]
+                else "aligned rigidly with the scan's tissues"
+            )
+            + ", and its mean and median were taken in each region, "
+            "with no correction for partial volumes."
+        ),
+    )
+    statistics = hidden(f"{key}:statistics")
+    measuring = Product(
+        statistics.key,
+        "",
+        partial(_measure, aligned, statistics),
+        (),
+        (statistics,),
+        needs=(structures.PRODUCT,),
+        applies=lambda result, _: aligned in result.maps,
+        recounts=True,
+        region_cells=partial(_cells, stem, statistics.key),
+    )
+    return [aligning, measuring]
+
+
+PRODUCTS = (Family("measure", _build, _open),)
