@@ -80,7 +80,7 @@ def as_smriprep(fixed: str, image: object) -> list[str]:
 
 
 def fuse(tool: str, source: str, target: str, *files: str) -> None:
-    """Register each atlas with the default SyN, and fuse their labels with a search of one voxel."""
+    """Register each atlas with the default SyN, and fuse them with a search of one voxel."""
     import ants
 
     fixed, scans, labels = ants.image_read(source), [], []

@@ -1,32 +1,47 @@
 """Train the shipped forests: ``python scripts/train_shipped.py [SECTION ...]``.
 
-Each is trained by ``voxopf train``. They read the anatomy network's output, so train them again
-when the network changes. The parcels also read the lesions and the template, so they come last.
+All but one are trained by ``voxopf train``. They read the anatomy network's output, so train
+them again when the network changes. The parcels also read the lesions and the template, so they
+come last.
 """
 
+import itertools
 import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import common
 import nibabel as nib
 import nibabel.processing
 import numpy as np
+from change_painting import paint_visit
 from common import DATA, VOXOPF, WORK
 from lesion_painting import painted, rescanned
 from real import load
+from scipy import ndimage
 
 import voxopf
+from voxopf.anatomy import network
 from voxopf.anatomy.classes import MIXED_WHITE, WHITE
+from voxopf.core.parallel import Runner
+from voxopf.features.changes import ChangeVector, brightened
+from voxopf.features.recipe import Recipe
 from voxopf.geometry import boxes
+from voxopf.geometry.interpolation import sample_nearest
+from voxopf.geometry.transforms import Affine
+from voxopf.io.images import open_volume
 from voxopf.io.tables import format_table
-from voxopf.model import shipped
-from voxopf.options import Settings
+from voxopf.model import files, lesion_training, shipped
+from voxopf.model.lesion_training import MaskedScan
+from voxopf.options import Settings, Training
 from voxopf.products.drawings import TEMPLATE_PARCELS
 from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.prepared import PreparedScan
 from voxopf.segment.resources import Resources
+from voxopf.visits.lesions import AlignedFlairs
+from voxopf.visits.visit import visit_of
 
 VISITS = ("ms/ms07", "ms/ms19", "mslesseg/P14v1", "mslesseg/P14v2", "mslesseg/P18", "mslesseg/P39")
 CONTRASTS = {"both": ("T1w", "FLAIR"), "flair": ("FLAIR",), "plain": ("T1w",)}
@@ -116,6 +131,52 @@ def lesions() -> None:
         _train(f"lesions_{kind}", "--target", "lesions", "--manifest", manifest)
 
 
+def painted_changes(visit: str) -> list[MaskedScan]:
+    """Return the candidates between all pairs of three visits that are painted from a real one."""
+    rng = np.random.default_rng(VISITS.index(visit))
+    (flair, affine), (mask, _) = (load(f"{visit}_{kind}.nii.gz") for kind in ("FLAIR", "lesions"))
+    white = np.isin(
+        common.voxels(
+            voxopf.segment_volume((flair, affine), structures=True, threads=1).structures
+        ),
+        (2, 41),
+    )
+    white &= ~ndimage.binary_dilation(mask > 0)
+    cases, scans = [], []
+    for _ in range(3):
+        own = paint_visit(flair, mask > 0, white, affine, rng)
+        result = voxopf.segment_volume(own.scan, contrasts="FLAIR", structures=True, threads=1)
+        cases.append((own, visit_of("", result._result, [open_volume(own.scan)], Resources())))
+    for (one, first), (other, second) in itertools.combinations(cases, 2):
+        aligned = AlignedFlairs.of(
+            (first, second), other.motion @ np.linalg.inv(one.motion), Runner()
+        )
+        to_patient = Affine(
+            np.linalg.solve(one.motion @ affine, aligned.transforms[0] @ aligned.lattice.affine)
+        )
+        for order, now, then in ((1, one, other), (-1, other, one)):
+            at, vectors = brightened(*aligned.flairs[::order], aligned.around, ChangeVector())
+            came = now.lesions & ~then.lesions
+            cells = np.transpose(np.unravel_index(at, aligned.lattice.shape))
+            is_change = sample_nearest(came, np.zeros(3, int), to_patient(cells))
+            rows, weights = lesion_training.sample_candidates(is_change, rng)
+            scans.append(
+                MaskedScan(
+                    visit, vectors[rows], is_change[rows], weights / 1000, came.sum() / 1000, 0
+                )
+            )
+    return scans
+
+
+def lesion_changes() -> None:
+    """Train the forest of changes. Users have no such masks, so ``voxopf train`` lacks it."""
+    scans = [scan for own in Runner(2).map("Painting", painted_changes, VISITS) for scan in own]
+    recipe = Recipe(local=(), channels=("FLAIR",), for_target=(ChangeVector(),))
+    model = lesion_training.fit(scans, recipe, Training())
+    model = replace(model, target="lesion changes", looks_t1=(), network=network.current().id)
+    files.save(model, shipped.FOLDER / "lesion_changes.npz")
+
+
 def parcels() -> None:
     """The structures say where the cortex is, so the forest learns no background."""
     options = ("--label-scheme", "freesurfer-parcels", "--zero-label", "unlabelled")
@@ -130,4 +191,4 @@ def template_parcels() -> None:
 
 
 if __name__ == "__main__":
-    common.run([lesions, parcels, template_parcels])
+    common.run([lesions, lesion_changes, parcels, template_parcels])

@@ -1,3 +1,5 @@
+from .api.change import Change as Change
+from .api.change import measure_change as measure_change
 from .api.functions import evaluate as evaluate
 from .api.functions import segment_lazy as segment_lazy
 from .api.functions import segment_volume as segment_volume

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from voxopf.cortex import filling, ribbon, surfaces, thickness, vote
-from voxopf.cortex.cells import MaskCells, normalise
+from voxopf.geometry.cells import MaskCells, normalise
 
 MEANS = np.array([0.25, 0.7, 1.0])
 

@@ -216,3 +216,19 @@ def test_a_page_colours_its_thickness_against_the_cohort(browser, tmp_path):
         return [blue, width];"""
     )
     assert len(blue) > 1000 and max(blue) < width / 2
+
+
+def test_a_subjects_page_flips_between_its_visits(browser, tmp_path):
+    visits = [voxopf.make_phantom(anatomy="human", voxel_size=3, seed=seed)[0] for seed in (1, 2)]
+    with pytest.warns(voxopf.VoxopfWarning, match="Voxels over"):
+        voxopf.measure_change(visits, subject="s").save(tmp_path)
+    browser.get((tmp_path / "s_change.html").as_uri())
+
+    def shown():
+        return one(browser, "#slices img:not([hidden])").get_attribute("alt")
+
+    assert shown() == "s_visit1"
+    ActionChains(browser).send_keys("f").perform()
+    assert shown() == "s_visit2"
+    one(browser, "#slices").click()
+    assert shown() == "s_visit1"

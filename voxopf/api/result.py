@@ -19,6 +19,7 @@ from voxopf.io import dicom, names
 from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.images import PathLike, open_volume
 from voxopf.io.nifti import as_image
+from voxopf.io.volume import Volume
 from voxopf.labels import schemes
 from voxopf.labels.label_maps import LabelMap, open_labels
 from voxopf.options import Running, Settings, flag, switch
@@ -178,8 +179,7 @@ class Result:
     @property
     def regions(self) -> list[dict[str, object]]:
         """The rows of ``regions.tsv``: one for each structure, parcel, and region of your own."""
-        name = names.stem(Path(self._record["input"]))
-        cells, described = rows.region_table([Record(name=name) | self._record])
+        cells, described = rows.region_table([self._record | Record(name=self._name or "image")])
         return [{column: row.get(column) for column in described} for row in cells]
 
     @property
@@ -324,6 +324,21 @@ class Result:
     def _scan(self) -> Path | None:
         folder = self._origin.folder
         return self._origin.scan or (folder and find_scan(self._record, folder))
+
+    @property
+    def _name(self) -> str | None:
+        """Return the name that the result has, or would get from its scan's file."""
+        files = self._segmentation.survey.scan.channels[0].files if self._segmentation else ()
+        return self._record.get("name") or (names.stem(files[0]) if files else None)
+
+    @property
+    def _channels(self) -> Sequence[Volume]:
+        """Return the scan, and any further channels that are at hand."""
+        if self._segmentation:
+            return self._segmentation.survey.scan.channels
+        if not self._scan:
+            raise UsageError("this needs the result's scan; give it to load_result as scan=")
+        return [open_volume(self._scan)]
 
     @cached_property
     def _view(self) -> view.View:

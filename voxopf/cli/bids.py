@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from voxopf.cli import batches, console
+from voxopf.cli import batches, change, console
 from voxopf.cli import options as o
 from voxopf.cli.parsing import PATH, Command, Option, command, positive_number, with_version
 from voxopf.core.errors import UsageError, VoxopfError
@@ -67,6 +67,7 @@ def _extra_labels(context: click.Context) -> dict[str, list[str]]:
     Option("--participant-label --participant_label", "LABEL...", "Only these.", multiple=True),
     Option("--session-label", "LABEL...", "Only these.", multiple=True),
     Option("--bids-filter-file", "JSON", "Entities to select by, as in fMRIPrep.", type=PATH),
+    Option("--longitudinal", None, "Also measure the change between each participant's sessions."),
     Option("--skip-bids-validator", None, "Accepted: none is run.", expose_value=False),
     Option("--channel", "SUFFIX", "Also use the visit's T2w or FLAIR.", "Inputs", multiple=True),
     Option(
@@ -108,7 +109,9 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
     from voxopf.cohort.bids import Selection, find_scans, read_filters
     from voxopf.io.contrasts import parse_contrasts
     from voxopf.outputs.derivative import describe
+    from voxopf.visits.subjects import from_bids
 
+    flags["structures"] |= flags["longitudinal"]
     endings = _take_endings(flags)
     job, filters = batches.job(flags | {"bids_order": True}), flags["bids_filter_file"]
     selection = Selection(
@@ -124,7 +127,13 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
     with o.resources(_translate_flags(flags), out_dir) as resources:
         batch = Batch(entries, out_dir, job, resources, (), flags["overwrite"], fail_alone=True)
         records, rows = batch.run(batches.tell)
+        subjects = from_bids(entries, bids_dir) if flags["longitudinal"] else []
+        is_done = not subjects or change.measure(
+            subjects, records, out_dir, resources, flags["overwrite"]
+        )
     batches.conclude(batch, records, rows)
+    if not is_done:
+        click.get_current_context().exit(1)
 
 
 def _take_endings(flags: dict[str, Any]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import click
 
-from voxopf.cli import bids, console, data, fsl_fast, inspect, learn, segment, view
+from voxopf.cli import bids, change, console, data, fsl_fast, inspect, learn, segment, view
 from voxopf.cli.parsing import with_version
 from voxopf.core.errors import UsageError, VoxopfError, one_line
 
@@ -30,8 +30,8 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(segment.segment, learn.train, inspect.evaluate, inspect.info, bids.bids, fsl_fast.fast),
-        *(view.view, learn.compare, data.demo, data.phantom, data.fetch),
+        *(segment.segment, change.change, learn.train, inspect.evaluate, inspect.info, bids.bids),
+        *(fsl_fast.fast, view.view, learn.compare, data.demo, data.phantom, data.fetch),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -61,6 +61,9 @@ CONTRASTS = Option(
     "What the scan and its channels are: T1w, T2w, FLAIR or PDw.",
     "Inputs",
 )
+SERIES = Option(
+    "--series", "N", "The series of each DICOM folder, as in 5,7.", "Inputs", multiple=True
+)
 MASK = Option("--mask", "KIND|FILE", MASK_HELP, "Inputs", default=options.MASK)
 
 

@@ -7,7 +7,7 @@ from click import Argument
 
 from voxopf.cli import batches
 from voxopf.cli import options as o
-from voxopf.cli.parsing import PATH, Option, command
+from voxopf.cli.parsing import PATH, command
 from voxopf.core.errors import UsageError
 
 
@@ -36,7 +36,7 @@ from voxopf.core.errors import UsageError
     ),
     o.CONTRASTS,
     o.input_file("--edits", "LABELS", "Painted corrections; 0 is 'leave alone'."),
-    Option("--series", "N", "The series of each DICOM folder, as in 5,7.", "Inputs", multiple=True),
+    o.SERIES,
     *o.flags(),
 )
 def segment(images: tuple[Path, ...], output: Path, manifest: Path | None, **flags: Any) -> None:

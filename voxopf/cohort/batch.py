@@ -20,6 +20,7 @@ from voxopf.io.scratch import sweep, write_text
 from voxopf.io.tables import format_json
 from voxopf.options import flag
 from voxopf.outputs.folder import Folder
+from voxopf.outputs.layout import CHANGES
 from voxopf.outputs.private import link_privately
 from voxopf.outputs.reading import read_record
 from voxopf.pipeline.saving import segment_into
@@ -55,7 +56,7 @@ class Batch:
             check_together(entry.inputs, self.job.model is not None, self.job.settings)
         self._check_shared_files()
         folder.check()
-        folder.inputs.protect(self.folder / table for table in catalogue.tables())
+        folder.inputs.protect(self.folder / table for table in (*catalogue.tables(), CHANGES))
         for directory in {self.folder, *(entry.paths.folder for entry in self.entries)}:
             sweep(directory)
         folder.forget_deleted_scans(entry.inputs.path for entry in self.entries)

@@ -86,6 +86,17 @@ def find_scans(
     listed = read_manifest(manifest, shared) if manifest else []
     scans += [(inputs, row.get("name", "")) for inputs, row in listed]
     _check_shared(shared, [inputs for inputs, _ in scans])
+    entries = as_entries(scans, folder, series)
+    files = [str(shared[role]) for role in COMPANIONS if isinstance(shared.get(role), Path)]
+    if files and len(entries) > 1:
+        log.info("%s: used for every scan; a --manifest can give each its own", ", ".join(files))
+    return entries
+
+
+def as_entries(
+    scans: Sequence[tuple[Inputs, str]], folder: Path, series: object
+) -> list[BatchEntry]:
+    """Return an entry for each scan and its name, if any. DICOM series are converted on the way."""
     images_only, failures = [], []
     for inputs, name in scans:
         paths = OutputPaths(folder, name or f"dicom-{digest(str(inputs.path.resolve()))[:8]}")
@@ -95,11 +106,7 @@ def find_scans(
             source = None if name else inputs.path
             problem = VoxopfError(one_line(error))
             failures.append(BatchEntry(inputs, paths, problem, private_source=source))
-    entries = name_scans(images_only, folder) + failures
-    files = [str(shared[role]) for role in COMPANIONS if isinstance(shared.get(role), Path)]
-    if files and len(entries) > 1:
-        log.info("%s: used for every scan; a --manifest can give each its own", ", ".join(files))
-    return entries
+    return name_scans(images_only, folder) + failures
 
 
 def _check_shared(shared: Mapping[str, Any], scans: list[Inputs]) -> None:

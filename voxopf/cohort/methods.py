@@ -26,6 +26,8 @@ _REFERENCES = {
     "Papa et al., 2007": "Papa JP, Falcão AX, Miranda PAV, Suzuki CTN, Mascarenhas NDA (2007). "
     "Design of robust pattern classifiers based on optimum-path forests. Proceedings of the 8th "
     "International Symposium on Mathematical Morphology.",
+    "Smith et al., 2002": "Smith SM, Zhang Y, Jenkinson M, et al. (2002). Accurate, robust, and "
+    "automated longitudinal and cross-sectional brain change analysis. NeuroImage 17.",
 }
 """Each reference is keyed by the citation that the text uses for it."""
 _CLASSIFIERS = {
@@ -111,7 +113,7 @@ def _merge_sentences(ways: Sequence[Sequence[str]]) -> list[str]:
     return merged
 
 
-def text(records: Sequence[Record]) -> str:
+def text(records: Sequence[Record], on_change: str = "") -> str:
     """Return methods.md for finished results. A sentence true of only some says of how many."""
     ways = [re.split(r"(?<=[^\\]\.) +", " ".join(_sentences(record)).strip()) for record in records]
     counts = Counter(sentence for way in ways for sentence in {*way})
@@ -124,6 +126,7 @@ def text(records: Sequence[Record]) -> str:
         *(f"**{html.escape(sentence, quote=False)}**" for sentence in mixing(records).sentences),
         paragraph,
     ]
+    parts += [on_change] if on_change else []
     every = catalogue.products(catalogue.keys_in(*records))
     papers = _REFERENCES | {k: v for p in every for k, v in p.references.items()}
     cited = [f"- {paper}" for key, paper in sorted(papers.items()) if key in " ".join(parts)]

@@ -7,14 +7,22 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from voxopf.cohort import methods, outliers, rows
+from voxopf.cohort import changes, methods, outliers, rows
 from voxopf.cohort.mixing import mixing
 from voxopf.cohort.rows import Row
 from voxopf.core.errors import log
 from voxopf.io.tables import digest, format_json, format_table
 from voxopf.outputs import ledger
 from voxopf.outputs.folder import Folder
-from voxopf.outputs.layout import COHORT, INDEX, METHODS, OutputPaths
+from voxopf.outputs.layout import (
+    CHANGE_PAGE,
+    CHANGE_RECORD,
+    CHANGES,
+    COHORT,
+    INDEX,
+    METHODS,
+    OutputPaths,
+)
 from voxopf.products import catalogue
 from voxopf.products.catalogue import REGIONS
 from voxopf.results.measures import SUMMARY
@@ -30,7 +38,7 @@ def rebuild(root: Path, with_pages: bool = False) -> dict[str, Row]:
     """
     folder, written = Folder(root), None
     while (contents := _read_all(folder)) != written:
-        written, records = contents, folder.records(contents)
+        written, records = contents, folder.records(contents.keys() - {*changes.change_files(root)})
         cells, sentences = _write(root, records, with_pages)
     for sentence in sentences:
         log.warning("%s: %s", root, sentence)
@@ -39,7 +47,7 @@ def rebuild(root: Path, with_pages: bool = False) -> dict[str, Row]:
 
 def _read_all(folder: Folder) -> dict[Path, bytes]:
     contents = {}
-    for path in folder.record_files():
+    for path in (*folder.record_files(), *changes.change_files(folder.root)):
         with suppress(OSError):  # Another job may have removed it.
             contents[path] = path.read_bytes()
     return contents
@@ -67,17 +75,36 @@ def _write(
     with_pages |= any(paths.bids for paths in by_paths) and (root / INDEX).exists()
     with_pages |= any(record.get("settings", {}).get("report") for record in records)
     finished = [record for record in records if "volumes_ml" in record]
-    texts[METHODS] = methods.text(finished) if finished and with_pages else None
+    subjects = {
+        path: own for path in changes.change_files(root) if (own := changes.read_change(path))
+    }
+    texts |= _change_table([*subjects.values()], records)
+    on_change = changes.sentences([*subjects.values()]) if subjects else ""
+    texts[METHODS] = (
+        methods.text(finished, on_change) if finished and (with_pages or subjects) else None
+    )
     texts[COHORT] = _describe_cohort(finished) if with_pages else None
     if not with_pages:
         texts[INDEX] = None
     elif find_spec("jinja2") and find_spec("matplotlib"):
-        texts[INDEX] = _index(root, by_paths, cells, columns, outlying, mixed.sentences)
+        texts[INDEX] = _index(root, by_paths, cells, columns, outlying, mixed.sentences, subjects)
     files = {
         n: None if t is None else t.encode("utf-8", "backslashreplace") for n, t in texts.items()
     }
     ledger.replace_shared(root, files, _would_lose_rows(root, str(texts[SUMMARY])))
     return cells, mixed.sentences
+
+
+def _change_table(
+    subjects: list[changes.ChangeRecord], records: list[Record]
+) -> dict[str, str | None]:
+    results = {record["name"]: record for record in records}
+    cells = [row for change in subjects for row in changes.rows_of(change, results)]
+    has_lesions = any("new_lesion_count" in row for row in cells)
+    columns = changes.COLUMNS | (changes.LESION_COLUMNS if has_lesions else {})
+    sidecar = format_json({column: {"Description": text} for column, text in columns.items()})
+    texts = {CHANGES: format_table(cells, [*columns]), CHANGE_RECORD: sidecar}
+    return {name: text if cells else None for name, text in texts.items()}
 
 
 def _describe_cohort(records: list[Record]) -> str | None:
@@ -133,6 +160,7 @@ def _index(
     columns: list[str],
     outlying: list[list[str]],
     warnings: list[str],
+    subjects: dict[Path, changes.ChangeRecord],
 ) -> str:
     from voxopf.report import index
 
@@ -143,7 +171,15 @@ def _index(
             for path in (paths.report, paths.thumbnail)
         )
         entries.append(index.Entry(record, row, far, page, thumbnail))
-    return index.page(entries, columns, rows.measures_of(SUMMARY, *records.values()), warnings)
+    pages = {
+        change["subject"]: path.relative_to(root).with_name(
+            path.name.removesuffix(CHANGE_RECORD) + CHANGE_PAGE
+        )
+        for path, change in subjects.items()
+    }
+    return index.page(
+        entries, columns, rows.measures_of(SUMMARY, *records.values()), warnings, pages
+    )
 
 
 def _flag_duplicates(records: list[Record]) -> list[list[str]]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from voxopf.core.jit import kernel
-from voxopf.cortex.cells import MaskCells
+from voxopf.geometry.cells import MaskCells
 
 UNDECIDED = -1
 _OPPOSED, _ACROSS = -0.3, 100.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxopf.core.jit import inline, kernel
-from voxopf.cortex.cells import MaskCells
+from voxopf.geometry.cells import MaskCells
 
 _SWEEPS = 2
 

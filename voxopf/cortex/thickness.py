@@ -10,9 +10,9 @@ import numpy as np
 
 from voxopf.core.jit import kernel
 from voxopf.cortex import surfaces
-from voxopf.cortex.cells import MaskCells, normalise
 from voxopf.cortex.ribbon import CORTEX, FLUID, WHITE, Ribbon
 from voxopf.cortex.surfaces import Surface
+from voxopf.geometry.cells import MaskCells, normalise
 
 _MOST_MM = 5.0
 """Thickness is capped as in FreeSurfer. A longer distance runs along the ribbon, not across it."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from voxopf.core.jit import kernel
-from voxopf.cortex.cells import MaskCells
+from voxopf.geometry.cells import MaskCells
 
 _RADIUS_MM = 2.5
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from voxopf.core.errors import warn
+from voxopf.features.changes import ChangeVector
 from voxopf.features.intensity import ChannelIntensity, CleanIntensity, RawIntensity
 from voxopf.features.lesions import LesionVector
 from voxopf.features.priors import StructureProbabilities
@@ -16,7 +17,7 @@ LocalFeature = RawIntensity | CleanIntensity | ChannelIntensity
 """A local feature is computed from the voxels within its halo."""
 FieldFeature = Surroundings | StructureProbabilities
 """A field feature is interpolated from maps that follow from the survey."""
-TargetFeature = LesionVector | RegionVector
+TargetFeature = LesionVector | RegionVector | ChangeVector
 """A target's feature serves a model of lesions or of regions, and never one of tissues."""
 Feature = LocalFeature | FieldFeature | TargetFeature
 

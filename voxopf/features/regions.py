@@ -13,8 +13,8 @@ import numpy as np
 from voxopf.anatomy.classes import CORTICES, NUCLEI, STEM, VENTRICLES, WHITE
 from voxopf.anatomy.prediction import Anatomy
 from voxopf.anatomy.structures import codes_of
-from voxopf.cortex.cells import MaskCells
 from voxopf.geometry.blur import quick_blur
+from voxopf.geometry.cells import MaskCells
 from voxopf.geometry.coarse import CoarseGrid
 from voxopf.geometry.interpolation import sample, trilinear
 from voxopf.geometry.transforms import Affine, cell_centres

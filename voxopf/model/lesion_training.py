@@ -16,7 +16,8 @@ from voxopf.options import Training
 LESION = "lesion"
 _Z1, _Z2, _SAMPLES = 10_000, 100_000, 400_000
 _MOST_A_CLASS = 40_000
-_WIDTHS, _NOISE, _STEPS = (48, 24, 2), 0.15, 4000
+_WIDTHS, _NOISE, _STEPS, _ENOUGH_SCANS = (48, 24, 2), 0.15, 4000, 12
+"""With fewer scans than that, the metric gets more noise and fewer steps, or it would overfit."""
 _PAPERS_WEIGHT = 0.3
 _FAVOUR = 1.5
 """Lesions are sampled this much more densely, since Dice gains from taking doubtful voxels."""
@@ -75,7 +76,8 @@ def fit(scans: Sequence[MaskedScan], recipe: Recipe, training: Training) -> Fitt
         rows = rng.integers(len(labels), size=metric.BATCH)
         return vectors[rows], labels[rows]
 
-    layers = metric.learn_clusters(draw_batch, 2, _WIDTHS, _NOISE, _STEPS, rng)
+    share = np.clip(len(scans) / _ENOUGH_SCANS, 0.25, 1)
+    layers = metric.learn_clusters(draw_batch, 2, _WIDTHS, _NOISE / share, int(share * _STEPS), rng)
     sets = learning.split(
         labels, training.z1 or _Z1, _Z2 if training.z2 is None else training.z2, rng
     )

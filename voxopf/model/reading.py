@@ -8,6 +8,7 @@ import numpy as np
 
 from voxopf.core import limits
 from voxopf.core.errors import VoxopfError, one_line
+from voxopf.features.changes import ChangeVector
 from voxopf.features.lesions import LesionVector
 from voxopf.features.regions import RegionVector
 from voxopf.model.archive import Archive, Json, checked_array, read_archive, require
@@ -18,10 +19,11 @@ from voxopf.model.upgrades import UPGRADES
 from voxopf.opf.fitting import Classifier
 from voxopf.opf.forest import Forest
 from voxopf.opf.rivals import Rival
-from voxopf.options import TARGETS, Training
+from voxopf.options import Training
 
 FORMAT = "voxopf-model"
 FORMAT_VERSION = 4
+_VECTORS = {"lesions": LesionVector, "regions": RegionVector, "lesion changes": ChangeVector}
 
 
 def load(path: Path, target: str | None = None) -> FittedModel:
@@ -51,7 +53,7 @@ def _from_archive(archive: Archive) -> FittedModel:
     meta, arrays = archive.meta, archive.arrays
     for version in range(meta["format_version"], FORMAT_VERSION):
         meta = UPGRADES[version](meta)
-    require(meta["target"] in TARGETS, "target")
+    require(meta["target"] in ("tissues", *_VECTORS), "target")
     require(meta["priors"] in ("none", "veto", "weigh"), "priors")
     require(isinstance(meta["network"], str | None), "network")
     training = Training(**meta["training"])
@@ -60,8 +62,7 @@ def _from_archive(archive: Archive) -> FittedModel:
     if is_for_tissues:
         require(recipe.local and not recipe.for_target, "features")
     else:
-        wanted = RegionVector if meta["target"] == "regions" else LesionVector
-        require([*map(type, recipe.features)] == [wanted], "features")
+        require([*map(type, recipe.features)] == [_VECTORS[meta["target"]]], "features")
 
     codes = {entry["name"]: entry["code"] for entry in meta["classes"]}
     require(all(isinstance(name, str) and name for name in codes), "class name")

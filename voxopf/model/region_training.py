@@ -8,7 +8,6 @@ import numpy as np
 
 from voxopf.core import limits
 from voxopf.core.errors import VoxopfError
-from voxopf.cortex.cells import MaskCells
 from voxopf.features.recipe import Recipe
 from voxopf.features.regions import (
     PAPERS_THREE,
@@ -19,6 +18,7 @@ from voxopf.features.regions import (
     RegionVector,
 )
 from voxopf.geometry.blur import quick_blur
+from voxopf.geometry.cells import MaskCells
 from voxopf.labels.region_tables import Region
 from voxopf.model import protocol
 from voxopf.model.fitted import FittedModel

@@ -17,6 +17,8 @@ COHORT = "cohort.js"
 """This script tells each scan's page what is usual in its cohort."""
 RECORD, FAILURE, REPORT = "dseg.json", "failed.json", "report.html"
 """The names of a scan's own files end with these."""
+CHANGES, CHANGE_RECORD, CHANGE_PAGE = "change.tsv", "change.json", "change.html"
+"""The first is a cohort's table of change. The names of a subject's files end with the others."""
 _THUMBNAIL = "thumbnail.jpg"
 
 _LONGEST_FILE_NAME = 255
@@ -32,11 +34,16 @@ _NAMES_BEFORE_0_5 = {
 
 def not_bids() -> list[str]:
     """Return the patterns, for .bidsignore, of the files for which BIDS has no name."""
-    tables = catalogue.tables()
+    tables = [*catalogue.tables(), CHANGES]
     sidecars = (table.replace(".tsv", ".json") for table in tables)
     of_files = catalogue.maps(f"{option}:any" for option in catalogue.families())
     maps = (key.bids_name or key.name for key in of_files if not key.sidecar)
-    endings = (_THUMBNAIL, FAILURE, *(f"{name.rpartition('_')[2]}.nii.gz" for name in maps))
+    endings = (
+        _THUMBNAIL,
+        FAILURE,
+        CHANGE_RECORD,
+        *(f"{name.rpartition('_')[2]}.nii.gz" for name in maps),
+    )
     return [
         *tables,
         *sidecars,

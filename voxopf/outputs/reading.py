@@ -67,13 +67,15 @@ def read_result(path: Path, scratch: Path | None = None) -> Result:
     return Result(record, state.unpack(maps))
 
 
-def find_scan(record: Record, folder: Path) -> Path | None:
+def find_scan(record: Record, folder: Path, *likely: Path) -> Path | None:
     """Return a result's scan, if it lies in or beside its ``folder`` or in the working folder.
 
     A record holds no path, so the file is known by its name and its content.
     """
-    for place in (folder, folder.absolute().parent, Path()):
-        path = place / record["input"]
+    for path in (
+        *likely,
+        *(own / record["input"] for own in (folder, folder.absolute().parent, Path())),
+    ):
         if path.exists() and files_digest(files_of(path)) == record["inputs"]["image"]:
             return path
     return None

@@ -10,7 +10,7 @@ from voxopf.core.errors import UsageError
 from voxopf.io import names
 from voxopf.model import files
 from voxopf.model.fitted import FittedModel
-from voxopf.options import Settings, flag
+from voxopf.options import TARGETS, Settings, flag
 from voxopf.pipeline.routing import route_to_regions
 from voxopf.products import catalogue
 from voxopf.products.region_maps import in_bids
@@ -27,6 +27,10 @@ def open_job(settings: Settings) -> Job:
     models = {stem: _open_model(source) for stem, source in (settings.model or {}).items()}
     single: dict[str, FittedModel] = {}
     for model in (model for model in models.values() if model.target != "regions"):
+        if model.target not in TARGETS:
+            raise UsageError(
+                f"--model cannot be a model of {model.target}; give one from 'voxopf train'"
+            )
         if single.setdefault(model.target, model) is not model:
             raise UsageError(f"--model is given two models of {model.target}; choose one")
     sources = {option: getattr(settings, option) or {} for option in catalogue.families()}

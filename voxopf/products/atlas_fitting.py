@@ -12,11 +12,11 @@ from voxopf.anatomy.classes import CORTICES, NUCLEI
 from voxopf.anatomy.structures import codes_of
 from voxopf.core import limits
 from voxopf.core.errors import VoxopfError
-from voxopf.cortex.cells import MaskCells, normalise
 from voxopf.cortex.filling import UNDECIDED, fill_ribbon
 from voxopf.cortex.vote import vote_on_borders
 from voxopf.geometry import boxes, morphology
 from voxopf.geometry.blur import quick_blur
+from voxopf.geometry.cells import MaskCells, normalise
 from voxopf.geometry.grids import Grid
 from voxopf.geometry.interpolation import sample_nearest
 from voxopf.geometry.resampling import resample

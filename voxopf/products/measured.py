@@ -6,19 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from voxopf.core.errors import VoxopfError
-from voxopf.geometry import boxes, morphology
 from voxopf.geometry.boxes import Box
-from voxopf.geometry.coarse import CoarseGrid
 from voxopf.geometry.resampling import resample
 from voxopf.geometry.transforms import Affine
 from voxopf.io import shapes
 from voxopf.io.images import Source
 from voxopf.io.tables import as_markdown
-from voxopf.io.volume import Volume
 from voxopf.labels.schemes import FAST
 from voxopf.options import ProductInput
-from voxopf.products import structures
+from voxopf.products import other_images, structures
 from voxopf.products.brain import ReducedBrain
 from voxopf.products.parcels import PARCELS
 from voxopf.products.product import (
@@ -32,21 +28,16 @@ from voxopf.products.product import (
     open_image,
 )
 from voxopf.products.region_maps import hidden, in_bids, in_column
-from voxopf.register import by_tissues
 from voxopf.results.maps import ANATOMICAL_TISSUES, MASK, Map, Maps
 from voxopf.results.measures import Measure
 from voxopf.results.result import Result
 from voxopf.segment.chunks import Blocks
 from voxopf.survey.findings import Survey
-from voxopf.survey.reduction import block_sums
 
 if TYPE_CHECKING:
     from voxopf.pictures.canvas import Canvas
     from voxopf.pictures.view import View
 
-_CELL_MM = 2.0
-_PADDING_MM = 5.0
-"""Zeros are padding if they reach the image's edge through a gap of twice this width."""
 _LEAST_COVERED = 0.25
 """A region is missing if the image has values in less than this share of it."""
 _LEAST_SCORE = 0.3
@@ -65,40 +56,10 @@ def _open(source: Source) -> ProductInput:
     return opened
 
 
-def _read_values(volume: Volume) -> np.ndarray:
-    """Return a whole image, with NaN where it has no data."""
-    values = volume.read(boxes.whole(volume.grid.shape))
-    values[~np.isfinite(values)] = np.nan
-    is_blank = ~(np.abs(values) > 0)
-    if is_blank.all():
-        raise VoxopfError(f"{volume.title}: holds nothing but zeros and NaN; check the file")
-    if (values == 0).any():
-        spacing = volume.grid.zooms
-        wide = morphology.erode(is_blank, spacing, _PADDING_MM)
-        outer = ~morphology.fill_holes(~wide)
-        values[is_blank & morphology.dilate(outer, spacing, _PADDING_MM + spacing.max())] = np.nan
-    return values
-
-
-def _in_cells(values: np.ndarray, affine: np.ndarray, spacing: np.ndarray) -> by_tissues.Image:
-    """Return the means of some maps (k, x, y, z) in cells of about 2 mm."""
-    step = np.rint(_CELL_MM / spacing).astype(int).clip(1)
-    means = [block_sums(own, step, np.float32) / np.float32(step.prod()) for own in values]
-    grid = CoarseGrid(np.zeros(3), step, means[0].shape, spacing * step)
-    return by_tissues.Image(np.stack(means, axis=-1), affine @ grid.to_voxels)
-
-
 def _align(key: str, aligned: Map, score: Measure, result: Result, task: Task) -> Values:
     volume = task.settings.input(key)
-    values, brain = _read_values(volume), ReducedBrain(result)
-    codes = brain.pick_voxels(result.maps[ANATOMICAL_TISSUES].raw)
-    tissues = np.equal.outer(np.array([*FAST.values()], np.uint8), codes)
-    may_move = not volume.grid.is_same_as(result.grid)
-    transform, explained = by_tissues.align(
-        _in_cells(tissues, brain.picked_affine, brain.grid.spacing),
-        _in_cells(values[None], volume.grid.affine, volume.grid.zooms),
-        may_move,
-    )
+    values, may_move = other_images.read_values(volume), not volume.grid.is_same_as(result.grid)
+    transform, explained = other_images.align(result, values, volume.grid, may_move)
     to_image = Affine(np.linalg.solve(volume.grid.affine, transform @ result.grid.affine))
     work = partial(
         _resample, aligned, result.maps.only(MASK), values, to_image if may_move else None

@@ -10,10 +10,10 @@ import numpy as np
 from voxopf.anatomy.structures import codes_of
 from voxopf.core.errors import VoxopfError
 from voxopf.core.parallel import Runner
-from voxopf.cortex.cells import MaskCells
 from voxopf.cortex.thickness import Thickness
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
+from voxopf.geometry.cells import MaskCells
 from voxopf.geometry.coarse import CoarseGrid
 from voxopf.labels import freesurfer
 from voxopf.model import shipped

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from voxopf.core.parallel import Runner
-from voxopf.cortex.cells import MaskCells
 from voxopf.cortex.vote import vote_on_borders
 from voxopf.features.intensity import LEVELS, to_levels
 from voxopf.features.regions import SIDE, Brain, RegionFeatures, RegionVector
 from voxopf.geometry.blur import quick_blur
 from voxopf.geometry.boxes import Box
+from voxopf.geometry.cells import MaskCells
 from voxopf.geometry.transforms import cell_centres
 from voxopf.labels.freesurfer import TISSUE_CODES
 from voxopf.model import region_training

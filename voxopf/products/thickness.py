@@ -7,10 +7,10 @@ import numpy as np
 from voxopf.anatomy.classes import NUCLEI
 from voxopf.anatomy.structures import codes_of
 from voxopf.cortex import thickness
-from voxopf.cortex.cells import MaskCells
 from voxopf.cortex.ribbon import CORTEX, FLUID, NUCLEUS, OTHER, VENTRICLE, WHITE, restore_ribbon
 from voxopf.geometry.blur import quick_blur
 from voxopf.geometry.boxes import Box
+from voxopf.geometry.cells import MaskCells
 from voxopf.io.contrasts import T1W, T2W
 from voxopf.products.brain import ReducedBrain
 from voxopf.results.maps import CORRECTED_VOXELS

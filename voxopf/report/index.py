@@ -60,11 +60,16 @@ def _histogram(values: list[float]) -> dict[str, object]:
 
 
 def page(
-    entries: list[Entry], order: Sequence[str], measures: Sequence[Measure], warnings: list[str]
+    entries: list[Entry],
+    order: Sequence[str],
+    measures: Sequence[Measure],
+    warnings: list[str],
+    subjects: Mapping[str, Path],
 ) -> str:
     """Return the index's HTML, in which the scans with remarks come first.
 
     The table has those columns of the summary that hold one of the ``measures``, in ``order``.
+    ``subjects`` has the page of each subject whose change was measured.
     """
     columns = {}
     for measure in measures:
@@ -78,4 +83,5 @@ def page(
         entries=sorted(entries, key=lambda entry: not entry.remarks),
         columns={name: columns[name] for name in order if name in columns},
         warnings=warnings,
+        subjects=subjects,
     )

@@ -31,10 +31,10 @@ def card(view: View, record: Record) -> str:
     return render("card.html", record=record, shown=shown, picture=picture)
 
 
-def _draw_jpeg(draw: Callable[[View], Canvas], view: View) -> bytes:
+def draw_jpeg(draw: Callable[[Any], Canvas], subject: object) -> bytes:
     options = {"quality": 80, "optimize": True}
     with _DRAWING:
-        draw(view).savefig(buffer := io.BytesIO(), format="jpeg", dpi=110, pil_kwargs=options)
+        draw(subject).savefig(buffer := io.BytesIO(), format="jpeg", dpi=110, pil_kwargs=options)
     return buffer.getvalue()
 
 
@@ -92,7 +92,7 @@ def page(name: str, depth: int, result: Result, survey: Survey, view: View) -> s
         shown=shown,
         quality=measures.QUALITY,
         tables={by: ([*values], _pair_sides(values, colours[by])) for by, values in tables.items()},
-        pictures={title: _draw_jpeg(draw, view) for title, draw in drawings.items()},
+        pictures={title: draw_jpeg(draw, view) for title, draw in drawings.items()},
         captions=captions,
         compared={m: m.draw_names() for m in shown.others if m.draw_names},
         viewer=stacks.viewer(result, survey.first.volume, view)._asdict(),

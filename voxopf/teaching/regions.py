@@ -7,10 +7,10 @@ import numpy as np
 
 from voxopf.core import limits
 from voxopf.core.errors import VoxopfError, warn
-from voxopf.cortex.cells import MaskCells
 from voxopf.features.recipe import Recipe
 from voxopf.features.regions import SIDE, RegionVector
 from voxopf.geometry import boxes
+from voxopf.geometry.cells import MaskCells
 from voxopf.io.images import open_volume
 from voxopf.labels import region_tables
 from voxopf.labels.region_maps import RegionMap, open_regions

@@ -14,6 +14,8 @@ class MaskCells:
     """
 
     def __init__(self, mask: np.ndarray, spacing: np.ndarray) -> None:
+        if any(mask.take([0, -1], axis).any() for axis in range(3)):
+            raise ValueError("the mask touches its array's edge")
         self.flat = np.flatnonzero(mask)
         self.spacing = spacing
         strides = np.array([mask.shape[1] * mask.shape[2], mask.shape[2], 1])

@@ -1,0 +1,1 @@
+"""Change between one person's visits: of volumes, and of lesions."""
