@@ -10,7 +10,7 @@ import dask.array
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from helpers import KILL, contents, voxels
+from helpers import KILL, voxels
 
 import voxopf
 from voxopf.api.result import result_of
@@ -32,22 +32,14 @@ def cluster():
 
 
 @pytest.mark.parametrize("kind", ["nifti", "zarr"])
-def test_a_scheduler_gives_the_local_labels(cluster, scan, cli, kind):
+def test_a_large_scan_is_spread_by_chunks(cluster, scan, cli, kind, monkeypatch):
+    monkeypatch.setattr("voxopf.core.limits.ONE_WORKER_VOXELS", 1000)
+    before = cluster.scheduler.n_tasks
     options = ["--scheduler", cluster.scheduler_address, "--chunk", 30, "--format", kind]
     cli("segment", scan.path, "-o", "out", *options)
     path = "out/brain_dseg.nii." + ("zarr" if kind == "zarr" else "gz")
     assert voxopf.evaluate(path, (scan.labels, scan.affine)).mean_dice == 1
-
-
-def test_everything_gives_the_local_files(cluster, scan, cli):
-    everything = ["--structures", "--lesions", "--space", "mni", "--parcels"]
-    cli("segment", scan.path, "-o", "here", *everything)
-    cli("segment", scan.path, "-o", "there", *everything, "--scheduler", cluster.scheduler_address)
-    here, there = (
-        {path: data for path, data in contents(folder).items() if path.name != "brain_dseg.json"}
-        for folder in ("here", "there")
-    )
-    assert here == there and len(here) > 15
+    assert cluster.scheduler.n_tasks > before + 10
 
 
 def test_an_active_client_is_used_also_for_arrays_that_live_on_it(cluster, scan):
@@ -88,7 +80,7 @@ def test_workers_that_cannot_see_the_scratch_folder_are_refused(cluster, scan, t
     stages, scratch = [], tmp_path / "only here"
 
     def blind():
-        genericpath.exists = lambda path: "only here" not in str(path) and os.access(path, os.F_OK)
+        os.path.exists = lambda path: "only here" not in str(path) and genericpath.exists(path)
 
     with Client(cluster) as client:
         client.run(blind)

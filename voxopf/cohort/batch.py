@@ -4,19 +4,21 @@ import errno
 import glob
 import os
 import re
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from voxopf.cohort import summary
+from voxopf.cohort.dispatch import WORKER_DIED, Tasks
 from voxopf.cohort.naming import BatchEntry, private_sources
 from voxopf.cohort.rows import Row
+from voxopf.core import limits
 from voxopf.core.errors import Cancelled, Occupied, UsageError, VoxopfError, one_line
-from voxopf.core.parallel import Runner
-from voxopf.io.scratch import sweep, write_text
+from voxopf.core.workers import is_client
+from voxopf.io.images import count_voxels
+from voxopf.io.scratch import InputFiles, sweep, write_text
 from voxopf.io.tables import format_json
 from voxopf.options import flag
 from voxopf.outputs.folder import Folder
@@ -51,7 +53,7 @@ class Batch:
         self, tell: Callable[[BatchEntry, Record], None]
     ) -> tuple[list[Record], dict[str, Row]]:
         """Return the scans' records and the summary's rows. Call ``tell`` as each scan ends."""
-        runner, folder = self.resources.runner, self._folder
+        folder = self._folder
         for entry in self.entries:
             check_together(entry.inputs, self.job.model is not None, self.job.settings)
         self._check_shared_files()
@@ -66,31 +68,33 @@ class Batch:
             tell(self.entries[0], records[0])
             return records, summary.rebuild(self.folder)
         link_privately(self.folder, private_sources(self.entries))
-        # Each thread takes a scan, which keeps every core busy through a scan's serial steps.
-        # Scans run one by one under Dask callbacks, such as a profiler, which follow one graph.
-        stop, at_once = threading.Event(), 1 if runner.callbacks else runner.threads
-        threads = runner.threads // min(at_once, len(self.entries))
-        resources = replace(self.resources, runner=Runner(threads, runner.scheduler, cancel=stop))
-
-        def work(entry: BatchEntry) -> Record:
-            record = self._segment_or_record_failure(entry, resources)
-            tell(entry, record)
-            return record
-
+        work = _Segmenter(folder.inputs, self.job, self.overwrite).segment_or_record_failure
+        tasks = Tasks("Scans", self.folder, work, tell, self._files_of, _record_lost_workers)
+        large = dict.fromkeys(filter(self._is_spread_by_chunks, self.entries))
+        ordinary = [entry for entry in self.entries if entry not in large]
         try:
             try:
-                records = replace(runner.local(), threads=at_once).map(
-                    "Scans", work, self.entries, stop
-                )
+                found = tasks.run(ordinary, self.resources)
+                found += tasks.run_here([*large], self.resources) if large else []
             finally:
                 rows = summary.rebuild(self.folder) if self.folder.is_dir() else {}
-            return records, rows
         except (OSError, VoxopfError) as error:
             if not _is_out_of_space(error):
                 raise
             raise VoxopfError(
                 f"{self.folder}: the disk is full, so the batch stopped; make room, and rerun it"
             ) from error
+        by_entry = dict(zip([*ordinary, *large], found, strict=True))
+        return [by_entry[entry] for entry in self.entries], rows
+
+    def _files_of(self, entry: BatchEntry) -> list[Path]:
+        shared = (file for own in self.job.settings.files.values() for file in own)
+        return [*entry.inputs.every_file(), *shared]
+
+    def _is_spread_by_chunks(self, entry: BatchEntry) -> bool:
+        """Return whether a cluster is to take this scan's chunks, and not the scan as a whole."""
+        is_on_cluster = is_client(self.resources.runner.scheduler)
+        return is_on_cluster and count_voxels(entry.inputs.path) > limits.ONE_WORKER_VOXELS
 
     def _check_shared_files(self) -> None:
         """Refuse a product's file that can belong to only one scan, if it is given for several."""
@@ -104,13 +108,16 @@ class Batch:
 
     @cached_property
     def _folder(self) -> Folder:
-        files = (file for entry in self.entries for file in entry.inputs.every_file())
-        shared = (file for own in self.job.settings.files.values() for file in own)
-        return Folder(self.folder, [*self.others, *files, *shared])
+        files = (file for entry in self.entries for file in self._files_of(entry))
+        return Folder(self.folder, dict.fromkeys([*self.others, *files]))
 
     def _segment_only_scan(self, entry: BatchEntry) -> Record:
+        work = _Segmenter(self._folder.inputs, self.job, self.overwrite).segment
         try:
-            return self._segment_scan(entry, self.resources)
+            if is_client(self.resources.runner.scheduler) and not self._is_spread_by_chunks(entry):
+                tasks = Tasks("Scans", self.folder, work, _ignore, self._files_of, _raise_lost)
+                return tasks.run([entry], self.resources)[0]
+            return work(entry, self.folder, self.resources)
         except Occupied as error:
             earlier = read_record(entry.paths.record).get("inputs", {}).get("image")
             if earlier not in (None, entry.inputs.digests["image"]):  # Its row has another's brain.
@@ -118,23 +125,46 @@ class Batch:
                 summary.rebuild(self.folder)
             raise
 
-    def _segment_or_record_failure(self, entry: BatchEntry, resources: Resources) -> Record:
+
+@dataclass(frozen=True, eq=False)
+class _Segmenter:
+    """A segmenter holds what all of a batch's scans share. It goes to each worker once."""
+
+    inputs: InputFiles
+    job: Job
+    overwrite: bool
+
+    def segment(self, entry: BatchEntry, root: Path, resources: Resources) -> Record:
+        if entry.problem:
+            raise entry.problem
+        folder = Folder(root, self.inputs)
+        return segment_into(folder, entry.paths, entry.inputs, self.job, resources, self.overwrite)
+
+    def segment_or_record_failure(
+        self, entry: BatchEntry, root: Path, resources: Resources
+    ) -> Record:
         had_a_result = entry.paths.as_found().record.exists()
         try:
-            return self._segment_scan(entry, resources)
+            return self.segment(entry, root, resources)
         except Cancelled:
             raise
         except Exception as error:  # No other error may stop the remaining scans.
             if _is_out_of_space(error):
-                raise
+                raise OSError(errno.ENOSPC, one_line(error)) from error
             return _record_failure(entry, error, had_a_result)
 
-    def _segment_scan(self, entry: BatchEntry, resources: Resources) -> Record:
-        if entry.problem:
-            raise entry.problem
-        return segment_into(
-            self._folder, entry.paths, entry.inputs, self.job, resources, self.overwrite
-        )
+
+def _ignore(*_: object) -> None:
+    """Do nothing, because the only scan of a batch is told of after its failure is ruled out."""
+
+
+def _raise_lost(entry: BatchEntry) -> Record:
+    raise VoxopfError(f"{entry.inputs.path}: {WORKER_DIED}")
+
+
+def _record_lost_workers(entry: BatchEntry) -> Record:
+    error = VoxopfError(f"{entry.inputs.path}: {WORKER_DIED}")
+    return _record_failure(entry, error, had_a_result=False)
 
 
 def _record_failure(entry: BatchEntry, error: Exception, had_a_result: bool) -> Record:

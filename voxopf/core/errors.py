@@ -33,6 +33,10 @@ class VoxopfWarning(UserWarning):
 
 
 _warned: ContextVar[list[str] | None] = ContextVar("warned", default=None)
+Message = tuple[int, str]
+"""A message that is held back has a level and a text."""
+_AS_WARNING = -1
+_held: ContextVar[list[Message] | None] = ContextVar("held", default=None)
 
 
 def warn(message: str) -> None:
@@ -41,7 +45,38 @@ def warn(message: str) -> None:
         if message in record:
             return
         record.append(message)
-    warnings.warn(message, VoxopfWarning, stacklevel=2)
+    if (held := _held.get()) is not None:
+        held.append((_AS_WARNING, message))
+    else:
+        warnings.warn(message, VoxopfWarning, stacklevel=2)
+
+
+def _show_or_hold(notice: logging.LogRecord) -> bool:
+    if (held := _held.get()) is not None:
+        held.append((notice.levelno, notice.getMessage()))
+    return held is None
+
+
+log.addFilter(_show_or_hold)
+
+
+@contextmanager
+def held_messages() -> Iterator[list[Message]]:
+    """Hold back this thread's notices and warnings, so that another process can show them."""
+    held: list[Message] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
+
+
+def show_messages(held: Iterable[Message]) -> None:
+    for level, text in held:
+        if level == _AS_WARNING:
+            warn(text)
+        else:
+            log.log(level, "%s", text)
 
 
 @contextmanager

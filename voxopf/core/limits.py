@@ -17,3 +17,5 @@ ANNOUNCED_VOXELS = 2**31
 """A larger scan is not refused, but a notice says how long it may take."""
 IN_MEMORY_VOXELS = 20_000_000
 """A larger volume is not refused, but passes through scratch files."""
+ONE_WORKER_VOXELS = 200_000_000
+"""On a cluster, a larger scan is spread over the workers by chunks. A smaller one goes to one."""

@@ -3,20 +3,20 @@
 Dask is imported only when it is first needed, so that help is instant.
 """
 
-import os
 import pickle
 import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from threading import Event, Thread
-from typing import TYPE_CHECKING, Any, TypeVar
+from threading import Event
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from voxopf.core.errors import Cancelled, VoxopfError, log, one_line, optional
+from voxopf.core.workers import check_workers, is_client, watched
 
 if TYPE_CHECKING:
     import dask.array
@@ -29,7 +29,11 @@ Out = TypeVar("Out")
 Progress = Callable[[str, int, int], None]
 """A progress callback gets a stage's name, the number of items done, and the number in all."""
 
-_WATCH_SECONDS = 2.0
+
+class Signal(Protocol):
+    """A signal, such as a ``threading.Event``, is set when the work should stop."""
+
+    def is_set(self) -> bool: ...
 
 
 def cores() -> int:
@@ -55,7 +59,7 @@ def open_runner(
         if get is dask.get:
             get, threads = None, 1
         owner = getattr(get, "__self__", None)
-        get = owner if _is_client(owner) else None if get is dask.threaded.get else get
+        get = owner if is_client(owner) else None if get is dask.threaded.get else get
         yield Runner(threads, get, progress)
         return
     distributed = optional("distributed", "--scheduler")
@@ -69,15 +73,6 @@ def open_runner(
         if not client.nthreads():
             log.info("%s: has no workers yet; waiting for one", address)
         yield Runner(threads, client, progress)
-
-
-def out_of_reach(path: Path) -> VoxopfError:
-    remedy = "put the scan and --scratch on a disk that they share"
-    return VoxopfError(f"{path}: the cluster's workers cannot see this; {remedy}")
-
-
-def _is_client(scheduler: object) -> bool:
-    return isinstance(scheduler, getattr(sys.modules.get("distributed"), "Client", ()))
 
 
 def compute_in_task(block: "dask.array.Array") -> "np.ndarray":
@@ -104,7 +99,7 @@ class Runner:
     threads: int = 1
     scheduler: Any = None
     progress: Progress | None = None
-    cancel: Event | None = None
+    cancel: Signal | None = None
     hidden: bool = False
 
     def local(self) -> "Runner":
@@ -112,10 +107,9 @@ class Runner:
         return replace(self, scheduler=None, hidden=True)
 
     def check_reach(self, paths: Sequence[Path]) -> None:
-        """Refuse a cluster if one of its workers cannot see one of the ``paths``."""
-        for path in paths if _is_client(self.scheduler) else ():
-            if not all(self.scheduler.run(os.path.exists, path).values()):
-                raise out_of_reach(path)
+        """Refuse a cluster if a worker has another version, or cannot see one of the ``paths``."""
+        if is_client(self.scheduler):
+            check_workers(self.scheduler, paths)
 
     @property
     def callbacks(self) -> list[tuple]:
@@ -160,7 +154,7 @@ class Runner:
             graph[name] = (_PickledWork(name, pickle.dumps(work)),)  # type: ignore[index,assignment]
         else:
             graph = {k: (partial(work, item),) for k, item in zip(keys, items, strict=True)}  # type: ignore[misc]
-        if _is_client(self.scheduler):
+        if is_client(self.scheduler):
             return _run_on_cluster(self.scheduler, graph, keys, tick)
         callbacks = [*self.callbacks, (None, None, None, tick, None)]
         if self.scheduler or self.threads == 1:
@@ -200,27 +194,15 @@ def _run_on_cluster(
 
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4 GB"}):
         futures = client.get(graph, keys, sync=False)
-    ended = Event()
-    Thread(target=_watch_workers, args=(client, ended), daemon=True).start()
     try:
-        for future in distributed.as_completed(futures, loop=client.loop):
-            if future.status == "error":
-                future.result()
-            tick(future.key)
-        return list(client.gather(futures))
+        with watched(client):
+            for future in distributed.as_completed(futures, loop=client.loop):
+                if future.status == "error":
+                    future.result()
+                tick(future.key)
+            return list(client.gather(futures))
     finally:
-        ended.set()
         client.cancel(futures)
-
-
-def _watch_workers(client: "Client", ended: Event) -> None:
-    """Warn once each time that the cluster loses its last worker."""
-    had_workers = True
-    while not ended.wait(_WATCH_SECONDS):
-        with suppress(OSError, RuntimeError):  # The client may be closing.
-            if not (has_workers := bool(client.nthreads())) and had_workers:
-                log.warning("The cluster has no worker left; waiting for one.")
-            had_workers = has_workers
 
 
 def _apply(item: Item, work: Callable[[Item], Out]) -> Out:

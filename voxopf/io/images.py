@@ -1,5 +1,6 @@
 """Every image enters voxopf through this module."""
 
+import math
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from nibabel.spatialimages import SpatialImage
 from numpy.typing import ArrayLike
 
-from voxopf.core.errors import UsageError, VoxopfError, one_line, warn
+from voxopf.core.errors import UsageError, VoxopfError, held_messages, one_line, warn
 from voxopf.geometry import boxes
 from voxopf.geometry.grids import plain_grid
 from voxopf.io import brainweb, dicom, headers, minc, names, nifti
@@ -64,6 +65,16 @@ def files_of(path: Path) -> list[Path]:
         with suppress(Exception):  # A damaged header is reported when the image is opened.
             return nrrd.files_of(path)
     return [path]
+
+
+def count_voxels(path: Path) -> int:
+    """Return the size of a NIfTI or Zarr image by its header, or 0 for any other file."""
+    with suppress(Exception), held_messages():  # Any fault is reported when the image is opened.
+        if names.is_zarr(path):
+            return math.prod(open_volume(path).grid.shape)
+        if names.suffix(path).startswith((".nii", ".hdr", ".img")):
+            return math.prod(headers.load(path).shape)
+    return 0
 
 
 def _from_path(path: Path, scratch: Path | None) -> Volume:

@@ -11,7 +11,7 @@ from numcodecs import Blosc
 
 from voxopf.core import limits
 from voxopf.core.errors import VoxopfError
-from voxopf.core.parallel import out_of_reach
+from voxopf.core.workers import out_of_reach
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid, plain_grid

@@ -19,6 +19,7 @@ from voxopf.core.errors import VoxopfError
 _PREFIX = ".voxopf-"
 _OF_THIS_HOST = f"{_PREFIX}{zlib.crc32(platform.node().encode()):08x}"
 """A host sweeps only its own scratch folders, since locks may not hold across hosts, as on NFS."""
+_RIVAL_SECONDS = 600
 
 
 class Scratch:
@@ -60,7 +61,10 @@ def _lock(folder: Path) -> BaseFileLock:
 
 
 def _folders(parent: Path, prefix: str = _PREFIX) -> set[Path]:
-    return {lock.with_suffix("") for lock in parent.glob(f"{prefix}*.lock")}
+    with suppress(OSError):  # A cohort's folder has very many files, so no Path is made of each.
+        locks = (name for name in os.listdir(parent) if name.startswith(prefix))  # noqa: PTH208
+        return {parent / name.removesuffix(".lock") for name in locks if name.endswith(".lock")}
+    return set()
 
 
 def _remove(folder: Path, lock: BaseFileLock) -> None:
@@ -81,9 +85,15 @@ def sweep(parent: Path) -> None:
 
 
 def stage_has_rival(staged: Path) -> bool:
-    """Return whether another scratch folder beside this file's holds a file of the same name."""
-    others = _folders(staged.parent.parent) - {staged.parent}
-    return any(os.path.lexists(folder / staged.name) for folder in others)
+    """Return whether another scratch folder beside this file's holds a file of the same name.
+
+    One that is much older was left by a job that was killed on another host.
+    """
+    for folder in _folders(staged.parent.parent) - {staged.parent}:
+        with suppress(OSError):
+            if staged.stat().st_mtime - (folder / staged.name).lstat().st_mtime < _RIVAL_SECONDS:
+                return True
+    return False
 
 
 class InputFiles:
@@ -91,6 +101,10 @@ class InputFiles:
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._paths = [*paths]
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the files' identities, which differ from host to host."""
+        return {"_paths": [path.absolute() for path in self._paths]}
 
     @cached_property
     def _identities(self) -> set[tuple[int, int]]:

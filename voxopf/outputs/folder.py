@@ -34,8 +34,9 @@ _Content = Volume | bytes
 class Folder:
     """The folder at ``root``. No file of the ``inputs`` is ever replaced in it."""
 
-    def __init__(self, root: Path, inputs: Iterable[Path] = ()) -> None:
-        self.root, self.inputs = root, InputFiles(inputs)
+    def __init__(self, root: Path, inputs: Iterable[Path] | InputFiles = ()) -> None:
+        self.root = root
+        self.inputs = inputs if isinstance(inputs, InputFiles) else InputFiles(inputs)
 
     def check(self) -> None:
         """Refuse a root that cannot be a result folder."""

@@ -1,14 +1,13 @@
 """This module measures the change of a folder's subjects. One that fails does not stop the rest."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Container, Sequence
+from functools import partial
 from pathlib import Path
-from threading import Event
 
 from voxopf.cohort import changes, summary
 from voxopf.cohort.changes import ChangeRecord
+from voxopf.cohort.dispatch import WORKER_DIED, Tasks
 from voxopf.core.errors import Cancelled, VoxopfError, log, one_line
-from voxopf.core.parallel import Runner
 from voxopf.io.images import open_volume
 from voxopf.io.tables import digest
 from voxopf.outputs.reading import paths_of, read_record, read_result
@@ -27,31 +26,40 @@ def measure_subjects(
     overwrite: bool,
     tell: Callable[[ChangeRecord], None],
 ) -> list[ChangeRecord]:
-    """Return each subject's record, or one with an ``error``. The visits' results are in ``root``,
-    but for those whose names are among the ``failed``."""
-    runner, stop = resources.runner.local(), Event()
-    at_once = max(min(runner.threads, len(subjects)), 1)
-    own = replace(resources, runner=Runner(runner.threads // at_once, cancel=stop))
+    """Return each subject's record, or one with an ``error``.
 
-    def work(subject: Subject) -> ChangeRecord:
-        try:
-            record = _measure_subject(subject, failed, root, own, overwrite)
-        except Cancelled:
-            raise
-        except Exception as error:  # No error may stop the remaining subjects.
-            record = {"subject": subject.name, "error": one_line(error)}
-        tell(record)
-        return record
-
+    The visits' results are in ``root``, but for those whose names are among the ``failed``.
+    """
+    work = partial(_measure_or_fail, frozenset(failed), overwrite)
+    tasks = Tasks("Subjects", root, work, lambda _, record: tell(record), _files_of, _give_up)
     try:
-        return replace(runner, threads=at_once).map("Subjects", work, subjects, stop)
+        return tasks.run(subjects, resources)
     finally:
         if root.is_dir():
             summary.rebuild(root)
 
 
+def _files_of(subject: Subject) -> list[Path]:
+    return [file for entry in subject.visits for file in entry.inputs.every_file()]
+
+
+def _give_up(subject: Subject) -> ChangeRecord:
+    return {"subject": subject.name, "error": f"{subject.name}: {WORKER_DIED}"}
+
+
+def _measure_or_fail(
+    failed: Container[str], overwrite: bool, subject: Subject, root: Path, resources: Resources
+) -> ChangeRecord:
+    try:
+        return _measure_subject(subject, failed, root, resources, overwrite)
+    except Cancelled:
+        raise
+    except Exception as error:  # No error may stop the remaining subjects.
+        return {"subject": subject.name, "error": one_line(error)}
+
+
 def _measure_subject(
-    subject: Subject, failed: Sequence[str], root: Path, resources: Resources, overwrite: bool
+    subject: Subject, failed: Container[str], root: Path, resources: Resources, overwrite: bool
 ) -> ChangeRecord:
     if subject.problem:
         raise subject.problem
