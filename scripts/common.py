@@ -5,12 +5,15 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 
 from voxopf.features.assembly import FeatureSet
 from voxopf.features.intensity import LEVELS, to_levels
@@ -20,6 +23,8 @@ from voxopf.segment.predictor import ChunkPredictor
 DATA = Path(os.environ.get("VOXOPF_DATA", "data"))
 WORK = Path(os.environ.get("VOXOPF_WORK", "benchmark-work"))
 PEERS = [os.environ.get("VOXOPF_PEERS_PYTHON", sys.executable), Path(__file__).parent / "peers.py"]
+EARLIER = os.environ.get("VOXOPF_EARLIER")
+"""If this names a checkout of an earlier release, some benchmarks time that too."""
 VOXOPF = [sys.executable, "-m", "voxopf"]
 EVERYTHING = ["--structures", "--lesions", "--space", "mni", "--parcels"]
 TRUTH = DATA / "brainweb/phantom_1.0mm_normal_crisp.nii.gz"
@@ -115,6 +120,31 @@ def process(command, **environment):
         sys.exit(done.stderr)
     seconds, kibibytes = map(float, done.stdout.split())
     return seconds, kibibytes * 1024 / 1e6, done.stderr
+
+
+def earlier_release():
+    """Return the environment in which ``python -m voxopf`` runs the earlier release."""
+    return {"PYTHONPATH": EARLIER, "PYTHONSAFEPATH": "1"}
+
+
+def copying_seconds(inputs, folder):
+    """Return how long two threads take to read and inflate the ``inputs``, and to deflate and write
+    the maps in ``folder`` anew, with no work between. Making the maps' bytes is not counted."""
+
+    def pieces(path):
+        with (igzip.open if path.suffix in (".gz", ".mgz") else open)(path, "rb") as file:
+            yield from iter(lambda: file.read(2**22), b"")
+
+    def read(path):
+        return timed(lambda: sum(map(len, pieces(path))))
+
+    def write(path):
+        with tempfile.TemporaryFile(dir=WORK) as raw, igzip.IGzipFile("", "wb", 1, raw) as file:
+            return sum(timed(partial(file.write, piece)) for piece in pieces(path))
+
+    # A gzip is one stream, so a single file cannot be shared between the threads.
+    stages = ([*map(read, inputs)], [*map(write, folder.glob("*.nii.gz"))])
+    return sum(max(*seconds, sum(seconds) / 2) for seconds in stages)
 
 
 def phantom(name, *options):

@@ -1,4 +1,4 @@
-"""The tables of docs/large.md, on two threads: ``python scripts/scale.py [SECTION ...]``.
+"""Benchmarks of large volumes and of clusters: ``python scripts/scale.py [SECTION ...]``.
 
 Needs about 12 GB in the work folder.
 """
@@ -24,30 +24,35 @@ from voxopf.segment.identity import Job
 from voxopf.segment.inputs import Inputs
 from voxopf.segment.resources import Resources
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
 
-def measured(image, truth, *options):
+
+def measured(image, truth, *options, **environment):
     """Seconds, peak MB and Dice of the default method, scoring and writing included."""
     shutil.rmtree(out := WORK / "scale", ignore_errors=True)
     command = [*VOXOPF, "segment", image, "--truth", truth, "-o", out, "--threads", 2, *options]
     command += ["--convention", "anatomy"]
-    seconds, peak, _ = process(command)
+    seconds, peak, _ = process(command, **environment)
     scores = json.loads((out / "phantom_T1w_dseg.json").read_text())["dice"]
     return seconds, peak, np.array(list(scores.values()))
 
 
 def largest():
     zipped, truth = phantom("cube", "--shape", 1024)
-    plain = unzipped(zipped)
-    chunked = phantom("cube-zarr", "--shape", 1024, "--format", "zarr")
-    heading("1024³ voxels", "Seconds", "Peak MB", "Dice")
-    for title, arguments in {
-        "`.nii`": (plain, truth),
-        "`.nii.gz`": (zipped, truth),
-        "Zarr in and out": (*chunked, "--format", "zarr"),
-        "`.nii`, with `--probabilities --pve`": (plain, truth, "--probabilities", "--pve"),
+    plain, soft = unzipped(zipped), ("--probabilities", "--pve")
+    for environment in ({}, common.earlier_release()) if common.EARLIER else ({},):
+        measured(*phantom("mm1", "--voxel-size", 1), *soft, **environment)  # This compiles kernels.
+    heading("1024³ voxels", "Seconds", "The earlier release", "Only copying", "Peak MB", "Dice")
+    for title, (image, *options) in {
+        "`.nii`": (plain,),
+        "`.nii.gz`": (zipped,),
+        "`.nii`, with `--probabilities --pve`": (plain, *soft),
     }.items():
-        seconds, peak, scores = measured(*arguments)
-        row(title, f"{seconds:.0f}", f"{peak:.0f}", scores)
+        seconds, peak, scores = measured(image, truth, *options)
+        limit, before = common.copying_seconds([image, truth], WORK / "scale"), ""
+        if common.EARLIER and image == plain:
+            before = f"{measured(image, truth, *options, **common.earlier_release())[0]:.0f}"
+        row(title, f"{seconds:.0f}", before, f"{limit:.1f}", f"{peak:.0f}", scores)
 
 
 def growth():
@@ -66,8 +71,7 @@ def worker():
 
     image, truth = phantom("times10", "--voxel-size", 10 ** (-1 / 3))
     local = voxels(voxopf.segment_volume(image).labels)
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=2, **LOOPBACK) as cluster, Client(cluster) as client:
         victims = list(client.run(os.getpid).values())[:1]
 
         def kill(stage, done, total):
@@ -87,22 +91,77 @@ def worker():
 
 
 def cohort():
-    from distributed import LocalCluster
+    import psutil
+    from distributed import Client, LocalCluster
 
-    (scans := WORK / "twenty-heads").mkdir(exist_ok=True)
-    for seed in range(20):
+    (scans := WORK / "twelve-heads").mkdir(exist_ok=True)
+    for seed in range(12):
         if not (path := scans / f"scan{seed:02}.nii.gz").exists():
             voxopf.make_phantom(anatomy="human", seed=seed)[0].to_filename(path)
-    command = [*VOXOPF, "segment", scans, *common.EVERYTHING, "--overwrite", "-o"]
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    local = process([*command, WORK / "here"])[0]
-    with LocalCluster(n_workers=2, **options) as cluster:
-        remote = process([*command, WORK / "there", "--scheduler", cluster.scheduler_address])[0]
-    # The records hold the timings.
-    files = [path for path in (WORK / "here").iterdir() if not path.name.endswith("_dseg.json")]
-    same = sum(content(path) == content(WORK / "there" / path.name) for path in files)
-    heading("20 heads, with every product", "Local (s)", "Cluster (s)", "Identical files")
-    row("Two threads; two workers", f"{local:.0f}", f"{remote:.0f}", f"{same} of {len(files)}")
+    here, there = WORK / "here", WORK / "there"
+    for folder in (here, there):
+        shutil.rmtree(folder, ignore_errors=True)
+    process([*VOXOPF, "segment", path, *common.EVERYTHING, "--overwrite", "-o", WORK / "warm"])
+    command = [*VOXOPF, "segment", scans, *common.EVERYTHING, "-o"]
+    local = process([*command, here, "--threads", 2])[0]
+    with LocalCluster(n_workers=2, **LOOPBACK) as cluster, Client(cluster) as client:
+
+        def cpu_seconds():
+            """Return those of the callers that have ended, the workers and the scheduler."""
+            workers = map(psutil.Process, client.run(os.getpid).values())
+            own = os.times()
+            return np.array(
+                [sum(own[2:4]), sum(sum(w.cpu_times()[:2]) for w in workers), sum(own[:2])]
+            )
+
+        before = cpu_seconds()
+        remote = process([*command, there, "--scheduler", cluster.scheduler_address])[0]
+        spent = cpu_seconds() - before
+    files = [path for path in here.iterdir() if not path.name.endswith("_dseg.json")]
+    same = sum(content(path) == content(there / path.name) for path in files)
+    heading("12 heads, with every product", "Measured")
+    row("Two threads (s)", f"{local:.0f}")
+    row("Two workers (s)", f"{remote:.0f}, which is {remote / local:.2f} times as long")
+    row("Only copying (s)", f"{common.copying_seconds([*scans.iterdir()], here):.1f}")
+    row("The caller's share of the CPU time", f"{100 * spent[0] / spent.sum():.1f} %")
+    row("Identical files, but for the records, which hold timings", f"{same} of {len(files)}")
+
+
+_STAND_IN = """
+import json, os
+from pathlib import Path
+from voxopf.cohort import batch
+
+RECORD = json.loads(Path(os.environ["STAND_IN_RECORD"]).read_text())
+
+def write_a_record(folder, paths, inputs, *_):
+    record = RECORD | {"name": paths.name, "inputs": {"image": paths.name}}
+    paths.record.write_text(json.dumps(record, indent=2))
+    return record
+
+batch.segment_into = write_a_record
+"""
+
+
+def crowd():
+    """Run very large cohorts, on workers that only copy one real record of every product."""
+    from distributed import LocalCluster
+
+    image = phantom("mm1", "--voxel-size", 1)[0]
+    process([*VOXOPF, "segment", image, *common.EVERYTHING, "--overwrite", "-o", WORK / "one"])
+    environment = {"STAND_IN_RECORD": str((WORK / "one/phantom_T1w_dseg.json").absolute())}
+    heading("Scans", "Seconds", "The caller's CPU ms a scan", "Its peak MB")
+    with LocalCluster(n_workers=2, preload=[_STAND_IN], env=environment, **LOOPBACK) as cluster:
+        for count in (1000, 10_000):
+            shutil.rmtree(folder := WORK / "crowd", ignore_errors=True)
+            (folder / "scans").mkdir(parents=True)
+            for number in range(count):
+                os.link(image, folder / f"scans/scan{number}.nii.gz")
+            command = [*VOXOPF, "segment", folder / "scans", "-o", folder / "out", "--scheduler"]
+            before = sum(os.times()[2:4])
+            seconds, peak, _ = process([*command, cluster.scheduler_address])
+            each = 1000 * (sum(os.times()[2:4]) - before) / count
+            row(f"{count:,}", f"{seconds:.0f}", f"{each:.1f}", f"{peak:.0f}")
 
 
 def content(path):
@@ -144,4 +203,4 @@ def batch():
 
 
 if __name__ == "__main__":
-    common.run([largest, growth, worker, cohort, batch])
+    common.run([largest, growth, worker, cohort, crowd, batch])

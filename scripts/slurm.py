@@ -1,7 +1,7 @@
 """Run the manual's Slurm recipe on a real Slurm: ``python scripts/slurm.py``.
 
 The script starts a Slurm of one node on loopback, in a temporary folder, and stops it afterwards.
-It needs root, ``pip install dask-jobqueue``, and Debian's slurmctld, slurmd, slurm-client and munge.
+It needs root, dask-jobqueue, and Debian's slurmctld, slurmd, slurm-client and munge.
 """
 
 import os
@@ -82,7 +82,7 @@ def one_node(folder: Path) -> Iterator[None]:
 
 def main() -> None:
     (recipe,) = re.findall(r"```python\n(from dask_jobqueue.*?)```", MANUAL.read_text(), re.DOTALL)
-    # The recipe's scheduler would listen on every interface, so Dask's settings keep it on loopback.
+    # The recipe's scheduler would listen on every interface, so these settings keep it on loopback.
     loopback = {
         "DASK_JOBQUEUE__SLURM__INTERFACE": "lo",
         "DASK_JOBQUEUE__SLURM__SCHEDULER_OPTIONS": "{'dashboard_address': '127.0.0.1:0'}",

@@ -56,7 +56,7 @@ def whole():
     )
     # A short run can fall wholly in a slow spell, so each comes twice before every long one.
     shorts, longs = [], []
-    for run in long * 5:
+    for run in long * 3:
         shorts += [[each()[:2] for each in short] for _ in range(2)]
         longs.append(run()[:2])
     stripped, plain, head, single, cold, bet = np.median(shorts, axis=0)
@@ -73,6 +73,13 @@ def whole():
         ("deepbet alone, which only strips it", bet, f"{bet[0] / head[0]:.1f} times as long"),
     ):
         row(title, f"{seconds:.2f}", f"{peak:.0f}", ratio)
+    segment(brain(3))
+    row(
+        "Only copying the stripped brain's bytes",
+        f"{common.copying_seconds([brain(3)], OUT):.2f}",
+        "",
+        "",
+    )
 
 
 def everything():
@@ -83,11 +90,21 @@ def everything():
         f"The phantom at {mm} mm": phantom(f"mm{mm}", "--voxel-size", mm)[0] for mm in (1, 0.5)
     }
     segment(HEAD, *common.EVERYTHING)
-    heading("Whole process", "Plain (s)", "Everything (s)", "Ratio", "Its peak MB")
+    heading(
+        "Whole process", "Plain (s)", "Everything (s)", "Ratio", "Its peak MB", "Only copying (s)"
+    )
     for title, image in scans.items():
         runs = (partial(segment, image), partial(segment, image, *common.EVERYTHING))
-        (plain, _), (seconds, peak) = medians(*runs, repeats=5)
-        row(title, f"{plain:.2f}", f"{seconds:.2f}", f"{seconds / plain:.1f}", f"{peak:.0f}")
+        (plain, _), (seconds, peak) = medians(*runs, repeats=3)
+        limit = common.copying_seconds([image], OUT)
+        row(
+            title,
+            f"{plain:.2f}",
+            f"{seconds:.2f}",
+            f"{seconds / plain:.1f}",
+            f"{peak:.0f}",
+            f"{limit:.1f}",
+        )
 
 
 def adding():
@@ -151,7 +168,7 @@ def threads():
         )
 
     measure(2)
-    one, two = np.median([[measure(n) for n in (1, 2)] for _ in range(9)], axis=0)
+    one, two = np.median([[measure(n) for n in (1, 2)] for _ in range(5)], axis=0)
     heading("A head with ten times the voxels", "One thread (s)", "Two (s)", "Ratio")
     titles = (
         "Whole process",
@@ -161,14 +178,14 @@ def threads():
     )
     for title, a, b in zip(titles, one, two, strict=True):
         row(title, f"{a:.2f}", f"{b:.2f}", f"{a / b:.2f}")
+    row("Only copying", "", f"{common.copying_seconds([image], OUT):.2f}", "")
 
 
 def formats():
     """The same voxels, and the same outputs. Both are in the file cache."""
     heading("Input", "`.nii` (s)", "`.nii.gz` (s)", "Zarr (s)", "Zarr against `.nii`")
-    for title, times in (("A 1 mm head", 1), ("Ten times the voxels", 10), ("1024³", None)):
-        size = ("--voxel-size", times ** (-1 / 3)) if times else ("--shape", 1024)
-        name = f"times{times}" if times else "cube"
+    for title, times in (("A 1 mm head", 1), ("Ten times the voxels", 10)):
+        size, name = ("--voxel-size", times ** (-1 / 3)), f"times{times}"
         zipped, chunked = (
             phantom(name, *size)[0],
             phantom(f"{name}-zarr", *size, "--format", "zarr")[0],

@@ -8,12 +8,13 @@ from scipy import ndimage
 
 from voxopf.core.parallel import Runner
 from voxopf.features import filters
-from voxopf.geometry import boxes, coarse, interpolation, morphology
+from voxopf.geometry import boxes, coarse, interpolation, morphology, transposing
 from voxopf.io.images import open_volume
 from voxopf.opf import metric
 from voxopf.products import fractions
+from voxopf.segment import counting
 from voxopf.survey import reduction, watershed
-from voxopf.survey.masks import NonZero
+from voxopf.survey.masks import NonZero, Outline, narrow_to
 
 
 @pytest.fixture(params=range(4))
@@ -99,7 +100,7 @@ def test_reduction(rng, order):
     cells = coarse.CoarseGrid(
         np.ones(3, int), step, tuple(-((1 - np.array(values.shape)) // step)), step
     )
-    means, shares = reduction.reduce(open_volume((values, np.eye(4))), NonZero(), cells, Runner())
+    means, shares = reduction.reduce_to_cells(open_volume((values, np.eye(4))), NonZero(), cells, Runner())
     for cell in np.ndindex(cells.shape):
         block = values[
             tuple(slice(1 + c * s, 1 + c * s + s) for c, s in zip(cell, step, strict=True))
@@ -195,3 +196,33 @@ def test_fractions(rng):
             expected[other] = np.clip(part, 0, 0.499)
             expected[own] = 1 - expected[other]
         assert found[:, x, y, z] == pytest.approx(expected[:3], abs=1e-6)
+
+
+@pytest.mark.parametrize("order", [*itertools.permutations(range(3))])
+def test_transposing(rng, order):
+    source = rng.integers(0, 255, (50, 64, 47), np.uint8).transpose(order)[::-1]
+    copy = transposing.in_c_order(source, np.float32)
+    assert copy.flags.c_contiguous and np.array_equal(copy, source)
+    transposing.assign(back := np.empty_like(source), copy)
+    assert np.array_equal(back, source)
+
+
+def test_counting_pairs(rng):
+    true, found = np.repeat(rng.integers(0, 5, (2, 80), np.uint16), rng.integers(1, 9, 80), axis=1)
+    rows, columns = rng.integers(0, 3, (2, 5), np.uint16)
+    counting._count_pairs(true, found, rows, columns, counts := np.zeros((3, 3), np.int64))
+    for row, column in np.ndindex(3, 3):
+        assert counts[row, column] == np.sum((rows[true] == row) & (columns[found] == column))
+
+
+def test_narrowing_a_box_loses_no_voxel_of_an_outline(rng):
+    grid = coarse.CoarseGrid(np.array([2, 0, 5]), np.array([3, 2, 4]), (8, 9, 7), np.ones(3))
+    outline = Outline(grid, np.where(rng.random(grid.shape) < 0.02, 5.0, -0.1), 0)
+    skipped = 0
+    for box in boxes.tiles(boxes.whole((30, 20, 36)), 7):
+        inside = outline.inside(box, np.ones(boxes.size(box)))
+        part = narrow_to(outline, box)
+        kept = inside[boxes.shift(part, -boxes.corner(box))] if part else inside[:0]
+        assert kept.sum() == inside.sum()
+        skipped += inside.size - kept.size
+    assert skipped > 30 * 20 * 36 / 4

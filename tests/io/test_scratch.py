@@ -1,15 +1,17 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from voxopf.io.scratch import Scratch, sweep
+from voxopf.io.scratch import Scratch, stage_has_rival, sweep
 
 # This script uses a scratch folder, and dies without cleaning up before its nth file-system call.
 DIE = """
 import itertools, os, sys
-from voxopf.io.scratch import Scratch
+import os
+from voxopf.io.scratch import stage_has_rival, Scratch
 
 parent, last, calls = sys.argv[1], int(sys.argv[2]), itertools.count()
 Scratch(parent).close()
@@ -57,3 +59,12 @@ def test_another_hosts_folder_is_spared_though_its_lock_does_not_hold(tmp_path):
     theirs.with_suffix(".lock").touch()
     sweep(tmp_path)
     assert theirs.is_dir()
+
+
+def test_a_stage_that_was_left_long_ago_is_no_rival(tmp_path):
+    with Scratch(tmp_path) as ours, Scratch(tmp_path) as theirs:
+        for folder in (ours, theirs):
+            (folder / "record").touch()
+        assert stage_has_rival(ours / "record")
+        os.utime(theirs / "record", (0, 0))
+        assert not stage_has_rival(ours / "record")

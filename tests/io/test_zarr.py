@@ -12,8 +12,10 @@ from ome_zarr.reader import Reader
 
 import voxopf
 from voxopf.geometry import boxes
+from voxopf.geometry.grids import plain_grid
 from voxopf.io import ngff
 from voxopf.io.images import open_volume
+from voxopf.io.omezarr import create_zarr
 from voxopf.io.volume import Scan
 from voxopf.segment import checks
 
@@ -144,3 +146,16 @@ def test_a_vast_image_is_refused_or_announced(tmp_path, caplog):
         voxopf.segment_volume(path, chunk=16)
     checks.size(Scan((open_volume(path),)), 128, threads=5)
     assert "expect about 25 minutes" in caplog.text
+
+
+def test_chunks_that_are_written_directly_are_those_that_zarr_reads(tmp_path, rng):
+    expected = np.zeros((21, 30, 45), np.float32)
+    array = create_zarr(
+        tmp_path / "a", plain_grid(expected.shape, np.eye(4)), expected.dtype, (16,) * 3
+    )
+    for tile in boxes.tiles(boxes.whole(expected.shape), 16)[1::2]:
+        part = boxes.grow(tile, -1)
+        expected[part] = array[part] = rng.random(boxes.size(part))
+    assert np.array_equal(zarr.open(tmp_path / "a/0")[:].T, expected)
+    for index in (np.s_[3:20, 0:17, 15:45], np.s_[4, ::2, -3:], np.s_[...]):
+        assert np.array_equal(array[index], expected[index])

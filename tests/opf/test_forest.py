@@ -120,3 +120,17 @@ def test_many_features_get_a_tree_if_they_fill_few_dimensions(dimensions, has_a_
     ]
     assert np.array_equal(forest.predict(queries[:20]), forest.labels[winners])
     assert np.array_equal(forest.predict(queries), forest.labels[forest.index.winners(queries)])
+
+
+@pytest.mark.parametrize("kind", ["continuous", "integer"])
+@pytest.mark.parametrize("room", [2**23, 2000])
+def test_shortlists_give_the_margins_of_a_search(kind, room, monkeypatch):
+    monkeypatch.setattr("voxopf.opf.shortlists._MOST_ENTRIES", room)
+    rng = np.random.default_rng(0)
+    samples = draw(rng, kind, 300, 3)
+    labels = np.digitize(samples[:, 0] + rng.normal(0, 0.4, 300), np.quantile(samples, [0.3, 0.7]))
+    forest, queries = train(samples, labels, 4)[0], 1.2 * draw(rng, kind, 20_000, 3)
+    for temperature in (np.inf, 0.05):
+        expected = -forest.index.margins(queries, 16 * temperature)
+        assert np.array_equal(forest.evidence(queries, temperature), expected)
+    assert forest._shortlists._used > 1000

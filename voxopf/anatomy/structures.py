@@ -9,6 +9,7 @@ from voxopf.anatomy.prediction import Anatomy
 from voxopf.core.jit import kernel
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
+from voxopf.geometry.transposing import in_c_order
 from voxopf.labels.freesurfer import TABLE
 
 _BY_TISSUE = (("csf", *VENTRICLES), (*CORTICES, *NUCLEI), (*WHITE, *STEM))
@@ -62,7 +63,7 @@ class StructureNamer:
         named = np.zeros(boxes.size(part), np.uint8)
         coordinates = tuple(anatomy.grid.coordinates_of(box))
         right = anatomy.grid.interpolate(anatomy.right, box)
-        tissues = np.ascontiguousarray(tissues[part], np.uint8)
+        tissues = in_c_order(tissues[part], np.uint8)
         maps = (self._likeliest, anatomy.probabilities, self._firsts, self._unnamed)
         _name_voxels(tissues, coordinates, *maps, right, self._codes, named)
         out[part] = named

@@ -11,6 +11,7 @@ from voxopf.features.recipe import Recipe
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.survey.findings import Survey
+from voxopf.survey.masks import narrow_to
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +34,7 @@ class Block:
 
     def to_image(self, column: np.ndarray, box: Box) -> np.ndarray:
         """Return an image of a larger ``box``, with each row's value at its voxel, else 0."""
-        # The padding avoids strides of a power of two, which thrash the cache in a transpose.
-        image = np.zeros(np.add(boxes.size(box), 2), column.dtype)[2:, 2:, 2:]
+        image = np.zeros(boxes.size(box), column.dtype)
         image[boxes.shift(self.box, -boxes.corner(box))][self.inside] = column
         return image
 
@@ -80,6 +80,9 @@ class FeatureSet:
     def _compute_block(self, box: Box) -> Block | None:
         survey = self.survey
         shape = survey.scan.grid.shape
+        if not min(boxes.size(box)) or (narrow := narrow_to(survey.mask, box)) is None:
+            return None
+        box = narrow
         outer = boxes.clip(boxes.grow(box, self.halo), shape)
         first = survey.first.volume.read(outer)
         inside = survey.mask.inside(outer, first)

@@ -186,4 +186,5 @@ def write_nifti(path: Path, data: Voxels, grid: Grid) -> None:
         with igzip.IGzipFile("", "wb", 1, raw, mtime=0) if zipped else raw as file:
             output_header(grid, data.dtype).write_to(file)
             for slab in boxes.tiles(boxes.whole(grid.stored_shape), (nx, ny, depth)):
-                file.writelines(plane.tobytes() for plane in np.asarray(data[slab]).T)
+                for plane in np.asarray(data[slab]).T:
+                    file.write(np.ascontiguousarray(plane).data.cast("B"))

@@ -1,5 +1,8 @@
 """This module reads OME-Zarr, and writes NIfTI-Zarr: OME-Zarr 0.4 with a NIfTI header."""
 
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,7 @@ from voxopf.core.workers import out_of_reach
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid, plain_grid
+from voxopf.geometry.transposing import assign
 from voxopf.io import names, ngff, nifti
 
 _BLOSC = Blosc("lz4", 5, Blosc.SHUFFLE)
@@ -60,13 +64,52 @@ class ZarrArray:
         block = np.transpose(block, np.argsort(np.argsort(kept)))
         return nifti.scaled(block, self.slope, self.inter)
 
-    def __setitem__(self, box: Box, block: np.ndarray) -> None:
-        """Write a box of an image from :func:`create_zarr`. No voxel may be written twice."""
-        if block.any():
-            self.array[box[::-1]] = np.ascontiguousarray(block.T, self.dtype)
-
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[boxes.whole(self.shape)], dtype)
+
+
+class NewZarrArray(ZarrArray):
+    """This is an image from :func:`create_zarr`, each of whose chunks is written at most once.
+
+    A chunk is one file in Blosc. It is read and written here directly, in the task's own thread,
+    which takes a third of the time that it takes through Zarr's event loop.
+    """
+
+    def _chunks_in(self, box: Box) -> Iterator[tuple[Path, Box, Box]]:
+        """Yield each chunk's file, and its overlap with the box: in the chunk, and in the box."""
+        edges, low = np.array(self.chunks), boxes.corner(box)
+        start = low // edges * edges
+        for chunk in boxes.tiles(boxes.between(start, low + boxes.size(box)), edges):
+            shared, corner = boxes.common(chunk, box), boxes.corner(chunk)
+            file = self.path.joinpath("0", *map(str, (corner // edges)[::-1]))
+            yield file, boxes.shift(shared, -corner), boxes.shift(shared, -low)
+
+    def __getitem__(self, index: object) -> np.ndarray:
+        box = index if isinstance(index, tuple) and len(index) == 3 else ()
+        if not box or not all(map(_is_plain_slice, box, self.shape)):
+            return super().__getitem__(index)
+        block = np.zeros(boxes.size(box), self.dtype, order="F")
+        for file, in_chunk, in_box in self._chunks_in(box):
+            with suppress(FileNotFoundError):  # A blank chunk has no file.
+                chunk = np.frombuffer(_BLOSC.decode(file.read_bytes()), self.dtype)
+                block[in_box] = chunk.reshape(self.chunks, order="F")[in_chunk]
+        return block
+
+    def __setitem__(self, box: Box, block: np.ndarray) -> None:
+        for file, in_chunk, in_box in self._chunks_in(box) if block.any() else ():
+            chunk = np.zeros(self.chunks, self.dtype, order="F")
+            assign(chunk[in_chunk], block[in_box])
+            file.parent.mkdir(parents=True, exist_ok=True)
+            # A lost worker's task runs twice, and a reader must never see half a file.
+            staged = self.path.with_name(f"{uuid.uuid4().hex}.chunk")
+            staged.write_bytes(_BLOSC.encode(chunk.T))
+            staged.replace(file)
+
+
+def _is_plain_slice(part: Any, length: int) -> bool:
+    if not isinstance(part, slice) or None in (part.start, part.stop) or part.step:
+        return False
+    return 0 <= part.start < part.stop <= length
 
 
 def _check_chunks(array: zarr.Array, folder: Path) -> None:
@@ -130,7 +173,7 @@ def create_zarr(path: Path, grid: Grid, dtype: np.dtype, edges: tuple[int, ...])
         fill_value=0,
         compressors=_BLOSC,
         chunk_key_encoding={"name": "v2", "separator": "/"},
-        config={"write_empty_chunks": True},  # Finding empty chunks is slower than writing them.
+        config={"write_empty_chunks": True},
     )
     array[0, 0, 0] = 0  # With no chunk at all, an empty map would pass for a failed copy.
-    return ZarrArray(array, path)
+    return NewZarrArray(array, path)

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from voxopf.core import limits
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid
+from voxopf.geometry.transposing import assign
 from voxopf.io.displacements import DISPLACEMENT, write_field
 from voxopf.io.nifti import write_nifti
 from voxopf.io.scratch import Scratch
@@ -52,7 +53,11 @@ def new_volumes(
 
 def put(volume: Volume, box: Box, values: np.ndarray) -> None:
     """Write a canonical box of a map from :func:`new_volumes`."""
-    volume.data[volume.grid.stored_box(box)] = volume.grid.to_stored(values)  # type: ignore[index]
+    box, values = volume.grid.stored_box(box), volume.grid.to_stored(values)
+    if isinstance(volume.data, np.ndarray):
+        assign(volume.data[box], values)
+    else:
+        volume.data[box] = values  # type: ignore[index]
 
 
 def write_store(path: Path, volume: Volume) -> None:

@@ -16,6 +16,7 @@ from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid, plain_grid
 from voxopf.geometry.resampling import resample
 from voxopf.geometry.transforms import Affine
+from voxopf.geometry.transposing import in_c_order
 
 
 class Voxels(Protocol):
@@ -78,7 +79,8 @@ class Volume:
     def read(self, box: Box, order: Literal["C", "K"] = "C") -> np.ndarray:
         """Return a canonical box as fresh float32. Order K keeps the file's layout, for speed."""
         with np.errstate(over="ignore"):
-            return self.raw(box).astype(np.float32, order=order)
+            raw = self.raw(box)
+            return in_c_order(raw, np.float32) if order == "C" else raw.astype(np.float32)
 
     @cached_property
     def extent(self) -> Box:
@@ -112,7 +114,7 @@ def subsample(
 ) -> np.ndarray:
     """Return every ``step``-th voxel along each axis, reading a tile at a time."""
     small = np.empty(-(-np.array(shape) // step), read(boxes.whole((1, 1, 1))).dtype)
-    for tile in boxes.tiles(boxes.whole(small.shape), np.maximum(128 // step, 1)):
+    for tile in boxes.tiles(boxes.whole(small.shape), np.maximum(120 // step, 1)):
         wide = boxes.between(boxes.corner(tile) * step, [s.stop for s in tile] * step)
         small[tile] = read(boxes.clip(wide, shape))[:: step[0], :: step[1], :: step[2]]
     return small

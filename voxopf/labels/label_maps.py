@@ -14,6 +14,7 @@ from voxopf.geometry.boxes import Box
 from voxopf.geometry.grids import Grid, overlap_of_grids
 from voxopf.geometry.resampling import resample
 from voxopf.geometry.transforms import Affine
+from voxopf.geometry.transposing import in_c_order
 from voxopf.io.images import Source, open_volume
 from voxopf.io.volume import Volume
 from voxopf.labels import schemes, sidecars
@@ -40,16 +41,18 @@ class LabelMap:
     assumed: bool = False
     mapping: np.ndarray | None = None
 
-    def classes(self, box: Box) -> np.ndarray:
-        read = self.volume.raw
+    def codes(self, box: Box) -> np.ndarray:
+        """Return the file's own codes in a box, in the file's own layout."""
+        read, shape = self.volume.raw, self.volume.grid.shape
         if self.mapping is None:
-            codes = _round_codes(read(box))
-        else:
-            shape = self.volume.grid.shape
-            codes = _round_codes(resample(read, shape, Affine(self.mapping), box, "nearest"))
+            return _round_codes(read(box))
+        return _round_codes(resample(read, shape, Affine(self.mapping), box, "nearest"))
+
+    def classes(self, box: Box) -> np.ndarray:
+        codes = self.codes(box)
         if self.lookup is None:
-            return np.ascontiguousarray(codes != 0).view(np.uint8)
-        return self.lookup[np.ascontiguousarray(codes, np.uint16)]
+            return in_c_order(codes != 0, np.uint8)
+        return self.lookup[in_c_order(codes, np.uint16)]
 
     def on(self, grid: Grid, transform: np.ndarray | None = None) -> "LabelMap":
         """Return the same labels on another grid, through the affines.
@@ -89,8 +92,9 @@ def _round_codes(values: np.ndarray) -> np.ndarray:
 
 def codes_in(volume: Volume) -> list[int]:
     found: set[int] = set()
-    for tile in boxes.tiles(boxes.whole(volume.grid.shape), 128):
-        values = volume.raw(tile).ravel("K")
+    # Tiles that are long in the file's first axis are read fastest.
+    for tile in boxes.tiles(boxes.whole(volume.grid.stored_shape), (1024, 128, 32)):
+        values = volume.raw(volume.grid.canonical_box(tile)).ravel("K")
         values = np.unique(values[np.concatenate([[True], values[1:] != values[:-1]])])
         values = values[np.isfinite(values)].astype(float)
         if len(off := values[np.abs(values - np.rint(values)) > _ROUNDING_TOLERANCE]):

@@ -1,19 +1,25 @@
 """This module turns a classifier's evidence (n, classes) into probabilities by one temperature."""
 
+import functools
+
 import numpy as np
 
 
 def softmax(evidence: np.ndarray, temperature: float) -> np.ndarray:
-    weights = np.exp((evidence - evidence.max(axis=1, keepdims=True)) / temperature)
-    return weights / weights.sum(axis=1, keepdims=True)
+    weights = np.array(evidence.T, np.float64, order="C")  # NumPy is slow along short rows.
+    weights -= weights.max(axis=0)
+    weights /= temperature
+    np.exp(weights, out=weights)
+    weights /= functools.reduce(np.add, weights)
+    return weights.T
 
 
 def probabilities(evidence: np.ndarray, temperature: float, labels: np.ndarray) -> np.ndarray:
     """Return rows that sum to 1. Each row's label gets the largest entry, even if evidence ties."""
-    probabilities = softmax(evidence, temperature)
-    rows = np.arange(len(labels))
-    probabilities[rows, labels] = np.nextafter(probabilities.max(axis=1), 2.0).clip(max=1.0)
-    return probabilities
+    by_class = softmax(evidence, temperature).T
+    largest = np.nextafter(by_class.max(axis=0), 2.0).clip(max=1.0)
+    np.put_along_axis(by_class, labels[None], largest[None], axis=0)
+    return by_class.T
 
 
 def fit_temperature(evidence: np.ndarray, truth: np.ndarray) -> float:

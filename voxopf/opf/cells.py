@@ -20,8 +20,8 @@ OVERRULE = 1e30
 FAR_BEHIND = 1e20
 """This value stands in for the margin of a class that the search did not find."""
 
-_UNSEEN, _MIXED = -1, -2
-_MOST_FEATURES, _MOST_CLASSES = 4, 16
+_UNSEEN, MIXED = -1, -2
+_MOST_FEATURES, MOST_CLASSES = 4, 16
 _FEWEST_SAMPLES = 2000
 _CELLS, _MARGIN_CELLS = (2**13, 2**19), 2**17
 """The coarse and fine label grids, and the grid of margins, have about this many cells."""
@@ -29,16 +29,16 @@ _REACHES = (0.02, 0.08, 0.3, np.inf)
 """Samples are searched in groups, each up to the margin that its head starts can overcome."""
 
 
-class _Grid:
+class CellGrid:
     """About ``count`` cubic cells cover the nodes. A cell's verdict is a class, unseen or mixed."""
 
     def __init__(self, nodes: np.ndarray, count: int) -> None:
         span = np.ptp(nodes, axis=0)
         extent = span + 0.1 * span.max()
         self._origin = nodes.min(axis=0) - 0.05 * span.max()
-        self._edge = span.max() * (np.prod(extent / span.max()) / count) ** (1 / len(span))
-        self._shape = np.ceil(extent / self._edge).astype(np.int64)
-        self.diagonal = 1.001 * self._edge * np.sqrt(len(span))
+        self.edge = span.max() * (np.prod(extent / span.max()) / count) ** (1 / len(span))
+        self._shape = np.ceil(extent / self.edge).astype(np.int64)
+        self.diagonal = 1.001 * self.edge * np.sqrt(len(span))
         self.verdicts = np.full(self._shape.prod(), _UNSEEN, np.int32)
 
     @staticmethod
@@ -51,13 +51,13 @@ class _Grid:
         """Return the cell of each of the ``rows``, or -1 outside, and the cells not yet judged."""
         cells = np.empty(len(rows), np.int64)
         unseen = np.zeros(len(self.verdicts), np.bool_)
-        layout = (self._origin, 1 / self._edge, self._shape)
+        layout = (self._origin, 1 / self.edge, self._shape)
         _locate(samples, rows, *layout, self.verdicts, cells, unseen)
         return cells, np.flatnonzero(unseen)
 
     def centres(self, cells: np.ndarray) -> np.ndarray:
         indices = np.column_stack(np.unravel_index(cells, self._shape))
-        return self._origin + self._edge * (indices + 0.5)
+        return self._origin + self.edge * (indices + 0.5)
 
 
 class LabelCells:
@@ -65,7 +65,7 @@ class LabelCells:
 
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._grids = [_Grid(index.nodes, n) for n in _CELLS if _Grid.suits(index.nodes)]
+        self._grids = [CellGrid(index.nodes, n) for n in _CELLS if CellGrid.suits(index.nodes)]
 
     def classify(self, samples: np.ndarray) -> np.ndarray:
         labels = np.empty(len(samples), np.int32)
@@ -73,7 +73,7 @@ class LabelCells:
         for grid in self._grids if len(samples) >= _FEWEST_SAMPLES else ():
             cells, unseen = grid.locate(samples, open_rows)
             rivals = np.isfinite(self._index.margins(grid.centres(unseen), grid.diagonal))
-            grid.verdicts[unseen] = np.where(rivals.sum(axis=1) == 1, rivals.argmax(axis=1), _MIXED)
+            grid.verdicts[unseen] = np.where(rivals.sum(axis=1) == 1, rivals.argmax(axis=1), MIXED)
             open_rows = open_rows[: _settle(open_rows, cells, grid.verdicts, labels)]
         labels[open_rows] = self._index.classes(samples[open_rows])
         return labels
@@ -85,8 +85,8 @@ class MarginCells:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._grid = None
-        if _Grid.suits(index.nodes) and index.n_classes <= _MOST_CLASSES:
-            self._grid = _Grid(index.nodes, _MARGIN_CELLS)
+        if CellGrid.suits(index.nodes) and index.n_classes <= MOST_CLASSES:
+            self._grid = CellGrid(index.nodes, _MARGIN_CELLS)
             self._margins = np.empty((len(self._grid.verdicts), index.n_classes))
 
     def classify(self, samples: np.ndarray, head_starts: np.ndarray) -> np.ndarray:
@@ -96,7 +96,7 @@ class MarginCells:
             cells, unseen = grid.locate(samples, rows)
             margins = self._index.margins(grid.centres(unseen), np.inf)
             self._margins[unseen] = margins.clip(max=FAR_BEHIND)
-            grid.verdicts[unseen] = _MIXED  # Only now may other threads read these margins.
+            grid.verdicts[unseen] = MIXED  # Only now may other threads read these margins.
             left = _settle_with_head_starts(
                 cells, self._margins, head_starts, grid.diagonal, rows, labels
             )
@@ -140,7 +140,7 @@ def _settle(rows: np.ndarray, cells: np.ndarray, verdicts: np.ndarray, labels: n
     """Label the rows in settled cells; move the rest to the front of ``rows`` and count them."""
     left = 0
     for k in range(len(rows)):
-        verdict = verdicts[cells[k]] if cells[k] >= 0 else _MIXED
+        verdict = verdicts[cells[k]] if cells[k] >= 0 else MIXED
         labels[rows[k]] = verdict
         rows[left] = rows[k]
         left += verdict < 0

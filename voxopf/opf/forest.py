@@ -9,6 +9,7 @@ from voxopf.core.errors import VoxopfError
 from voxopf.core.jit import kernel
 from voxopf.opf.cells import LabelCells, MarginCells
 from voxopf.opf.search import Index
+from voxopf.opf.shortlists import Shortlists
 from voxopf.opf.spanning import spanning_tree
 
 LARGEST = 1e150
@@ -51,6 +52,10 @@ class Forest:
     def _margin_cells(self) -> MarginCells:
         return MarginCells(self.index)
 
+    @cached_property
+    def _shortlists(self) -> Shortlists:
+        return Shortlists(self.index, self.squared_costs)
+
     @property
     def prototypes(self) -> np.ndarray:
         return np.flatnonzero(self.predecessors < 0)
@@ -68,7 +73,7 @@ class Forest:
 
         A class too far behind to matter at ``temperature`` is not searched, and gets -inf.
         """
-        return -self.index.margins(samples, _REACH * temperature)
+        return -self._shortlists.margins(samples, _REACH * temperature)
 
 
 def check_features(samples: np.ndarray) -> np.ndarray:

@@ -42,11 +42,11 @@ class Index:
 
     def margins(self, samples: np.ndarray, reach: float) -> np.ndarray:
         """Return how far each class's cost (n, classes) trails the best, or inf past ``reach``."""
-        costs = np.sqrt(self._search(samples, reach)[1])
-        least = functools.reduce(np.minimum, costs.T)  # min(axis=1) is slow on short rows.
-        costs -= least[:, None]
-        costs[costs > reach] = np.inf
-        return costs
+        return behind_the_best(self.squared_costs(samples, reach), reach)
+
+    def squared_costs(self, samples: np.ndarray, reach: float) -> np.ndarray:
+        """Return each class's squared cost (n, classes). One that is past ``reach`` may be inf."""
+        return self._search(samples, reach)[1]
 
     def _search(self, samples: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
         samples = np.array(samples, np.float64, order="C")
@@ -55,6 +55,14 @@ class Index:
         # The search overshoots so that rounding never decides which classes are within reach.
         _find_winners(*self._arrays, samples, reach * 1.001, *kdtree.search_stack(), winners, costs)
         return winners, costs
+
+
+def behind_the_best(squared_costs: np.ndarray, reach: float) -> np.ndarray:
+    costs = np.sqrt(squared_costs)
+    least = functools.reduce(np.minimum, costs.T)  # min(axis=1) is slow on short rows.
+    costs -= least[:, None]
+    costs[costs > reach] = np.inf
+    return costs
 
 
 @inline

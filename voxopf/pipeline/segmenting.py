@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from voxopf.core.errors import recorded_warnings
@@ -38,9 +39,13 @@ def prepare(
 ) -> PreparedScan:
     """Return the surveyed scan. One that the products cannot be made of is refused."""
     check_together(inputs, job.model is not None, job.settings)
-    _ = inputs.digests  # They are taken before the files are read, so a change shows on a rerun.
-    with recorded_warnings(inputs.warnings) as warnings:
+    # The digests are begun before the files are read, so that a change shows on a rerun.
+    with ThreadPoolExecutor(1) as pool, recorded_warnings(inputs.warnings) as warnings:
+        digests = pool.submit(lambda: inputs.digests)
+        if resources.runner.threads == 1:
+            digests.result()
         prepared = PreparedScan(inputs, job, resources, keep_features)
+        digests.result()
         making.check_scan(prepared.survey, job.settings)
         checks.anatomy(prepared.survey, job)
     prepared.warnings = warnings

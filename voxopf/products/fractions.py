@@ -18,6 +18,7 @@ from voxopf.features.intensity import LEVELS, from_levels
 from voxopf.features.recipe import Recipe
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
+from voxopf.geometry.transposing import in_c_order
 from voxopf.labels.schemes import FAST, TISSUES
 from voxopf.products.product import Product, Task, Values
 from voxopf.results.maps import (
@@ -91,8 +92,13 @@ class _Reader:
     def __call__(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
         """Return a box's tissues and image. A model's other classes become the tissue nearest in
         intensity, but lesions become WM, and other classes that were painted become no tissue."""
-        survey, tissues = self.features.survey, self._tissue_of[self.maps.read(self._labels, box)]
+        survey, tissues = (
+            self.features.survey,
+            self._tissue_of[in_c_order(self.maps.read(self._labels, box), np.uint16)],
+        )
         image = np.zeros(tissues.shape, np.float32)
+        if (tissues == NO_TISSUE).all():
+            return tissues, image
         if block := self.features.block(boxes.clip(box, survey.scan.grid.shape)):
             values = from_levels(block.local[:, 0], survey.first, LEVELS).astype(np.float32)
             image = block.to_image(values, box)
@@ -135,11 +141,13 @@ def _mix_chunk(
     if (tissues == NO_TISSUE).all():
         return {}, np.zeros(3, np.int64)
     mixed = mix(tissues, image, read.features.survey.first.relative_means, borders)
-    pure = read.maps.read(CORRECTED_VOXELS, box) > 0
-    is_white = tissues[1:-1, 1:-1, 1:-1] == TISSUES.index("WM")
-    pure |= (read.maps.read(LESION_VOXELS, box) > 0) & is_white
-    mixed[:, pure] = tissues[1:-1, 1:-1, 1:-1][pure] == np.c_[:3]
-    sums = np.rint(mixed * _UNIT).sum(axis=(1, 2, 3), dtype=np.int64)
+    inner = tissues[1:-1, 1:-1, 1:-1]
+    corrected = boxes.nonzero(read.maps.read(CORRECTED_VOXELS, box))
+    mixed[:, *np.array(corrected)] = inner[corrected] == np.c_[:3]
+    lesions = np.array(boxes.nonzero(read.maps.read(LESION_VOXELS, box)))
+    white = lesions[:, inner[*lesions] == TISSUES.index("WM")]
+    mixed[:, *white] = np.c_[[0, 0, 1]]
+    sums = np.array([np.rint(own * _UNIT).sum(dtype=np.int64) for own in mixed])
     return dict(zip(keys, mixed, strict=True)), sums
 
 

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.products.lesions import LESIONS
 from voxopf.products.product import Product, Task, Values
@@ -42,7 +43,7 @@ def _make(result: Result, task: Task) -> Values:
 def _pack(maps: Maps, box: Box) -> tuple[Blocks, None]:
     packed = maps.read(ANATOMICAL_TISSUES, box).copy("K")
     for key in maps.keys() - {ANATOMICAL_TISSUES}:
-        packed[np.nonzero(maps.read(key, box))] |= 1 << _BITS[key][0]
+        packed[boxes.nonzero(maps.read(key, box))] |= 1 << _BITS[key][0]
     return {STATE: packed}, None
 
 

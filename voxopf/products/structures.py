@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from voxopf.anatomy.structures import StructureNamer, codes_of
+from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.labels import freesurfer
 from voxopf.products.product import Product, RegionRow, Task, Values
@@ -69,8 +70,10 @@ def _make(result: Result, task: Task) -> Values:
 
 
 def _name(namer: StructureNamer, maps: Maps, box: Box) -> tuple[Blocks, np.ndarray]:
-    codes = namer.codes(maps.read(ANATOMICAL_TISSUES, box), box)
-    at = np.nonzero(maps.read(LESION_VOXELS, box))
+    if not (tissues := maps.read(ANATOMICAL_TISSUES, box)).any():
+        return {}, np.zeros(256, int)
+    codes = namer.codes(tissues, box)
+    at = boxes.nonzero(maps.read(LESION_VOXELS, box))
     # As in FreeSurfer, lesions of the brainstem and cerebellum stay part of those.
     codes[at] = np.where(
         np.isin(codes[at], codes_of("white_matter")), codes_of("lesion"), codes[at]

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voxopf.core.jit import kernel
 from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
+from voxopf.geometry.transposing import assign
 from voxopf.labels.label_maps import LabelMap, renumbering
 from voxopf.model.fitted import FittedModel
 from voxopf.opf.learning import confusion
@@ -56,11 +58,16 @@ class VoxelCounter:
         if self.truth:
             numbers = np.zeros(max(written) + 1, np.uint16)
             numbers[written] = np.arange(len(written)) + 1
-            true = renumbering(self.truth.names, self.names)[self.truth.classes(box)]
-            labelled = np.zeros_like(true) if codes is None else numbers[codes]
+            assert self.truth.lookup is not None
+            classes = renumbering(self.truth.names, self.names)[self.truth.lookup]
+            true = self.truth.codes(box).astype(np.uint16)
+            labelled = np.zeros_like(true)  # It has the truth's layout, so both are read in order.
+            if codes is not None:
+                assign(labelled, codes)
+            _count_pairs(true.ravel("K"), labelled.ravel("K"), classes, numbers, counts[0])
             voxels = self._training_voxels
             at = tuple((voxels[boxes.holds(box, voxels)] - boxes.corner(box)).T)
-            counts[:] = confusion(true, labelled, n), confusion(true[at], labelled[at], n)
+            counts[1] = confusion(classes[true[at]], numbers[labelled[at]], n)
         elif codes is not None:
             counts[0, 0, 1:] = [np.count_nonzero(codes == code) for code in written]
         return Tally(cells := np.nonzero(counts), counts[cells])
@@ -70,3 +77,18 @@ class VoxelCounter:
         for tally in tallies:
             counts[tally.cells] += tally.counts
         return Totals(self.names, counts[0], counts[1])
+
+
+@kernel
+def _count_pairs(
+    true: np.ndarray, found: np.ndarray, rows: np.ndarray, columns: np.ndarray, counts: np.ndarray
+) -> None:
+    """Add each pair of codes to ``counts``, in the row and the column that the two tables give.
+
+    Labels come in long runs, so each run is added at once.
+    """
+    start = 0
+    for end in range(1, len(true) + 1):
+        if end == len(true) or true[end] != true[start] or found[end] != found[start]:
+            counts[rows[true[start]], columns[found[start]]] += end - start
+            start = end

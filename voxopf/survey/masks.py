@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.coarse import CoarseGrid
 from voxopf.labels.label_maps import LabelMap
@@ -68,3 +69,22 @@ class Without:
 
     def inside(self, box: Box, values: np.ndarray) -> np.ndarray:
         return self.region.inside(box, values) & (self.excluded.classes(box) == 0)
+
+
+def narrow_to(region: Region, box: Box) -> Box | None:
+    """Return the part of a box that may hold voxels of the region, or None. No voxel is read."""
+    if isinstance(region, Without):
+        return narrow_to(region.region, box)
+    if not isinstance(region, Outline):
+        return box
+    # A voxel's level is interpolated between the cell below it and the next, along each axis.
+    below = [coordinates.astype(int) for coordinates in region.grid.coordinates_of(box)]
+    cells = tuple(slice(own[0], own[-1] + 2) for own in below)
+    if not (is_positive := region.level[cells] > 0).any():
+        return None
+    positive = boxes.shift(boxes.around(is_positive), boxes.corner(cells))
+    ends = [
+        np.searchsorted(own, (s.start - 1, s.stop)) for own, s in zip(below, positive, strict=True)
+    ]
+    part = boxes.shift(boxes.between(*np.transpose(ends)), boxes.corner(box))
+    return part if min(boxes.size(part)) else None

@@ -5,11 +5,13 @@ is the blur. And slices that were interpolated from fewer slices are linearly de
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from voxopf.anatomy.classes import STEM, VENTRICLES
 from voxopf.anatomy.prediction import Anatomy
+from voxopf.core.parallel import Runner
 from voxopf.geometry import boxes, morphology
 from voxopf.geometry.boxes import Box
 from voxopf.io.volume import subsample
@@ -43,7 +45,7 @@ class _Block:
     zooms: np.ndarray
 
 
-def measure_resolution(contrast: Contrast, anatomy: Anatomy) -> Resolution:
+def measure_resolution(contrast: Contrast, anatomy: Anatomy, runner: Runner) -> Resolution:
     grid = contrast.volume.grid
     near = _find_border_cells(anatomy)
     if not near.any():
@@ -55,7 +57,7 @@ def measure_resolution(contrast: Contrast, anatomy: Anatomy) -> Resolution:
     if abs(white - fluid) < _LEAST_STEP:
         return Resolution(spacings, None, None)
     block = _read_block(contrast, anatomy, near, box)
-    widths = [_measure_border_widths(block, axis) for axis in range(3)]
+    widths = runner.local().map("Surveying", partial(_measure_border_widths, block), range(3))
     if any(len(found[0]) < _FEWEST_BORDERS for found in widths):
         return Resolution(spacings, None, None)
     own_step, whole_step = np.array([np.quantile(w, _SHARPEST, axis=1) for w in widths]).T
@@ -63,7 +65,7 @@ def measure_resolution(contrast: Contrast, anatomy: Anatomy) -> Resolution:
 
 
 def _find_border_cells(anatomy: Anatomy) -> np.ndarray:
-    """Return the cells sum_at the ventricles' walls and the brainstem's surface."""
+    """Return the cells at the ventricles' walls and the brainstem's surface."""
     deep = anatomy.probability(*VENTRICLES, *STEM) > 0.5
     return morphology.dilate(deep, anatomy.grid.spacing, _NEAR_MM)
 

@@ -105,7 +105,7 @@ def survey_scan(scan: Scan, request: SurveyRequest, runner: Runner) -> Survey:
         if abnormality and abnormality.is_left_out:
             excluded = union(abnormality.mask, placed.exclude)
             survey = _measure_first_channel(overview, replace(placed, exclude=excluded), runner)
-        resolution = measure_resolution(survey.first, anatomy)
+        resolution = measure_resolution(survey.first, anatomy, runner)
         survey = replace(survey, abnormality=abnormality, resolution=resolution)
     return add_channels(survey)
 
