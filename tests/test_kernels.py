@@ -100,7 +100,9 @@ def test_reduction(rng, order):
     cells = coarse.CoarseGrid(
         np.ones(3, int), step, tuple(-((1 - np.array(values.shape)) // step)), step
     )
-    means, shares = reduction.reduce_to_cells(open_volume((values, np.eye(4))), NonZero(), cells, Runner())
+    means, shares = reduction.reduce_to_cells(
+        open_volume((values, np.eye(4))), NonZero(), cells, Runner()
+    )
     for cell in np.ndindex(cells.shape):
         block = values[
             tuple(slice(1 + c * s, 1 + c * s + s) for c, s in zip(cell, step, strict=True))

@@ -6,6 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import columns
 import nibabel as nib
 import numpy as np
 import pytest
@@ -131,3 +132,11 @@ def test_the_links_of_the_manual_lead_somewhere():
                     page,
                     anchor,
                 )
+
+
+def test_the_page_of_columns_is_current_and_lists_every_key(human):
+    page = columns.PAGE.read_text("utf-8")
+    assert page == columns.page(), "run scripts/columns.py"
+    info = human.result.info
+    keys = [*info, *(f"{part}.{key}" for part in ("qc", "survey") for key in info[part])]
+    assert not [key for key in keys if f"| `{key}` |" not in page]

@@ -1,16 +1,15 @@
-"""The report and the index, driven in Chromium and in Firefox."""
+"""A scan's page and a subject's page, driven in Chromium and in Firefox."""
 
 import json
 import re
 
-import browsers
 import nibabel as nib
 import numpy as np
 import pytest
+from browsers import one, until
 from helpers import record, rows, voxels
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
-from selenium.webdriver.support.wait import WebDriverWait
 
 import voxopf
 from voxopf.cohort import summary
@@ -20,48 +19,11 @@ pytestmark = pytest.mark.slow
 NAME = "<i>d #1&"
 
 
-@pytest.fixture(scope="module", params=[browsers.chromium, browsers.firefox])
-def browser(request):
-    with request.param() as driver:
-        driver.set_window_size(1300, 1000)
-        yield driver
-
-
 @pytest.fixture(scope="module")
 def folder(human, tmp_path_factory):
-    """A cohort of 2,000. Its first scan is real, and two more have a copy of its page."""
     folder = tmp_path_factory.mktemp("pages")
     voxopf.segment_volume(human.path, report=True, structures=True).save(folder, name=NAME)
-    model, rng = record(folder / f"{NAME}_dseg.json"), np.random.default_rng(0)
-    page = (folder / f"{NAME}_report.html").read_text("utf-8")
-    for number in range(1, 2000):
-        name, scale = f"s{number}", 0.5 if number == 700 else rng.uniform(0.95, 1.05)
-        volumes = {tissue: ml * scale for tissue, ml in model["volumes_ml"].items()}
-        copy = model | {"name": name, "volumes_ml": volumes, "outputs": [f"{name}_report.html"]}
-        copy["inputs"] = {"image": name}
-        if number in (5, 700):
-            (folder / copy["outputs"][0]).write_text(
-                page.replace("%3Ci%3Ed%20%231%26", name), "utf-8"
-            )
-        else:
-            copy["outputs"] = []
-        (folder / f"{name}_dseg.json").write_text(json.dumps(copy))
-    (folder / "s9_dseg.json").rename(folder / f"{'long' * 40}_dseg.json")
-    (path := folder / f"{'long' * 40}_dseg.json").write_text(
-        json.dumps(record(path) | {"name": "long" * 40})
-    )
-    summary.rebuild(folder)
     return folder
-
-
-def one(browser, selector):
-    return browser.find_element("css selector", selector)
-
-
-def until(browser, script):
-    return WebDriverWait(browser, 30, 0.05).until(
-        lambda _: browser.execute_script(f"return {script}")
-    )
 
 
 def open_page(browser, folder):
@@ -81,7 +43,7 @@ def painted(browser):
 
 def test_a_page_is_one_offline_file_that_explains_its_conventions(folder, human):
     page = (folder / f"{NAME}_report.html").read_text("utf-8")
-    assert not re.search('(src|href)="(?!data:|index.html#)', page) and "<i>" not in page
+    assert not re.search('(src|href)="(?!data:|index.html#|cohort.js)', page) and "<i>" not in page
     assert f"not to the {human.result.volumes_ml['GM']:.0f} mL of GM" in page
 
 
@@ -129,8 +91,8 @@ def test_the_wheel_scrolls_the_page_until_a_plane_is_clicked(browser, folder):
     until(browser, f"scrollY > {top}")
     assert int(slider.get_property("value")) == first
     frame.click()
-    ActionChains(browser, 0).scroll_from_origin(ScrollOrigin.from_element(frame), 0, 30).perform()
-    until(browser, f"document.querySelector('.plane input').value < {first}")
+    ActionChains(browser, 0).scroll_from_origin(ScrollOrigin.from_element(frame), 0, 120).perform()
+    until(browser, f"document.querySelector('.plane input').value == {first - 1}")
 
 
 def test_after_back_the_controls_and_the_picture_agree(browser, folder):
@@ -145,44 +107,39 @@ def test_after_back_the_controls_and_the_picture_agree(browser, folder):
     assert one(browser, ".frame output").text == f"z = {height:.1f} mm"
 
 
-def test_the_index_carries_a_reviewer_through_2000_scans(browser, folder):
-    def column(number):
-        return until(
-            browser,
-            f"[...document.querySelectorAll('tbody tr')].map(r => r.cells[{number}].textContent)",
-        )
+def test_a_notch_is_one_slice_and_a_trackpads_steps_add_up(browser, folder):
+    open_page(browser, folder).click()
+    moved = browser.execute_script("""
+        const frame = document.querySelector(".frame");
+        const slider = document.querySelector(".plane input");
+        return [[120, 1], [4, 50], [900, 1]].map(([deltaY, times]) => {
+          const before = slider.valueAsNumber;
+          for (let n = 0; n < times; n++) frame.dispatchEvent(new WheelEvent("wheel", {deltaY}));
+          return before - slider.valueAsNumber;
+        })""")
+    assert moved == [1, 2, 1]
 
-    def arrives_at(name):
-        until(browser, f"decodeURIComponent(location.pathname).endsWith({json.dumps(name)})")
-        until(browser, "document.readyState == 'complete'")
 
-    assert (folder / "index.html").stat().st_size < 1_000_000
-    browser.get((folder / "index.html").as_uri())
-    headings = until(
-        browser, "[...document.querySelectorAll('thead tr > *')].map(h => h.textContent)"
-    )
-    table = {row["name"]: row for row in rows(folder / "summary.tsv")}
-    assert {*headings} - {""} <= {*table[NAME]} and column(0)[0] == "s700"
-    assert one(browser, "tbody th").size["width"] < 300 and not browser.find_elements(
-        "tag name", "i"
-    )
-    grey = headings.index("GM_ml")
-    for _ in range(2):
-        one(browser, f"thead th:nth-child({grey + 1})").click()
-    names = column(0)
-    assert column(grey) == [f"{float(table[name]['GM_ml']):.1f}" for name in names]
-    assert len(names) == 2000 and (np.diff([*map(float, column(grey))]) <= 0).all()
-    first, second, last = (f"{name}_report.html" for name in names if name in (NAME, "s5", "s700"))
-    browser.execute_script("document.querySelector('tbody a').click()")
-    arrives_at(first)
-    for key, expected in (("n", second), ("n", last), ("p", second)):
-        ActionChains(browser).send_keys(key).perform()
-        arrives_at(expected)
-    one(browser, "#index").click()
-    arrives_at("index.html")
-    assert column(0) == names and one(browser, ".last th").text + "_report.html" == second
-    one(browser, "#filter").send_keys("outlier")
-    assert column(0) == ["s700"]
+def test_all_three_planes_go_to_a_point_that_is_clicked(browser, folder):
+    frame = open_page(browser, folder)
+    ActionChains(browser, 0).move_to_element_with_offset(frame, -60, 70).click().perform()
+    point = [*map(float, one(browser, "#pointer").text.partition(" mm")[0].split(","))]
+    shown = [own.text.split() for own in browser.find_elements("css selector", ".frame output")]
+    assert [float(words[2]) for words in shown[::-1]] == pytest.approx(point, abs=2.6)
+    ActionChains(browser).send_keys(Keys.ENTER).perform()
+    assert abs(float(one(browser, ".plane:last-child output").text.split()[2]) - point[0]) > 15
+
+
+def test_every_table_sorts_by_value_and_every_picture_says_what_to_look_for(browser, folder, human):
+    open_page(browser, folder)
+    assert browser.execute_script("""return [
+        document.querySelectorAll("table:not(.sortable)").length,
+        [...document.querySelectorAll("h2 + img")].length]""") == [0, 0]
+    table = browser.find_elements("css selector", "table")[1]
+    table.find_elements("css selector", "thead button")[2].send_keys(Keys.ENTER)
+    least = table.find_element("css selector", "tbody th").text
+    volumes = {n: ml for n, ml in human.result.structures_ml.items() if not n.startswith("Left")}
+    assert min(volumes, key=volumes.get).endswith(least)
 
 
 def test_a_thick_sliced_scan_is_drawn_at_its_own_resolution(human, tmp_path):

@@ -12,6 +12,7 @@ from voxopf.core.errors import UsageError, warn
 from voxopf.io.contrasts import parse_contrasts
 from voxopf.io.images import PathLike
 from voxopf.options import MASK, MASKS, Running, Settings, Training, switch
+from voxopf.outputs.reading import read_record
 from voxopf.pipeline.jobs import open_job
 from voxopf.segment.resources import open_resources
 
@@ -87,4 +88,8 @@ def segment_many(
         if "error" in record:
             warn(record["error"])
             rows[record["name"]] = summary_row(record)
-    return [rows[record["name"]] | further_cells(record) for record in records]
+    whole = (
+        own if "error" in own else read_record(entry.paths.record)
+        for entry, own in zip(entries, records, strict=True)
+    )
+    return [rows[record["name"]] | further_cells(record) for record in whole]

@@ -12,7 +12,7 @@ import nibabel as nib
 
 from voxopf.api.arguments import Image, with_affine
 from voxopf.api.model import Model
-from voxopf.cohort import naming, rows, summary
+from voxopf.cohort import naming, review, rows, summary
 from voxopf.core.errors import UsageError, warn
 from voxopf.geometry.grids import Grid
 from voxopf.io import dicom, names
@@ -179,7 +179,8 @@ class Result:
     @property
     def regions(self) -> list[dict[str, object]]:
         """The rows of ``regions.tsv``: one for each structure, parcel, and region of your own."""
-        cells, described = rows.region_table([self._record | Record(name=self._name or "image")])
+        own = [self._record | Record(name=self._name or "image")]
+        cells, described = rows.region_rows(own), rows.region_columns(own)
         return [{column: row.get(column) for column in described} for row in cells]
 
     @property
@@ -293,6 +294,7 @@ class Result:
         )
         target = Folder(root, made.files if made else ())
         target.check()
+        review.note_verdicts(root)
         for file in series:
             dicom.check_kept(root / file.name)
         result = replace(self._result, record=record)

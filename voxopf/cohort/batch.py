@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
-from voxopf.cohort import summary
+from voxopf.cohort import review, summary
 from voxopf.cohort.dispatch import WORKER_DIED, Tasks
 from voxopf.cohort.naming import BatchEntry, private_sources
 from voxopf.cohort.rows import Row
@@ -33,6 +34,8 @@ from voxopf.segment.identity import Job
 from voxopf.segment.inputs import check_together
 from voxopf.segment.resources import Resources
 
+_SHOWN = ("name", "status", "volumes_ml", "dice", "notes")
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -52,12 +55,16 @@ class Batch:
     def run(
         self, tell: Callable[[BatchEntry, Record], None]
     ) -> tuple[list[Record], dict[str, Row]]:
-        """Return the scans' records and the summary's rows. Call ``tell`` as each scan ends."""
+        """Return the scans' records and the summary's rows. Call ``tell`` as each scan ends.
+
+        If there are several scans, each record has only the keys that the terminal shows.
+        """
         folder = self._folder
         for entry in self.entries:
             check_together(entry.inputs, self.job.model is not None, self.job.settings)
         self._check_shared_files()
         folder.check()
+        review.note_verdicts(self.folder)
         folder.inputs.protect(self.folder / table for table in (*catalogue.tables(), CHANGES))
         for directory in {self.folder, *(entry.paths.folder for entry in self.entries)}:
             sweep(directory)
@@ -68,7 +75,8 @@ class Batch:
             tell(self.entries[0], records[0])
             return records, summary.rebuild(self.folder)
         link_privately(self.folder, private_sources(self.entries))
-        work = _Segmenter(folder.inputs, self.job, self.overwrite).segment_or_record_failure
+        segmenter = _Segmenter(folder.inputs, self.job, self.overwrite, len(self.entries) > 1)
+        work = segmenter.segment_or_record_failure
         tasks = Tasks("Scans", self.folder, work, tell, self._files_of, _record_lost_workers)
         large = dict.fromkeys(filter(self._is_spread_by_chunks, self.entries))
         ordinary = [entry for entry in self.entries if entry not in large]
@@ -133,12 +141,19 @@ class _Segmenter:
     inputs: InputFiles
     job: Job
     overwrite: bool
+    is_brief: bool = False
 
     def segment(self, entry: BatchEntry, root: Path, resources: Resources) -> Record:
         if entry.problem:
             raise entry.problem
         folder = Folder(root, self.inputs)
-        return segment_into(folder, entry.paths, entry.inputs, self.job, resources, self.overwrite)
+        record = segment_into(
+            folder, entry.paths, entry.inputs, self.job, resources, self.overwrite
+        )
+        if not self.is_brief:
+            return record
+        shown = {*_SHOWN, *(own.key for own in catalogue.measures() if own.explains_missing)}
+        return cast(Record, {key: value for key, value in record.items() if key in shown})
 
     def segment_or_record_failure(
         self, entry: BatchEntry, root: Path, resources: Resources

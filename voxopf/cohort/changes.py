@@ -1,7 +1,7 @@
 """The subjects' records of change, and the table and the sentences that are rebuilt from them."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,14 @@ COLUMNS = {
     "name": "The visit's name, as in summary.tsv.",
     "visit": "The visit's number, from 1.",
     "days": "The days since the first visit.",
-    "years": "The same in years of 365.25 days.",
+    "years": "The time since the first visit, in years of 365.25 days.",
     "region": "The brain (GM and WM), a tissue, the ventricles, a structure or a parcel.",
     "volume_ml": "The region's volume in mL, measured with all the subject's visits together.",
     "change_percent": "Its change since the first visit, in per cent of its volume then.",
-    "change_percent_a_year": "That change over the years.",
+    "change_percent_a_year": "That change divided by the years, in per cent a year.",
     "flags": "A word for each reason to look at the subject's page. out_of_date: a visit's result "
-    "has changed or gone since, so run voxopf change again.",
+    "has changed or gone since, so run voxopf change again. rejected_visit: "
+    "review.tsv rejects one of the visits.",
 }
 LESION_COLUMNS = {
     f"{kind}_{ending}": f"The {what} of the {kind} lesions since the visit before, "
@@ -34,6 +35,28 @@ LESION_COLUMNS = {
     for kind in ("new", "grown", "shrunk")
     for ending, what in (("lesion_count", "number"), ("lesions_ml", "changed mL"))
 }
+KEYS = {
+    "change_format": "The number of the file's format.",
+    "subject": COLUMNS["subject"],
+    "version": "The version of voxopf that measured the change.",
+    "likeness": "The least correlation between the aligned brains' detail, from 0 to 1.",
+    "flags": "A word for each reason to look at the subject's page.",
+    "sentences": "A sentence for each of those flags.",
+    "made_of": "A digest of the visits and their days, by which a rerun knows its work.",
+    "outputs": "The subject's other files.",
+    "visits": "The visits in order, each with the keys below.",
+    **{f"visits.{key}": COLUMNS[key] for key in ("name", "days")},
+    "visits.change_percent": "Each region's change since the first visit, in per cent.",
+    "visits.volumes_ml": "Each region's volume, in mL.",
+    "visits.skull_scale_percent": "The scanner's drift that was taken out, in per cent of volume.",
+    "visits.qc_flags": "The flags of the visit's own result.",
+    "visits.basis": "A digest of that result, which shows when the change is out of date.",
+    **{
+        f"visits.{key}": text.partition(", in the row")[0] + "."
+        for key, text in LESION_COLUMNS.items()
+    },
+}
+"""These are the keys of ``SUBJECT_change.json``."""
 _DAYS_A_YEAR = 365.25
 
 
@@ -59,9 +82,12 @@ def basis_of(record: Record) -> str:
     return digest([record["inputs"], record["volumes_ml"], record.get("structures_ml")])[:16]
 
 
-def rows_of(change: ChangeRecord, results: Mapping[str, Record] | None = None) -> Iterator[Row]:
+def rows_of(
+    change: ChangeRecord, results: Mapping[str, Record] | None = None, rejected: Container[str] = ()
+) -> Iterator[Row]:
     """Yield a subject's rows of ``change.tsv``. ``results`` are the folder's records by name."""
     flags = [*change["flags"]]
+    flags += ["rejected_visit"] if any(own["name"] in rejected for own in change["visits"]) else []
     for visit in change["visits"] if results is not None else ():
         own = results.get(visit["name"], {}) if results else {}
         if visit["basis"] != ("volumes_ml" in own and basis_of(own)) and "out_of_date" not in flags:

@@ -1,6 +1,6 @@
 """This module runs each scan, or each subject, as one Dask task: on a thread or on a worker.
 
-A worker reads its scan, runs the chunks and writes the files. Only the record comes back.
+A worker reads its scan, runs the chunks and writes the files. Only its row comes back.
 """
 
 import functools

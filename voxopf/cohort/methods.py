@@ -113,7 +113,7 @@ def _merge_sentences(ways: Sequence[Sequence[str]]) -> list[str]:
     return merged
 
 
-def text(records: Sequence[Record], on_change: str = "") -> str:
+def text(records: Sequence[Record], further: Sequence[str] = ()) -> str:
     """Return methods.md for finished results. A sentence true of only some says of how many."""
     ways = [re.split(r"(?<=[^\\]\.) +", " ".join(_sentences(record)).strip()) for record in records]
     counts = Counter(sentence for way in ways for sentence in {*way})
@@ -126,7 +126,7 @@ def text(records: Sequence[Record], on_change: str = "") -> str:
         *(f"**{html.escape(sentence, quote=False)}**" for sentence in mixing(records).sentences),
         paragraph,
     ]
-    parts += [on_change] if on_change else []
+    parts += further
     every = catalogue.products(catalogue.keys_in(*records))
     papers = _REFERENCES | {k: v for p in every for k, v in p.references.items()}
     cited = [f"- {paper}" for key, paper in sorted(papers.items()) if key in " ".join(parts)]

@@ -36,19 +36,37 @@ def judged_measures(record: Record) -> dict[str, Judged]:
     return measured
 
 
-def outliers(cohort: list[dict[str, Judged]]) -> list[list[str]]:
-    """Return, for each scan, the names of its measures that lie far from the cohort's median."""
-    outlying: list[list[str]] = [[] for _ in cohort]
+class Outlier(NamedTuple):
+    """A scan's ``value`` of a measure lies far from the rest, which span ``low`` to ``high``."""
+
+    measure: str
+    value: float
+    low: float
+    high: float
+
+    @property
+    def flag(self) -> str:
+        return "outlier_" + re.sub(r"\W+", "_", self.measure.removesuffix(" mL").removesuffix(" %"))
+
+    @property
+    def sentence(self) -> str:
+        name, unit = re.sub(" (mL|%)$", "", self.measure), re.search("( mL| %|)$", self.measure)
+        value, low, high = (f"{own:.4g}" for own in self[1:])
+        assert unit
+        return f"Outlying {name}: {value}{unit[0]}, where the rest have {low} to {high}{unit[0]}."
+
+
+def outliers(cohort: list[dict[str, Judged]], is_kept: list[bool]) -> list[list[Outlier]]:
+    """Return each scan's measures that lie far from the median of the scans that are kept."""
+    outlying: list[list[Outlier]] = [[] for _ in cohort]
     for name in dict.fromkeys(name for scan in cohort for name in scan):
-        rows = [i for i, scan in enumerate(cohort) if name in scan]
+        rows = np.array([i for i, scan in enumerate(cohort) if name in scan])
         values, floors = np.array([cohort[i][name] for i in rows]).T
-        distance = np.abs(values - np.median(values))
-        spread = max(1.4826 * np.median(distance), np.median(floors))
-        for row, far in zip(rows, distance > _ROBUST_Z * spread, strict=True):
-            outlying[row] += [name] if far and len(rows) >= _FEWEST_SCANS else []
+        if (counts := np.array(is_kept)[rows]).sum() < _FEWEST_SCANS:
+            continue
+        distance = np.abs(values - np.median(values[counts]))
+        spread = max(1.4826 * np.median(distance[counts]), np.median(floors[counts]))
+        usual = values[counts & ~(is_far := distance > _ROBUST_Z * spread)]
+        for row, value in zip(rows[is_far], values[is_far], strict=True):
+            outlying[row].append(Outlier(name, value, usual.min(), usual.max()))
     return outlying
-
-
-def flag(measure: str) -> str:
-    """Return the word in ``qc_flags`` that marks a measure as an outlier."""
-    return "outlier_" + re.sub(r"\W+", "_", measure.removesuffix(" mL").removesuffix(" %"))

@@ -1,7 +1,8 @@
 """A scan's row in each of the cohort's tables, and what the columns mean."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from voxopf.cohort.review import Review
 from voxopf.products import catalogue
 from voxopf.results import measures
 from voxopf.results.measures import SUMMARY, Measure
@@ -9,17 +10,21 @@ from voxopf.results.record import Record, other_warnings
 
 Row = dict[str, str | float | None]
 
-_PLAIN_COLUMNS = {
+PLAIN_COLUMNS = {
     "name": "The scan's name, with which its files' names start.",
-    "status": "ok; failed; incomplete; or refused, if a rerun was refused and the figures are an "
-    "earlier run's.",
+    "status": "The word ok, failed, incomplete or refused. After a refused rerun, the figures are "
+    "those of an earlier run.",
     "qc_flags": "A word for each reason to look at the scan before its figures are used.",
     "error": "Why the scan failed or was refused.",
     "notes": "The record's warnings and notes.",
     "input": "The name of the scan's file, if the result is named after it.",
+    "verdict": "The verdict in review.tsv: accept; reject; or out_of_date, if the result has "
+    "changed since.",
+    "review_note": "The note in review.tsv.",
 }
-_REGION_COLUMNS = {
-    "name": _PLAIN_COLUMNS["name"],
+_OF_A_REVIEW = ("verdict", "review_note")
+REGION_COLUMNS = {
+    "name": PLAIN_COLUMNS["name"],
     "seg": "The map that has the region: structures, parcels, or the name of a model or an atlas.",
     "index": "The region's code in that map.",
     "region": "The region's name.",
@@ -68,7 +73,15 @@ def summary_columns(records: Sequence[Record]) -> list[str]:
     for measure in measures_of(SUMMARY, *records):
         by_class = records if measure.by else ()
         columns += [column for record in ({}, *by_class) for column in measure.cells(record)]
-    return [*dict.fromkeys([*columns, *_PLAIN_COLUMNS])]
+    return [*dict.fromkeys([*columns, *(c for c in PLAIN_COLUMNS if c not in _OF_A_REVIEW)])]
+
+
+def review_cells(name: str, review: Review) -> Row:
+    """Return a scan's verdict and note. Without a review, the summary has no such columns."""
+    note = own.row["note"] or None if (own := review.verdicts.get(name)) else None
+    return (
+        dict(zip(_OF_A_REVIEW, (review.state(name), note), strict=True)) if review.verdicts else {}
+    )
 
 
 def further_row(table: str, record: Record) -> Row:
@@ -87,24 +100,29 @@ def further_cells(record: Record) -> Row:
 
 
 def sidecar(table: str, columns: Sequence[str], records: Sequence[Record]) -> dict[str, dict]:
-    known = {column: {"Description": text} for column, text in _PLAIN_COLUMNS.items()}
+    known = {column: {"Description": text} for column, text in PLAIN_COLUMNS.items()}
     for measure in measures_of(table, *records):
         for record in ({}, *records):
             known |= {} if known.keys() >= {*columns} else measure.described(record)
     return {column: known[column] for column in columns}
 
 
-def region_table(records: Sequence[Record]) -> tuple[list[Row], dict[str, dict]]:
-    """Return the rows of the long table of regions, and its sidecar, which lists its columns."""
-    cells = [row for record in records for row in catalogue.region_rows(record)]
+def region_rows(records: Iterable[Record]) -> Iterator[Row]:
+    """Yield the rows of the long table of regions, which are too many to hold at once."""
+    for record in records:
+        yield from catalogue.region_rows(record)
+
+
+def region_columns(records: Iterable[Record]) -> dict[str, dict]:
+    """Return the sidecar of the table of regions, which lists its columns."""
     present = dict.fromkeys(
         c
-        for row in cells
+        for row in region_rows(records)
         for c, value in row.items()
-        if value is not None or c not in _REGION_COLUMNS
+        if value is not None or c not in REGION_COLUMNS
     )
-    texts = {column: text for column, text in _REGION_COLUMNS.items() if column in present}
+    texts = {column: text for column, text in REGION_COLUMNS.items() if column in present}
     for column in (column for column in present if column not in texts):
         stem, _, statistic = column.rpartition("_")
         texts[column] = f"The {statistic} of the image {stem} in the region, in that image's units."
-    return cells, {column: {"Description": text} for column, text in texts.items()}
+    return {column: {"Description": text} for column, text in texts.items()}

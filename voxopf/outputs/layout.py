@@ -14,7 +14,9 @@ from voxopf.results.maps import LABELS, Map
 
 INDEX, METHODS, LEDGER, KEPT = "index.html", "methods.md", "voxopf_ledger.txt", "voxopf_kept"
 COHORT = "cohort.js"
-"""This script tells each scan's page what is usual in its cohort."""
+"""This script tells each scan's page what the cohort's tables say of that scan."""
+REVIEW, REVIEWED = "review.tsv", "voxopf_reviewed.txt"
+"""The first holds the user's verdicts. The second says which result each of them was given on."""
 RECORD, FAILURE, REPORT = "dseg.json", "failed.json", "report.html"
 """The names of a scan's own files end with these."""
 CHANGES, CHANGE_RECORD, CHANGE_PAGE = "change.tsv", "change.json", "change.html"
@@ -49,6 +51,8 @@ def not_bids() -> list[str]:
         *sidecars,
         METHODS,
         COHORT,
+        REVIEW,
+        REVIEWED,
         LEDGER,
         KEPT,
         "*.html",

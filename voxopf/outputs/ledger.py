@@ -4,6 +4,7 @@ A file is ours if the digest of its content is known. The digests of a scan's fi
 record, so that they travel with it. Those of the files that a cohort shares stand in the ledger.
 """
 
+import hashlib
 import json
 import shutil
 from collections.abc import Sequence
@@ -87,6 +88,17 @@ def _replace(path: Path, found: str | None, staged: Path, is_at_risk: bool) -> N
         publish(staged, path)
     else:
         path.unlink(missing_ok=True)
+
+
+def first_digest(root: Path, name: str, text: str) -> str:
+    """Return the digest of the first shared file of this name, or else that of its ``text``."""
+    lines = (
+        (root / LEDGER).read_text("utf-8", "replace").splitlines()
+        if (root / LEDGER).exists()
+        else []
+    )
+    earlier = (line.split()[0] for line in lines if line.endswith(f"  {name}"))
+    return next(earlier, hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest())
 
 
 def _read_ledger(root: Path) -> set[str]:

@@ -25,7 +25,13 @@ ABNORMAL = Map(
     table={"Mass or cavity": 1},
 )
 IS_LEFT_OUT = Measure(
-    "abnormal_left_out", "The mass or cavity is left out", "", None, table="", is_shown=False
+    "abnormal_left_out",
+    "The mass or cavity is left out",
+    "",
+    None,
+    table="",
+    is_shown=False,
+    meaning="Whether a mass or cavity was left out of the tissues.",
 )
 
 
@@ -52,13 +58,17 @@ def _draw(result: Result, survey: Survey, view: "View") -> "Canvas":
     return slices.with_and_without(view, "Abnormal")
 
 
+_CAPTION = (
+    "The mask should cover the mass, infarct or cavity, and little sound tissue. If it does not, "
+    "correct it and give it as --exclude."
+)
 PRODUCT = Product(
     "abnormal",
     "",
     _make,
     (ABNORMAL,),
     (IS_LEFT_OUT,),
-    (Picture("Mass or cavity", ABNORMAL, _draw),),
+    (Picture("Mass or cavity", ABNORMAL, _draw, _CAPTION),),
     applies=lambda result, _: bool(result.record["qc"].get("abnormal_ml")),
     beyond_the_mask=True,
     method=_method,

@@ -41,7 +41,14 @@ def _make(own: UsersRegions, doubt: Measure, result: Result, task: Task) -> Valu
 
 def _build(key: str, stem: str) -> list[Product]:
     own = UsersRegions(key, stem)
-    doubt = Measure(f"{key}:doubt", f"The atlas {stem} may not fit", "", None, table="")
+    doubt = Measure(
+        f"{key}:doubt",
+        f"The atlas {stem} may not fit",
+        "",
+        None,
+        table="",
+        meaning="Why the atlas may not be in the template's space.",
+    )
     fitting = Product(
         key,
         key,

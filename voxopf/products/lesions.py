@@ -33,7 +33,7 @@ LOAD = Measure(
     "mL",
     1,
     "lesions_ml",
-    meaning="White-matter lesions, by default part of WM. From a T1 alone, 1 mL may be none.",
+    meaning="The volume of white-matter lesions, which by default are part of WM.",
 )
 COUNT = Measure(
     "lesion_count",
@@ -41,7 +41,7 @@ COUNT = Measure(
     "",
     0,
     "lesion_count",
-    meaning="Pieces that share no face. Rough, and from a T1 alone mostly false.",
+    meaning="The number of lesions that share no face. It is rough, above all from a T1 alone.",
     is_shown=False,
 )
 SOURCE = Measure(
@@ -50,7 +50,7 @@ SOURCE = Measure(
     "",
     None,
     "lesions_from",
-    meaning="The contrasts that they were found in; mask for the user's own.",
+    meaning="The contrasts that lesions were found in, or mask if the user gave them.",
     must_match=Mixture("lesion sources", "lesion loads", "compare only loads of one lesions_from"),
 )
 NO_LOAD = Measure(
@@ -112,7 +112,10 @@ def _method(record: Mapping[str, Any]) -> str:
     )
 
 
-_CAPTION = "{lesion_count} pieces. Five slices through them, over the FLAIR if there is one."
+_CAPTION = (
+    "These slices pass through the {lesion_count} pieces, over the FLAIR if there is one. Each "
+    "mark should lie on a spot that is bright in a FLAIR or dark in a T1, and none on the cortex."
+)
 PRODUCT = Product(
     "lesions",
     "lesions",

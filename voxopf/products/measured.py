@@ -56,6 +56,10 @@ def _open(source: Source) -> ProductInput:
     return opened
 
 
+def _moved(key: str) -> Measure:
+    return hidden(f"{key}:moved", "Whether the image was aligned, since it had another grid.")
+
+
 def _align(key: str, aligned: Map, score: Measure, result: Result, task: Task) -> Values:
     volume = task.settings.input(key)
     values, may_move = other_images.read_values(volume), not volume.grid.is_same_as(result.grid)
@@ -65,7 +69,7 @@ def _align(key: str, aligned: Map, score: Measure, result: Result, task: Task) -
         _resample, aligned, result.maps.only(MASK), values, to_image if may_move else None
     )
     task.maker.by_chunk("Resampling", work)
-    return {score: explained, hidden(f"{key}:moved"): may_move}
+    return {score: explained, _moved(key): may_move}
 
 
 def _resample(
@@ -131,7 +135,7 @@ def _build(key: str, stem: str) -> list[Product]:
         key,
         partial(_align, key, aligned, score),
         (aligned,),
-        (score, hidden(f"{key}:moved")),
+        (score, _moved(key)),
         (Picture(f"The image {stem}", aligned, partial(_draw, aligned), caption),),
         (_POOR_ALIGNMENT,),
         method=lambda record: (
@@ -145,7 +149,7 @@ def _build(key: str, stem: str) -> list[Product]:
             "with no correction for partial volumes."
         ),
     )
-    statistics = hidden(f"{key}:statistics")
+    statistics = hidden(f"{key}:statistics", "Each region's mean and median, in the image's units.")
     measuring = Product(
         statistics.key,
         "",

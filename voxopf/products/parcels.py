@@ -69,6 +69,7 @@ VOLUMES = _by_parcel(
     2,
     table="parcels.tsv",
     derive=_derive("volume_ml"),
+    in_record="Each parcel's volume_ml, thickness_mm and area_cm2.",
     meaning="The cortex in the DKT parcel {}.",
 )
 THICKNESSES = _by_parcel(
@@ -78,7 +79,7 @@ THICKNESSES = _by_parcel(
     2,
     table="thickness.tsv",
     derive=_derive("thickness_mm"),
-    meaning="From the white surface to the nearest pial point, as a mean over {}.",
+    meaning="The distance from the white surface to the nearest pial point, as a mean over {}.",
     draw_names=_draw_numbers,
 )
 AREAS = _by_parcel("areas", "White surface", "cm²", 1, table="", derive=_derive("area_cm2"))
@@ -88,7 +89,7 @@ MEAN_THICKNESS = Measure(
     "mm",
     2,
     "thickness_mm",
-    meaning="The mean over the white surface of both hemispheres.",
+    meaning="The cortex's mean thickness over the white surface of both hemispheres.",
 )
 NO_THICKNESS = Measure(
     "thickness_missing",
@@ -266,6 +267,14 @@ def _draw(key: Map, result: Result, survey: Survey, view: "View") -> "Canvas":
     )
 
 
+_OF_PARCELS = (
+    "Each parcel should be one piece whose borders lie in the sulci, and the two hemispheres "
+    "should look alike."
+)
+_OF_THICKNESS = (
+    "A sound cortex is thinnest in the occipital lobe and behind the central sulcus, and thickest "
+    "in the temporal pole and the insula. A very thick patch is often dura."
+)
 PRODUCT = Product(
     "parcels",
     "parcels",
@@ -273,8 +282,8 @@ PRODUCT = Product(
     (PARCELS, THICKNESS, AREA),
     (VOLUMES, THICKNESSES, AREAS, MEAN_THICKNESS, NO_THICKNESS),
     (
-        Picture("Parcels", PARCELS, partial(_draw, PARCELS)),
-        Picture("Cortical thickness", THICKNESS, partial(_draw, THICKNESS)),
+        Picture("Parcels", PARCELS, partial(_draw, PARCELS), _OF_PARCELS),
+        Picture("Cortical thickness", THICKNESS, partial(_draw, THICKNESS), _OF_THICKNESS),
     ),
     needs=(structures.PRODUCT, warp.PRODUCT),
     method=_method,

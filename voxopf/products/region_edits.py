@@ -9,7 +9,7 @@ from voxopf.geometry import boxes
 from voxopf.geometry.boxes import Box
 from voxopf.labels.label_maps import LabelMap
 from voxopf.products.product import Product, Task, Values
-from voxopf.products.region_maps import UsersRegions, hidden
+from voxopf.products.region_maps import UsersRegions
 from voxopf.results.maps import Map, Maps
 from voxopf.results.result import Result
 from voxopf.segment import spreading
@@ -41,7 +41,7 @@ def _make(own: UsersRegions, result: Result, task: Task) -> Values:
     if not is_copy:
         voxels, painted = _spread(task.survey, maps, own.map, voxels, painted)
     task.maker.by_chunk("Correcting regions", partial(_repaint, own.map, maps, voxels, painted))
-    return {hidden(own.map.corrected_key): True}
+    return {own.corrected: True}
 
 
 def _find_painted(

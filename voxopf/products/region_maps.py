@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -42,9 +42,9 @@ _COLUMNS = (
 )
 
 
-def hidden(key: str) -> Measure:
+def hidden(key: str, meaning: str) -> Measure:
     """Return a measure that only the record holds."""
-    return Measure(key, "", "", None, table="", is_shown=False)
+    return Measure(key, "", "", None, table="", is_shown=False, meaning=meaning)
 
 
 def in_bids(stem: str) -> str:
@@ -88,16 +88,22 @@ class UsersRegions:
         mixture = Mixture(
             f"files called {self.stem}", "regions", "give each file a name of its own"
         )
-        return Measure(self.key, "", "", None, table="", is_shown=False, must_match=mixture)
+        return replace(hidden(self.key, "A short digest of the file."), must_match=mixture)
 
     @property
     def measures(self) -> tuple[Measure, ...]:
         """Return the measures of the product that makes the map."""
-        return self.source, hidden(self.map.table_key), hidden(self.map.corrected_key)
+        table = hidden(self.map.table_key, "The code, the name and the colour of each region.")
+        return self.source, table, self.corrected
+
+    @property
+    def corrected(self) -> Measure:
+        return hidden(self.map.corrected_key, "Whether the user has corrected the map.")
 
     @property
     def picture(self) -> Picture:
-        return Picture(self.map.title, self.map, partial(_draw, self.map.title))
+        caption = "Each region should fill the structure that it names, and keep to its own side."
+        return Picture(self.map.title, self.map, partial(_draw, self.map.title), caption)
 
     def values(self, regions: list[Region], task: Task) -> Values:
         """Return the values of :attr:`measures` for a map that has just been made."""
@@ -112,7 +118,7 @@ class UsersRegions:
 
     def sizes_product(self) -> Product:
         """Return the product that measures each region, and scores it if a truth is given."""
-        sizes = hidden(f"{self.key}:sizes")
+        sizes = hidden(f"{self.key}:sizes", "Each region's measures, as in regions.tsv.")
         by = f"Regions of {self.stem}"
         shown = tuple(
             Measure(

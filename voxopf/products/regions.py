@@ -47,7 +47,12 @@ def _make(own: UsersRegions, result: Result, task: Task) -> Values:
 
 
 def _facts(own: UsersRegions) -> list[Measure]:
-    return [hidden(f"{own.key}:{fact}") for fact in ("simulated", "trained_on", "scans")]
+    meanings = {
+        "simulated": "Whether the regions were drawn on a simulation of the model's contrast.",
+        "trained_on": "Whether the model was trained on this very scan.",
+        "scans": "The number of scans that the model was trained on.",
+    }
+    return [hidden(f"{own.key}:{fact}", meaning) for fact, meaning in meanings.items()]
 
 
 def _caveat(own: UsersRegions, record: Mapping[str, Any]) -> str | None:

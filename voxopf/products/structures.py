@@ -49,7 +49,7 @@ VOLUMES = Measure(
     "Structures",
     "structures.tsv",
     (*freesurfer.STRUCTURES,),
-    meaning="The voxels of {}, with tissues as experts label them, whatever the convention.",
+    meaning="The volume of {}, with tissues as experts label them, whatever the convention.",
     remark=_remark,
 )
 

@@ -100,9 +100,14 @@ FIT = Measure(
 
 
 FOR_ITK_WORLD = Measure(
-    "transforms_follow_itk", "Transforms follow ITK", "", None, table="", is_shown=False
+    "transforms_follow_itk",
+    "Transforms follow ITK",
+    "",
+    None,
+    table="",
+    is_shown=False,
+    meaning="Whether the transforms lead to where ITK puts the maps, as they do since 0.5.",
 )
-"""This says that the transforms lead to where ITK puts the maps. Before 0.5 they used the sform."""
 
 
 def read_field(transform: Volume) -> DisplacementField:
@@ -198,13 +203,17 @@ _POOR_FIT = Flag(
     "place; look at it in the report.",
     lambda record: FIT.value(record) < _LEAST_FIT,
 )
+_CAPTION = (
+    "The template's outlines should follow the brain's edge and the ventricles' walls to within a "
+    "millimetre or two. Single gyri differ between people, and need not match."
+)
 PRODUCT = Product(
     "warp",
     "space",
     _make,
     (TO_TEMPLATE, FROM_TEMPLATE),
     (FIT, FOR_ITK_WORLD),
-    (Picture("The scan, warped to the template", TO_TEMPLATE, _draw),),
+    (Picture("The scan, warped to the template", TO_TEMPLATE, _draw, _CAPTION),),
     (_POOR_FIT,),
     needs=(structures.PRODUCT,),
     check=_check,

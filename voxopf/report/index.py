@@ -9,41 +9,28 @@ import numpy as np
 
 from voxopf.report.rendering import render
 from voxopf.results.measures import Measure
-from voxopf.results.record import Record, other_warnings
+from voxopf.results.record import Record, fingerprint, other_warnings
 
 _BARS = 24
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A scan in the index: ``cells`` is its summary row, and ``outlying`` names its outliers.
+    """A scan in the index: ``cells`` is its summary row, and ``standing`` compares it to the rest.
 
     ``report`` and ``thumbnail`` are paths from the index's folder, if there are such files.
     """
 
     record: Record
     cells: Mapping[str, str | float | None]
-    outlying: list[str]
+    standing: list[str]
     report: Path | None
     thumbnail: Path | None
 
     @property
     def remarks(self) -> list[str]:
-        record, flags = self.record, str(self.cells["qc_flags"]).split(",")
-        failure = [f"{record['status'].capitalize()}: {record.get('error', 'run it again')}"]
-        unlike = [
-            flag.removeprefix("mixed_").replace("_", " ")
-            for flag in flags
-            if flag.startswith("mixed_")
-        ]
-        return [
-            *(failure if record["status"] != "ok" else []),
-            *record.get("qc", {}).get("sentences", []),
-            *other_warnings(record),
-            *([f"Outlying: {', '.join(self.outlying)}."] if self.outlying else []),
-            *(["Another result was made from the same scan."] if "duplicate" in flags else []),
-            *([f"Unlike most in its {' and '.join(unlike)}."] if unlike else []),
-        ]
+        quality = self.record.get("qc", {}).get("sentences", [])
+        return [*self.standing, *quality, *other_warnings(self.record)]
 
 
 class _Column(NamedTuple):
@@ -65,22 +52,29 @@ def page(
     measures: Sequence[Measure],
     warnings: list[str],
     subjects: Mapping[str, Path],
+    review: Mapping[str, object],
 ) -> str:
     """Return the index's HTML, in which the scans with remarks come first.
 
     The table has those columns of the summary that hold one of the ``measures``, in ``order``.
-    ``subjects`` has the page of each subject whose change was measured.
+    ``subjects`` has the page of each subject whose change was measured. ``review`` tells the
+    page's script which study this is, and the rows of its ``review.tsv``.
     """
     columns = {}
     for measure in measures:
         described = {c: d for entry in entries for c, d in measure.described(entry.record).items()}
         for column, description in described.items():
-            if values := [v for entry in entries if (v := entry.cells.get(column)) is not None]:
-                histogram = None if measure.digits is None else _histogram([*map(float, values)])
+            cells = [entry.cells for entry in entries if entry.cells.get(column) is not None]
+            if cells:
+                kept = [own for own in cells if own.get("verdict") != "reject"] or cells
+                values = (float(own[column] or 0) for own in kept)
+                histogram = None if measure.digits is None else _histogram([*values])
                 columns[column] = _Column(measure, description["Description"], histogram)
+    entries = sorted(entries, key=lambda entry: not entry.remarks)
     return render(
         "index.html",
-        entries=sorted(entries, key=lambda entry: not entry.remarks),
+        entries=entries,
+        cohort={**review, "results": [fingerprint(entry.record) for entry in entries]},
         columns={name: columns[name] for name in order if name in columns},
         warnings=warnings,
         subjects=subjects,

@@ -16,12 +16,23 @@ from voxopf.report import stacks
 from voxopf.report.rendering import render
 from voxopf.results import measures
 from voxopf.results.measures import Measure
-from voxopf.results.record import Record
+from voxopf.results.record import Record, fingerprint
 from voxopf.results.result import Result
 from voxopf.survey.findings import Survey
 
 _DRAWING = threading.Lock()
 """Threads draw one at a time, because Matplotlib's fonts are not safe to share between them."""
+_WHAT_TO_LOOK_FOR = {
+    "Axial slices": "Grey matter should form an unbroken ribbon of even width, from the lowest "
+    "slice to the highest, with no dura or skull in it.",
+    "Errors against the truth": "Thin lines along the borders are usual. A solid patch is a real "
+    "disagreement, and a line on one side only means that the truth is shifted.",
+    "Mask": "The outline should hold all of the brain and the CSF around it, and no bone or eye.",
+    "Intensity by tissue": "Each tissue should have a peak of its own. If the peaks of GM and WM "
+    "merge, the scan has too little contrast for reliable volumes.",
+    "Bias field": "The field should be smooth. If it shows the shape of the ventricles or of the "
+    "cortex, it has taken anatomy for bias.",
+}
 
 
 def card(view: View, record: Record) -> str:
@@ -39,11 +50,14 @@ def draw_jpeg(draw: Callable[[Any], Canvas], subject: object) -> bytes:
 
 
 class _SidedRow(NamedTuple):
-    """A table row with a left and a right cell for each measure, or one cell if it has no side."""
+    """A table row with a left and a right cell for each measure, or one cell if it has no side.
+
+    A cell is a text, and the value that it is sorted by.
+    """
 
     name: str
     colour: str
-    cells: list[list[str]]
+    cells: list[list[tuple[str, float | None]]]
 
 
 def _pair_sides(
@@ -60,7 +74,10 @@ def _pair_sides(
         _SidedRow(
             plain,
             colours.get(names[0], "none"),
-            [[measure.text(own.get(name)) for name in names] for measure, own in values.items()],
+            [
+                [(measure.text(own.get(name)), own.get(name)) for name in names]
+                for measure, own in values.items()
+            ],
         )
         for plain, names in pairs
     ]
@@ -70,7 +87,7 @@ def page(name: str, depth: int, result: Result, survey: Survey, view: View) -> s
     """Return the HTML report of a scan, which will lie ``depth`` folders below the index."""
     record = result.record
     drawings: dict[str, Callable[[View], Canvas]] = {"Axial slices": slices.mosaic}
-    captions = {}
+    captions = dict(_WHAT_TO_LOOK_FOR)
     for picture in catalogue.pictures(record["products"]):
         if picture.of in result.maps:
             drawings[picture.title] = partial(picture.draw, result, survey)
@@ -87,6 +104,7 @@ def page(name: str, depth: int, result: Result, survey: Survey, view: View) -> s
     return render(
         "page.html",
         name=name,
+        fingerprint=fingerprint(record),
         root="../" * depth,
         record=record,
         shown=shown,

@@ -29,6 +29,8 @@ class Measure:
     ----------
     meaning
         This sentence goes into the tables' sidecars. ``{}`` stands for a name.
+    in_record
+        This sentence describes the record's key, if that holds more than the measure's values.
     digits
         This many decimals are shown. None marks a word that says how a number came about.
     column, table
@@ -63,6 +65,7 @@ class Measure:
     leads: bool = False
     derive: Callable[[Mapping[str, Any]], Any] | None = None
     meaning: str = ""
+    in_record: str = ""
     is_shown: bool = True
     explains_missing: str = ""
     must_match: Mixture | None = None
@@ -136,7 +139,7 @@ def _word(key: str, title: str, meaning: str, derive: Any = None) -> Measure:
 
 _by_tissue = partial(Measure, by=TISSUE, leads=True)
 VOLUMES = _by_tissue(
-    "volumes_ml", "Volume", "mL", 1, "{}_ml", meaning="The voxels labelled {}, by the convention."
+    "volumes_ml", "Volume", "mL", 1, "{}_ml", meaning="The volume of the voxels labelled {}."
 )
 DICE = _by_tissue("dice", "Dice", "", 4, "dice_{}", meaning="The overlap of {} with the truth.")
 UNSEEN_DICE = replace(
@@ -152,7 +155,7 @@ ICV = Measure(
     "mL",
     0,
     "ICV_ml",
-    meaning="All inside the skull. Missing for a scan that is stripped or cut off.",
+    meaning="The volume inside the skull. It is missing if the scan is stripped or cut off.",
 )
 NO_ICV = Measure(
     "icv_missing", "", "", None, table="", is_shown=False, explains_missing="intracranial volume"
@@ -189,7 +192,10 @@ CONVENTION = _word(
 )
 CHANNELS = _word("channels", "Channels", "The contrasts of the scan and its channels.", _channels)
 VERSION = _word(
-    "version", "Version", "Of voxopf.", lambda record: record.get("versions", {}).get("voxopf")
+    "version",
+    "Version",
+    "The version of voxopf that made the labels.",
+    lambda record: record.get("versions", {}).get("voxopf"),
 )
 VOXEL_SIZE = _word("voxel_mm", "Voxel size", "The voxels' edges in mm, by the header.", _voxel_size)
 RESOLUTION = Measure(

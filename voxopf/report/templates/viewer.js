@@ -3,6 +3,12 @@ const {layers, combinations, stacks} = JSON.parse(document.getElementById("slice
 const form = document.getElementById("controls"), controls = form.elements;
 const names = Object.values(layers).map(colours => colours.map(([name]) => name));
 const colours = Object.values(layers).map(colours => colours.map(([, colour]) => colour));
+const NOTCH = 100;  // A wheel's notch scrolls by about this many pixels.
+let chosen = null;  // This is the point, in mm, that was last clicked.
+
+const dot = (a, b) => a.reduce((sum, value, n) => sum + value * b[n], 0);
+const minus = (a, b) => a.map((value, n) => value - b[n]);
+const cross = (a, b) => [0, 1, 2].map(n => a[(n + 1) % 3] * b[(n + 2) % 3] - a[(n + 2) % 3] * b[(n + 1) % 3]);
 
 async function inflated(base64) {
   const bytes = Uint8Array.from(atob(base64), letter => letter.charCodeAt(0));
@@ -13,6 +19,7 @@ async function inflated(base64) {
 class Plane {
   // The place, as shares of the slice's width and height, that stays in the middle when zoomed.
   centre = [0.5, 0.5];
+  scrolled = 0;
 
   constructor(stack, element) {
     Object.assign(this, stack);
@@ -39,6 +46,34 @@ class Plane {
     return this.corners[this.slider.value].map((mm, n) => mm + column * this.across[n] + row * this.down[n]);
   }
 
+  // Returns the column and the row at which a point in mm lies over the slice.
+  pixelOf(point) {
+    const offset = minus(point, this.corners[this.slider.value]);
+    return [this.across, this.down].map(step => dot(offset, step) / dot(step, step));
+  }
+
+  // Shows the slice that is nearest to a point in mm, with the point in view.
+  goTo(point) {
+    const normal = cross(this.across, this.down);
+    const gaps = this.corners.map(corner => Math.abs(dot(minus(point, corner), normal)));
+    this.slider.value = gaps.indexOf(Math.min(...gaps));
+    const [column, row] = this.pixelOf(point);
+    this.centre = [(column + 0.5) / this.width, (row + 0.5) / this.height];
+  }
+
+  // Returns the column and the row at a place that is given as shares of the frame.
+  pixelAt([x, y]) {
+    const [left, top, width, height] = this.shown;
+    return [Math.min(Math.floor(left + x * width), this.width - 1), Math.min(Math.floor(top + y * height), this.height - 1)];
+  }
+
+  choose(place) {
+    chosen = this.worldAt(...this.pixelAt(place));
+    for (const plane of planes) if (plane !== this) plane.goTo(chosen);
+    draw();
+    this.name(place);
+  }
+
   // The part of the slice that is in view: its first column and row, its width and its height.
   get shown() {
     const share = 1 / controls.zoom.value;
@@ -61,6 +96,10 @@ class Plane {
     scan.canvas.style.filter = `brightness(${controls.brightness.value}) contrast(${controls.contrast.value})`;
     const middle = this.worldAt((this.width - 1) / 2, (this.height - 1) / 2)[this.axis];
     this.frame.querySelector("output").value = `${"xyz"[this.axis]} = ${middle.toFixed(1)} mm`;
+    if (chosen) {
+      const [column, row] = this.pixelOf(chosen), mark = this.frame.querySelector(".mark");
+      Object.assign(mark.style, {display: "block", left: `${100 * (column + 0.5 - left) / width}%`, top: `${100 * (row + 0.5 - top) / height}%`});
+    }
     if (controls.look.value !== "none") {
       this.paint(overlay, column => Math.round((column - left) * x), row => Math.round((row - top) * y));
     }
@@ -96,12 +135,10 @@ class Plane {
   }
 
   // Says what lies under the pointer, in every layer.
-  name() {
+  name(at = this.pointer) {
     let text = "";
-    if (this.pointer && this.bytes) {
-      const [left, top, width, height] = this.shown;
-      const column = Math.min(Math.floor(left + this.pointer[0] * width), this.width - 1);
-      const row = Math.min(Math.floor(top + this.pointer[1] * height), this.height - 1);
+    if (at && this.bytes) {
+      const [column, row] = this.pixelAt(at);
       const found = this.numbersAt(column, row).map((number, layer) => names[layer][number - 1]);
       const place = this.worldAt(column, row).map(mm => mm.toFixed(0)).join(", ");
       text = `${place} mm: ${[...new Set(found.filter(Boolean))].join(" · ") || "no label"}`;
@@ -122,7 +159,15 @@ class Plane {
       this.name();
     };
     // The wheel belongs to the page, until a plane is clicked and for as long as the pointer stays.
-    frame.onpointerdown = () => this.hasWheel = true;
+    frame.onpointerdown = event => {
+      this.hasWheel = true;
+      this.pressedAt = [event.clientX, event.clientY];
+    };
+    frame.onclick = event => {
+      const size = frame.getBoundingClientRect(), [x, y] = [event.clientX, event.clientY];
+      const wasDragged = this.pressedAt && Math.hypot(x - this.pressedAt[0], y - this.pressedAt[1]) > 4;
+      if (!wasDragged) this.choose([(x - size.left) / size.width, (y - size.top) / size.height].map(share => Math.max(share, 0)));
+    };
     frame.onpointerleave = () => {
       this.hasWheel = this.pointer = null;
       this.name();
@@ -130,13 +175,21 @@ class Plane {
     frame.addEventListener("wheel", event => {
       if (!this.hasWheel || event.ctrlKey) return;
       event.preventDefault();
-      this.step(-Math.sign(event.deltaY));
+      // A trackpad or a free wheel sends many small steps, which have to add up to a notch.
+      const isNotch = event.deltaMode !== WheelEvent.DOM_DELTA_PIXEL || (Math.abs(event.deltaY) >= NOTCH / 2 && event.wheelDeltaY % 120 === 0);
+      this.scrolled = (this.scrolled * event.deltaY < 0 ? 0 : this.scrolled) + event.deltaY * (isNotch ? NOTCH : 1);
+      if (Math.abs(this.scrolled) < NOTCH) return;
+      this.step(-Math.sign(this.scrolled));
+      this.scrolled = 0;
     }, {passive: false});
     frame.onkeydown = event => {
-      const by = {ArrowUp: 1, ArrowRight: 1, ArrowDown: -1, ArrowLeft: -1}[event.key];
-      if (!by || event.altKey) return;
+      const [x, y] = {ArrowUp: [0, -1], ArrowRight: [1, 0], ArrowDown: [0, 1], ArrowLeft: [-1, 0]}[event.key] ?? [0, 0];
+      if (event.key === "Enter") this.choose([0.5, 0.5]);
+      if (x === y || event.altKey) return;
       event.preventDefault();
-      this.step(by);
+      if (!event.shiftKey) return this.step(x - y);
+      this.centre = this.centre.map((at, n) => at + [x, y][n] / 10 / controls.zoom.value);
+      this.draw();
     };
   }
 }
@@ -165,13 +218,29 @@ function draw() {
 
 let lastLook = "fill";
 addEventListener("keydown", event => {
-  if (event.key !== "o" || event.ctrlKey || event.metaKey) return;
+  if (commandKey(event) !== "o") return;
   const look = controls.look.value;
   [controls.look.value, lastLook] = look === "none" ? [lastLook, lastLook] : ["none", look];
-  draw();
+  changed();
 });
-form.oninput = draw;
-form.onreset = () => setTimeout(draw);
+
+// The settings are kept for the study's other scans. An overlay is known by its title, as not all have it.
+const KEPT = ["look", "zoom", "brightness", "contrast"], titles = Object.keys(layers), before = study.get("viewer");
+
+function changed() {
+  const isAbsent = before && !titles.includes(before.overlay) && !Number(controls.overlay.value);
+  const overlay = isAbsent ? before.overlay : titles[controls.overlay.value || 0];
+  study.set("viewer", {overlay, ...Object.fromEntries(KEPT.map(name => [name, controls[name].value]))});
+  updateLinks();
+  draw();
+}
+
+if (before) {
+  for (const name of KEPT) controls[name].value = before[name];
+  if (titles.length > 1) controls.overlay.value = Math.max(titles.indexOf(before.overlay), 0);
+}
+form.oninput = changed;
+form.onreset = () => setTimeout(changed);
 addEventListener("resize", draw);
 addEventListener("pageshow", draw);
 Promise.all(planes.map(plane => plane.load())).then(() => {
