@@ -49,7 +49,10 @@ def columns(measures: Iterable[Measure]) -> Iterator[Sequence[str]]:
 def record_keys() -> Iterator[Sequence[str]]:
     for prefix, kind in {"": Record, "survey.": SurveyRecord, "qc.": QualityRecord}.items():
         hints = get_type_hints(kind, include_extras=True)
-        yield from plain({prefix + key: hint.__metadata__[0] for key, hint in hints.items()})
+        written = hints.keys() - {"output_bytes"}
+        yield from plain(
+            {prefix + k: hint.__metadata__[0] for k, hint in hints.items() if k in written}
+        )
     for measure in _MEASURES:
         if measure.key not in Record.__annotations__ and (measure.in_record or not measure.derive):
             meaning = measure.in_record or measure.meaning.format(

@@ -3,7 +3,6 @@
 import genericpath
 import os
 import shutil
-import signal
 import subprocess
 import time
 from pathlib import Path
@@ -127,7 +126,7 @@ def test_ctrl_c_stops_the_workers_and_a_rerun_resumes(on_cluster, scan, cli):
     with subprocess.Popen([*VOXOPF, *command], stderr=subprocess.PIPE, text=True) as job:
         while job.poll() is None and not [*Path("out").glob("*_dseg.json")]:
             time.sleep(0.02)
-        job.send_signal(signal.SIGINT)
+        job.terminate()  # This acts as Ctrl-C does, which a job in the background ignores.
         assert job.stderr.read().endswith("interrupted; finished results are kept\n")
     done = len([*Path("out").glob("*_dseg.json")])
     assert 0 < done == len(rows("out/summary.tsv")) < 10 and not [*Path("out").glob(".*")]

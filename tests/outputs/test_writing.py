@@ -50,7 +50,11 @@ def test_a_rerun_skips_and_other_settings_are_refused(scan, cli, refused):
     assert sorted(path.name for path in Path("out").iterdir()) == [
         *(f"brain_{end}" for end in ("dseg.json", "dseg.nii.gz", "dseg.tsv", "mask.nii.gz")),
         "brain_state.nii.gz",
-        *(f"{table}.{end}" for table in ("structures", "summary") for end in ("json", "tsv")),
+        *(
+            f"{table}.{end}"
+            for table in ("regions", "structures", "summary")
+            for end in ("json", "tsv")
+        ),
         "voxopf_ledger.txt",
     ]
 
@@ -135,8 +139,7 @@ def test_a_fault_in_mid_run(scan, cli, fault, status):
     cli(*again)
     assert record("out/brain_dseg.json")["settings"]["seed"] == 1
     assert contents("out").keys() == before.keys() - {
-        Path("structures.tsv"),
-        Path("structures.json"),
+        *(Path(f"{table}.{end}") for table in ("regions", "structures") for end in ("json", "tsv")),
         Path("brain_state.nii.gz"),
     }
 

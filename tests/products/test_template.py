@@ -218,6 +218,9 @@ def test_fine_voxels_are_reduced_in_their_place():
     brain = ReducedBrain(SimpleNamespace(grid=grid, maps={MASK: mask}))
     world, inner = cell_centres(grid.affine, grid.shape), np.s_[1:-1, 1:-1, 1:-1]
     assert brain.grid.shape == (5, 4, 6)
-    for reduce, affine in ((brain.averaged, brain.affine), (brain.picked, brain.picked_affine)):
+    for reduce, affine in (
+        (brain.average_voxels, brain.affine),
+        (brain.pick_voxels, brain.picked_affine),
+    ):
         reduced = np.stack([reduce(world[..., axis].__getitem__) for axis in range(3)], -1)
         assert np.allclose(reduced[inner], cell_centres(affine, brain.grid.shape)[inner])

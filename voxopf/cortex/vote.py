@@ -16,9 +16,11 @@ def vote_on_borders(cells: MaskCells, labels: np.ndarray, vectors: np.ndarray) -
     reach = (_RADIUS_MM // cells.spacing).astype(int).clip(1)
     offsets = np.argwhere(np.ones(2 * reach + 1)) - reach
     near = np.square(offsets * np.minimum(cells.spacing, _RADIUS_MM)).sum(axis=1) <= _RADIUS_MM**2
-    steps = offsets[near] @ cells.steps[:3]
+    numbers = np.pad(cells.numbers, np.c_[reach, reach], constant_values=-1)
+    flat = np.flatnonzero(numbers >= 0)
+    steps = offsets[near] @ (np.array(numbers.strides) // numbers.itemsize)
     out, tally = labels.copy(), np.zeros(labels.max(initial=0) + 1, np.float32)
-    _vote(cells.flat, cells.neighbours, cells.numbers.ravel(), steps, labels, vectors, tally, out)
+    _vote(flat, cells.neighbours, numbers.ravel(), steps, labels, vectors, tally, out)
     return out
 
 
@@ -41,7 +43,7 @@ def _vote(
             continue
         tally[:] = 0
         for step in steps:
-            other = numbers[min(max(flat[n] + step, 0), len(numbers) - 1)]
+            other = numbers[flat[n] + step]
             if other >= 0:
                 unlike = np.float32(1)
                 for f in range(vectors.shape[1]):

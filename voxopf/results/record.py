@@ -142,7 +142,7 @@ class Record(TypedDict, total=False):
     contrast_in_names: Annotated[str, "The contrast that stands in the names of files."]
     sources: Annotated[list[str], "In BIDS, the names of the input files."]
     outputs: Annotated[list[str], "The names of the result's files."]
-    output_bytes: Annotated[list[int | None], "Their sizes in bytes, in records before 0.4."]
+    output_bytes: list[int | None]  # Only records from before 0.4 have this key.
     output_digests: Annotated[dict[str, str | None], "A digest of each of those files."]
     digest: Annotated[str, "A digest of the rest of the record, which shows an edit."]
 
