@@ -17,6 +17,8 @@ MANUAL = "".join(page.read_text("utf-8") for page in FIXTURES.parents[1].glob("d
 RELEASES = {path.stem: record(path) for path in sorted(FIXTURES.glob("public_*.json"))}
 
 NEW_DEFAULTS = {"--convention": None, "*convention": None}
+IN_TRAIN = {"--zero-label": None, "*zero_label": None, "images": [], "labels": []}
+"""These defaults of train follow its target or manifest. For tissues they mean what they did."""
 DROPPED_KEYS = {"source", "source_from_here", "dicom_folder"}
 RENAMED_IN_BIDS = {
     "sub-01_dseg": "sub-01_seg-tissues_dseg",
@@ -26,6 +28,10 @@ RENAMED_IN_BIDS = {
     "modulated_probseg": "modulated_pve",
 }
 """These three hold the breaks that CHANGELOG.md lists, each with its upgrade step."""
+
+
+def new_defaults(name):
+    return NEW_DEFAULTS | (IN_TRAIN if name == "train" else {})
 
 
 def named_today(file):
@@ -51,7 +57,9 @@ def test_commands_keep_their_flags_and_defaults(name, then):
     for flags, default in then.items():
         if (name, flags) == ("compare", "--labels"):  # The manual never showed this flag.
             continue
-        assert {defaults[flag] for flag in flags.split()} == {NEW_DEFAULTS.get(flags, default)}
+        assert {defaults[flag] for flag in flags.split()} == {
+            new_defaults(name).get(flags, default)
+        }
 
 
 @each_of("signatures")
@@ -65,7 +73,7 @@ def test_functions_keep_their_parameters_and_defaults(name, then):
         if p.name != "self"
     }
     assert json.loads(json.dumps({key: now[key] for key in then})) == {
-        key: NEW_DEFAULTS.get(key, default) for key, default in then.items()
+        key: new_defaults(name).get(key, default) for key, default in then.items()
     }
     assert [key for key in now if key[0] != "*"] == [key for key in then if key[0] != "*"]
     assert "required" not in [now[key] for key in now.keys() - then.keys()]
