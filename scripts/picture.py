@@ -26,7 +26,7 @@ from voxopf.labels import schemes
 from voxopf.pictures import view
 from voxopf.pictures.canvas import Canvas
 from voxopf.products import drawings
-from voxopf.products.parcels import THICKNESS
+from voxopf.products.parcels import PARCELS, THICKNESS
 
 FOLDER = Path(__file__).parent.parent / "docs/pictures"
 HEAD, PATIENT = DATA / "heads/aomic1_T1w.mgz", DATA / "ms/ms19_FLAIR.nii.gz"
@@ -59,7 +59,7 @@ def readme() -> None:
     views = [
         view.of_result(r._result, r._segmentation.survey, cropped=True) for r in (head, patient)
     ]
-    thickness = drawings.draw_hemispheres(views[0], head._maps[THICKNESS])
+    thickness = drawings.draw_parcels(views[0], head._maps[PARCELS], head._maps[THICKNESS])
     rows = (Image.open(io.BytesIO(c._repr_png_())) for c in (row_of_slices(*views), thickness))
     Image.fromarray(np.vstack([*map(np.asarray, rows)])).convert("RGB").save(
         FOLDER / "result.jpg", quality=85

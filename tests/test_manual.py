@@ -22,10 +22,16 @@ ELSEWHERE = {
     "voxopf fetch": "io/test_fetch.py",
     "voxopf view": "plugin/test_widget.py",
     "voxopf fast --install": "cli/test_fsl_fast.py",
-    "--scheduler": "segment/test_cluster.py",
+    "--scheduler": "cohort/test_workers.py",
     "dicom/": "io/test_dicom.py",
     "--method context": "segment/test_anatomy.py",
     "subject04_crisp": "test_real_data.py",
+    "--target regions": "teaching/test_regions.py",
+    "mylab.npz": "teaching/test_regions.py",
+    "site.npz": "teaching/test_lesion_models.py",
+    "--atlas": "products/test_atlases.py",
+    "voxopf change": "visits/test_change.py",
+    "--longitudinal": "visits/test_change.py",
     "T1 --train TRUTH": "test_real_data.py",
 }
 """Commands that need a server, a screen or real data, or that take minutes; and what runs them."""
@@ -128,7 +134,7 @@ def test_the_links_of_the_manual_lead_somewhere():
             assert target.exists(), (page, file)
             if anchor:
                 heading = "(?im)^#+ " + anchor.replace("-", ",?[ -]") + "$"
-                assert re.search(heading, target.read_text("utf-8").replace("'", "")), (
+                assert re.search(heading, target.read_text("utf-8").replace("'", "").replace(".", "")), (
                     page,
                     anchor,
                 )
