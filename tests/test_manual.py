@@ -134,7 +134,9 @@ def test_the_links_of_the_manual_lead_somewhere():
             assert target.exists(), (page, file)
             if anchor:
                 heading = "(?im)^#+ " + anchor.replace("-", ",?[ -]") + "$"
-                assert re.search(heading, target.read_text("utf-8").replace("'", "").replace(".", "")), (
+                assert re.search(
+                    heading, target.read_text("utf-8").replace("'", "").replace(".", "")
+                ), (
                     page,
                     anchor,
                 )

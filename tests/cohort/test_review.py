@@ -123,3 +123,8 @@ def test_a_verdict_lasts_until_its_result_changes(rerun, scan, is_typed):
     assert verdicts() == {"brain": "out_of_date"} and "Review them again" in said
     rerun("name,verdict\nbrain,accept\n")
     assert verdicts() == {"brain": "accept"}
+
+
+def test_the_verdict_on_a_deleted_duplicate_does_not_pass_to_its_twin(rerun):
+    said = rerun(f"name,verdict,result\ncopy,reject,{fingerprint(record('out/d_dseg.json'))}\n")
+    assert verdicts() == {} and "have no result here: copy." in said

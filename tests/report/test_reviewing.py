@@ -189,6 +189,10 @@ def test_a_review_survives_the_browser_and_reaches_the_tables(start, study, tmp_
         browser.refresh()
         assert "out of date (was accept)" in column(browser, 3)
         assert one(browser, "#unsaved").text == ""
+        (study / "review.tsv").write_text("name\tverdict\n")  # The verdicts are deleted again.
+        summary.rebuild(study)
+        browser.refresh()
+        assert not any(column(browser, 3))
 
         browser.get((tmp_path / "copy/index.html").as_uri())
         open_scan(browser, "b")

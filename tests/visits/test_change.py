@@ -226,6 +226,8 @@ def test_lesions_that_came_grew_and_went_are_mapped(cli):
     )
     assert "new_lesion_count" in rows("out/change.tsv")[0]
     assert "Lesions from a to b" in Path("out/s_change.html").read_text("utf-8")
+    said = cli("change", "a", "b", "--subject", "s", "-o", "out", status=1).err
+    assert "the FLAIR of a is not given" in said and [*Path("out").glob("*lesionchange*")]
     cli("change", "a.nii", "b.nii", "--subject", "s", "-o", "out", "--overwrite")
     assert not [*Path("out").glob("*lesionchange*")]
 

@@ -2,6 +2,8 @@ import pytest
 
 import voxopf
 from voxopf.visits.days import parse_dates, parse_days, since_the_first
+from voxopf.visits.sessions import order_by_name
+from voxopf.visits.subjects import from_manifest
 
 
 @pytest.mark.parametrize(
@@ -26,6 +28,7 @@ def test_dates_are_read_as_users_type_them(cells):
     [
         (("03/04/2020", "05/06/2021"), "not clear"),
         (("13/04/2020", "04/13/2021"), "not clear"),
+        (("23-06-28", "24-06-14"), "not clear"),
         (("2020-02-30", "2020-03-01"), "not a date"),
         (("43894", "43935"), "not a date"),
         (("2020", "2021"), "not a date"),
@@ -41,3 +44,33 @@ def test_days_are_numbers_as_spreadsheets_write_them():
     for cell in ("nan", "1y", "20200304"):
         with pytest.raises(voxopf.VoxopfError, match="not a number of days"):
             parse_days([cell], "list")
+    with pytest.raises(voxopf.VoxopfError, match="may be thousands"):
+        parse_days(["1.095"], "list")
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        ((), ["ses-2", "ses-10"]),
+        (("ses-10", "ses-2"), ["ses-2", "ses-10"]),
+        (("ses-2", "ses-1"), ["ses-2", "ses-1"]),
+        ((), ["ses-baseline", "ses-m12"]),
+        ((), ["ses-20200115", "ses-20210603"]),
+        (("ses-15012020", "ses-03062021"), ["ses-15012020", "ses-03062021"]),
+    ],
+)
+def test_sessions_without_times_are_ordered_by_their_table_or_their_numbers(listed, expected):
+    assert order_by_name(sorted(expected), listed) == expected
+
+
+def test_sessions_that_are_named_by_doubtful_dates_have_no_order():
+    assert order_by_name(["ses-03062021", "ses-15012020"], ()) is None
+
+
+def test_each_subject_of_a_manifest_may_have_days_or_dates(tmp_path):
+    lines = ["subject,image,days,date", "a,1.nii,0,", "a,2.nii,7,"]
+    lines += ["b,3.nii,,2021-01-11", "b,4.nii,,2021-01-01"]
+    (path := tmp_path / "visits.csv").write_text("\n".join(lines))
+    _, later = from_manifest(path, {}, tmp_path / "out", None)
+    assert [visit.paths.name for visit in later.visits] == ["4", "3"]
+    assert since_the_first(later.days, 2, "b") == [0, 10]

@@ -109,7 +109,7 @@ def bids(bids_dir: Path, out_dir: Path, analysis_level: str, **flags: Any) -> No
     from voxopf.cohort.bids import Selection, find_scans, read_filters
     from voxopf.io.contrasts import parse_contrasts
     from voxopf.outputs.derivative import describe
-    from voxopf.visits.subjects import from_bids
+    from voxopf.visits.sessions import from_bids
 
     flags["structures"] |= flags["longitudinal"]
     endings = _take_endings(flags)

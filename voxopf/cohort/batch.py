@@ -1,11 +1,7 @@
 """Running a batch, in which a failed scan does not stop the rest and finished ones are skipped."""
 
 import errno
-import glob
-import os
-import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,14 +9,14 @@ from typing import cast
 
 from voxopf.cohort import review, summary
 from voxopf.cohort.dispatch import WORKER_DIED, Tasks
+from voxopf.cohort.failures import record_failure
 from voxopf.cohort.naming import BatchEntry, private_sources
 from voxopf.cohort.rows import Row
 from voxopf.core import limits
 from voxopf.core.errors import Cancelled, Occupied, UsageError, VoxopfError, one_line
 from voxopf.core.workers import is_client
 from voxopf.io.images import count_voxels
-from voxopf.io.scratch import InputFiles, sweep, write_text
-from voxopf.io.tables import format_json
+from voxopf.io.scratch import InputFiles, sweep
 from voxopf.options import flag
 from voxopf.outputs.folder import Folder
 from voxopf.outputs.layout import CHANGES
@@ -28,8 +24,7 @@ from voxopf.outputs.private import link_privately
 from voxopf.outputs.reading import read_record
 from voxopf.pipeline.saving import segment_into
 from voxopf.products import catalogue
-from voxopf.results import privacy
-from voxopf.results.record import FORMAT, Record
+from voxopf.results.record import Record
 from voxopf.segment.identity import Job
 from voxopf.segment.inputs import check_together
 from voxopf.segment.resources import Resources
@@ -128,8 +123,9 @@ class Batch:
             return work(entry, self.folder, self.resources)
         except Occupied as error:
             earlier = read_record(entry.paths.record).get("inputs", {}).get("image")
-            if earlier not in (None, entry.inputs.digests["image"]):  # Its row has another's brain.
-                _record_failure(entry, error, had_a_result=True)
+            # If the saved result is of another scan, the summary has to show this refusal.
+            if earlier not in (None, entry.inputs.digests["image"]):
+                record_failure(entry, error, had_a_result=True)
                 summary.rebuild(self.folder)
             raise
 
@@ -166,11 +162,11 @@ class _Segmenter:
         except Exception as error:  # No other error may stop the remaining scans.
             if _is_out_of_space(error):
                 raise OSError(errno.ENOSPC, one_line(error)) from error
-            return _record_failure(entry, error, had_a_result)
+            return record_failure(entry, error, had_a_result)
 
 
 def _ignore(*_: object) -> None:
-    """Do nothing, because the only scan of a batch is told of after its failure is ruled out."""
+    """Do nothing, because a batch of one scan tells of that scan once it has succeeded."""
 
 
 def _raise_lost(entry: BatchEntry) -> Record:
@@ -179,36 +175,7 @@ def _raise_lost(entry: BatchEntry) -> Record:
 
 def _record_lost_workers(entry: BatchEntry) -> Record:
     error = VoxopfError(f"{entry.inputs.path}: {WORKER_DIED}")
-    return _record_failure(entry, error, had_a_result=False)
-
-
-def _record_failure(entry: BatchEntry, error: Exception, had_a_result: bool) -> Record:
-    """Write NAME_failed.json, so that the summary shows the failure, and return its record.
-
-    The file names no path, but the returned record does. No file is written for a scan that was
-    refused only because another job wrote its result first.
-    """
-    inputs, status = entry.inputs, "refused" if isinstance(error, Occupied) else "failed"
-    record = Record(name=entry.paths.name, status=status, error=one_line(error))
-    record |= Record(record_format=FORMAT, input=str(inputs.path), inputs={"image": None})
-    record["location"] = privacy.location_of(inputs.path)
-    if os.path.exists(inputs.path):  # noqa: PTH110
-        record["folder_location"] = privacy.location_of(inputs.path.parent)
-        with suppress(OSError):  # The scan may be unreadable.
-            record["inputs"]["image"] = None if entry.problem else inputs.digests["image"]
-    if entry.problem and not entry.paths.bids:  # A series' description may name the patient.
-        cause = re.search("slices are missing|holds \\d+ series|has no series", record["error"])
-        why = f"The DICOM series was not converted{f': {cause[0]}' if cause else ''}."
-        written = record | Record(input="DICOM", error=why)
-    else:
-        titles = privacy.titles_of(inputs.named_files())
-        own = entry.paths.folder.glob(glob.escape(entry.paths.prefix) + "*")
-        titles = {path: path.name for path in own} | titles
-        written = privacy.without_paths(record, titles, [entry.paths.folder])
-        written = privacy.under_its_name(written | Record(input=inputs.path.name), entry.paths.bids)
-    if status == "failed" or had_a_result:
-        write_text(entry.paths.failure, format_json(written))
-    return record
+    return record_failure(entry, error, had_a_result=False)
 
 
 def _is_out_of_space(error: BaseException) -> bool:

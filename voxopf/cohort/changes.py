@@ -8,7 +8,7 @@ from typing import Any
 from voxopf.cohort.rows import Row
 from voxopf.core.errors import VoxopfError
 from voxopf.io.tables import digest
-from voxopf.outputs.layout import CHANGE_RECORD
+from voxopf.outputs.layout import CHANGE_PAGE, CHANGE_RECORD
 from voxopf.results.record import Record
 
 FORMAT = 1
@@ -75,6 +75,10 @@ def read_change(path: Path) -> ChangeRecord:
 
 def change_files(root: Path) -> list[Path]:
     return sorted([*root.glob(f"*_{CHANGE_RECORD}"), *root.glob(f"sub-*/*_{CHANGE_RECORD}")])
+
+
+def page_of(record: Path) -> Path:
+    return record.with_name(record.name.removesuffix(CHANGE_RECORD) + CHANGE_PAGE)
 
 
 def basis_of(record: Record) -> str:

@@ -20,6 +20,9 @@ from voxopf.results.record import Record, fingerprint
 
 ACCEPT, REJECT, OUT_OF_DATE = "accept", "reject", "out_of_date"
 _SPELLINGS = {"accept": ACCEPT, "accepted": ACCEPT, "reject": REJECT, "rejected": REJECT, "": ""}
+_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_MANGLED = re.compile(rf"\d+([-/.]\d+){{1,2}}|\d+-{_MONTH}|{_MONTH}-\d+|[\d.,]+E\+\d+")
+"""A spreadsheet may have made such a date or number of a name, which its fingerprint then tells."""
 _MISNAMED = re.compile(r"review( ?\(\d+\))?(\.(tsv|csv|txt|xlsx))+", re.IGNORECASE)
 
 
@@ -110,7 +113,8 @@ def _read_rows(path: Path, results: Mapping[str, str]) -> list[dict[str, str]]:
             continue
         # A spreadsheet turns the name 007 into 7, and may turn one such as 1-2 into a date.
         alike, judged = by_loose_name[_loosely(name := cells["name"])], by_result[given["result"]]
-        names = [name] if name in results else [n for n in alike if n in judged] or alike or judged
+        names = [own for own in alike if own in judged] or alike
+        names = [name] if name in results else names or (judged if _MANGLED.fullmatch(name) else [])
         if len(names) > 1:
             raise VoxopfError(
                 f"{path}: '{name}' could be {names[0]} or {names[1]}; write it in full"

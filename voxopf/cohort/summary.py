@@ -16,8 +16,6 @@ from voxopf.io.tables import format_json, format_table
 from voxopf.outputs import ledger
 from voxopf.outputs.folder import Folder
 from voxopf.outputs.layout import (
-    CHANGE_PAGE,
-    CHANGE_RECORD,
     CHANGES,
     COHORT,
     INDEX,
@@ -89,7 +87,7 @@ def _write(
     if not with_pages:
         texts |= {INDEX: None, COHORT: None}
     elif find_spec("jinja2") and find_spec("matplotlib"):
-        # The study is known by its first summary, so two that are served at one address differ.
+        # The first summary identifies the study, so two studies at one URL share no verdicts.
         study = ledger.first_digest(root, SUMMARY, str(texts[SUMMARY]))[:12]
         known = {"study": study, "review": [own.row for own in review.verdicts.values()]}
         remarks = [
@@ -179,9 +177,7 @@ def _index(
         )
         entries.append(index.Entry(record, row, standing.remarks, page, thumbnail))
     pages = {
-        change["subject"]: path.relative_to(root).with_name(
-            path.name.removesuffix(CHANGE_RECORD) + CHANGE_PAGE
-        )
+        change["subject"]: changes.page_of(path.relative_to(root))
         for path, change in subjects.items()
     }
     measures = rows.measures_of(SUMMARY, *records.values())

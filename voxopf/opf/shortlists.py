@@ -1,7 +1,7 @@
 """Each cell of feature space lists the few nodes that can give a sample in it a class's best path.
 
-Probabilities need every class's cost at every voxel, which no cell's verdict can spare. But a short
-list is scanned faster than a tree is searched, and gives exactly the same costs.
+Probabilities need every class's cost at every voxel, so a cell's cached label is not enough. But a
+short list is scanned faster than a tree is searched, and gives exactly the same costs.
 """
 
 import threading
@@ -50,7 +50,7 @@ class Shortlists:
             unseen = unseen[grid.verdicts[unseen] != MIXED]
             layout = (grid.centres(unseen), 0.501 * grid.edge, self._nodes.T.copy(), self._firsts)
             self._used = _make_lists(unseen, *layout, self._bounds, *self._listed, self._used)
-            grid.verdicts[unseen] = MIXED  # Only now may other threads read these lists.
+            grid.verdicts[unseen] = MIXED  # Here this only marks that the cells have their lists.
         costs = np.full((len(samples), self._index.n_classes), np.inf)
         unlisted = np.empty(len(samples), np.int64)
         lists = (self._nodes, self._bounds, *self._listed)

@@ -30,7 +30,7 @@ from voxopf.teaching import steps
 
 _FOLDS, _FOLDS_EFFORT = 3, 1 / 3
 _LEAST_OF_USUAL, _LEAST_OF_TWO = 0.8, 0.4
-"""A map disagrees if its Dice is under this share of the others', or of two maps under this."""
+"""A map disagrees if its Dice is under 0.8 of the others', or under 0.4 if there are only two."""
 Look = tuple[str, tuple[float, ...]]
 """A look is a contrast's name, and the levels of CSF, GM and WM in it."""
 

@@ -17,7 +17,8 @@ _CLEAR = (
     "%Y %b %d",
     "%d %b %y",
 )
-_DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
+_ORDERS = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"), ("%y %m %d",))
+"""A table of dates may have the day, the month or a short year first."""
 _TIME = re.compile(r"[T ]\s*\d{1,2}:\d\d.*$")
 _LONGEST = 150 * 365
 
@@ -25,6 +26,8 @@ _LONGEST = 150 * 365
 def parse_days(cells: Sequence[object], source: str) -> list[float]:
     days = []
     for cell in cells:
+        if isinstance(cell, str) and re.fullmatch(r"[1-9]\.\d{3}", cell.strip()):
+            raise VoxopfError(f"{source}: '{cell}' may be thousands of days; write it with no dot")
         try:
             # A spreadsheet may write a decimal comma, but 1,000 is more likely a thousand days.
             text = re.sub(r",(?=\d{3}$)", "", str(cell).strip()).replace(",", ".")
@@ -37,19 +40,17 @@ def parse_days(cells: Sequence[object], source: str) -> list[float]:
 
 
 def parse_dates(cells: Sequence[str], source: str) -> list[float]:
-    """Return each date's day number. The order of day and month must be clear from all of them."""
-    readings = [
-        [_parse(cell, (*_CLEAR, *forms)) for cell in cells] for forms in (_DAY_FIRST, _MONTH_FIRST)
-    ]
+    """Return each date's day number. The order of their parts must be clear from all of them."""
+    readings = [[_parse(cell, (*_CLEAR, *forms)) for cell in cells] for forms in _ORDERS]
     for cell, *own in zip(cells, *readings, strict=True):
         if not any(own):
             raise VoxopfError(f"{source}: '{cell}' is not a date; write it as in 2024-03-31")
     whole = [[day for day in reading if day] for reading in readings if all(reading)]
-    if not whole or whole[0] != whole[-1]:
-        cell = next(cell for cell, one, other in zip(cells, *readings, strict=True) if one != other)
+    if not whole or any(reading != whole[0] for reading in whole):
+        cell = next(cell for cell, *own in zip(cells, *readings, strict=True) if len({*own}) > 1)
         raise VoxopfError(
-            f"{source}: it is not clear whether dates such as '{cell}' have the day or the month "
-            "first; write them as in 2024-03-31"
+            f"{source}: it is not clear whether dates such as '{cell}' have the day, the month or "
+            "the year first; write them as in 2024-03-31"
         )
     return [float(day.toordinal()) for day in whole[0]]
 

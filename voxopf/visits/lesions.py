@@ -26,7 +26,7 @@ KINDS = {"new": NEW, "grown": GROWN, "shrunk": SHRUNK}
 COLOURS = {"new": "#ff30c8", "grown": "#f0e442", "shrunk": "#56b4e9"}
 _GAIN_MM = 10.0
 _CLEAR_SPREADS, _LEAST_CORE_ML = 2.5, 0.01
-"""A piece that differs by so many times the noise has changed, if the forest chose this much."""
+"""A piece that differs by 2.5 times the noise counts as changed if the forest chose 0.01 mL."""
 _SPECK_ML = 0.015
 """A smaller change is dropped, as a small error of alignment would give one."""
 _WAS_THERE, _TOUCHING = 1.1, 0.1
@@ -87,7 +87,7 @@ class AlignedFlairs:
             is_chosen, is_likely = (np.zeros(self.lattice.shape, bool) for _ in range(2))
             is_chosen.put(at[lesion_training.find(model, vectors)], True)
             is_likely.put(at[vectors[:, LOG_SPREADS] > np.log(_CLEAR_SPREADS)], True)
-            # Raters draw all of a change that they see, so the forest's cores take their rims.
+            # As raters do, extend each chosen core over the clearly changed cells that touch it.
             pieces = morphology.components(is_chosen | is_likely)
             cores = np.bincount(pieces[is_chosen], minlength=pieces.max() + 1)
             return (cores * self.lattice.size**3 / 1000 >= _LEAST_CORE_ML)[pieces]

@@ -40,7 +40,7 @@ def measure(visits: Sequence[Visit], days: Sequence[float | None], runner: Runne
     runner = runner.local()
     runner.map("Reading visits", lambda visit: visit.picture, visits)
     checks.check_comparable(visits)
-    # The work is done in an order that follows from the scans alone, so theirs cannot matter.
+    # The visits are taken by their checksums, so the order that was given changes no volume.
     order = np.argsort([*map(checks.checksum, visits)], kind="stable").tolist()
     first, *others = ordered = [visits[number] for number in order]
 

@@ -87,6 +87,7 @@ def _measure_subject(
         visits.append(
             visit_of(entry.paths.name, read_result(file, resources.scratch), channels, resources)
         )
+    saving.check_keeps_lesions(path, visits, overwrite)
     measured = measuring.measure(visits, days, resources.runner)
     measured.record["made_of"] = made_of
     return saving.save(root, path, subject.name, measured, [*map(paths_of, files, records)])

@@ -1,10 +1,11 @@
 """This module writes a subject's record of change, its page and its maps."""
 
+import itertools
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from voxopf.cohort.changes import ChangeRecord, read_change
+from voxopf.cohort.changes import ChangeRecord, page_of, read_change
 from voxopf.core.errors import Occupied
 from voxopf.io import names
 from voxopf.io.scratch import Scratch
@@ -12,10 +13,11 @@ from voxopf.io.stores import write_store
 from voxopf.io.tables import format_json
 from voxopf.labels import schemes
 from voxopf.outputs import ledger
-from voxopf.outputs.layout import CHANGE_PAGE, CHANGE_RECORD, OutputPaths
+from voxopf.outputs.layout import CHANGE_RECORD, OutputPaths
 from voxopf.results.maps import Map
 from voxopf.visits import lesions
 from voxopf.visits.measuring import Measured
+from voxopf.visits.visit import Visit
 
 LESION_CHANGE = Map(
     "lesion change",
@@ -41,6 +43,18 @@ def check_replaceable(path: Path, visits: Sequence[str], overwrite: bool) -> Non
         )
 
 
+def check_keeps_lesions(path: Path, visits: Sequence[Visit], overwrite: bool) -> None:
+    """Refuse to replace a record that has lesions' changes, if a FLAIR of theirs is not given."""
+    has_flair = {visit.name for visit in visits if visit.flair}
+    for pair in itertools.pairwise(() if overwrite else read_change(path).get("visits", ())):
+        lacking = [own["name"] for own in pair if own["name"] not in has_flair]
+        if pair[1].get("new_lesion_count") is not None and lacking:
+            raise Occupied(
+                f"{path}: has the lesions' changes, but the FLAIR of {lacking[0]} is not given "
+                "now; give each visit's scan with its --channel, or --overwrite"
+            )
+
+
 def save(
     root: Path, path: Path, subject: str, measured: Measured, visits: Sequence[OutputPaths]
 ) -> ChangeRecord:
@@ -60,9 +74,7 @@ def save(
         from voxopf.visits import page
 
         text = page.page(record, measured)
-        contents[path.with_name(path.name.removesuffix(CHANGE_RECORD) + CHANGE_PAGE)] = text.encode(
-            "utf-8", "backslashreplace"
-        )
+        contents[page_of(path)] = text.encode("utf-8", "backslashreplace")
     record["outputs"] = [own.relative_to(root).as_posix() for own in contents]
     earlier = (
         root / name for name in read_change(path).get("outputs", ()) if ".." not in Path(name).parts

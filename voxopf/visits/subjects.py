@@ -1,4 +1,4 @@
-"""This module finds each subject's visits: on the command line, in a manifest or in BIDS."""
+"""This module finds each subject's visits: on the command line or in a manifest."""
 
 import re
 from collections import defaultdict
@@ -12,15 +12,12 @@ from voxopf.cohort.manifest import read_manifest
 from voxopf.cohort.naming import BatchEntry
 from voxopf.core.errors import VoxopfError, log
 from voxopf.io import names
-from voxopf.io.tables import is_missing, read_table
 from voxopf.outputs.layout import RECORD
 from voxopf.outputs.private import read_links
 from voxopf.outputs.reading import find_scan, paths_of, read_record
 from voxopf.products.corrected import CORRECTED
 from voxopf.segment.inputs import Inputs, shared_out
 from voxopf.visits.days import parse_dates, parse_days, since_the_first
-
-_FIRST_SESSIONS = ("baseline", "bl", "pre", "test", "screening")
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,16 +103,10 @@ def from_manifest(
             f"{path}: {nameless[0].path.name} has no subject; add that column, and fill it in"
         )
     _check_distinct([inputs.path for inputs, _ in rows])
-    column = "days" if any("days" in row for _, row in rows) else "date"
-    timed = [number for number, (_, row) in enumerate(rows) if column in row]
-    parse = parse_days if column == "days" else parse_dates
-    times = dict(
-        zip(
-            timed,
-            parse([rows[n][1][column] for n in timed], str(path)) if timed else [],
-            strict=True,
-        )
-    )
+    times: dict[str, dict[int, float]] = {}
+    for column, parse in (("days", parse_days), ("date", parse_dates)):
+        cells = {number: row[column] for number, (_, row) in enumerate(rows) if column in row}
+        times[column] = dict(zip(cells, parse([*cells.values()], str(path)), strict=True))
     entries = _as_entries([(inputs, row.get("name", "")) for inputs, row in rows], folder, series)
     numbers = defaultdict(list)
     for number, (inputs, _) in enumerate(rows):
@@ -124,13 +115,15 @@ def from_manifest(
         raise VoxopfError(
             f"{path}: two subjects' names differ only in their capitals; spell them alike or apart"
         )
-    return [
-        _in_order(name, [entries[n] for n in own], [times.get(n) for n in own])
-        for name, own in numbers.items()
-    ]
+    subjects = []
+    for name, own in numbers.items():
+        fullest = max(times.values(), key=lambda column: len(column.keys() & {*own}))
+        subjects.append(in_order(name, [entries[n] for n in own], [*map(fullest.get, own)]))
+    return subjects
 
 
-def _in_order(name: str, visits: list[BatchEntry], times: Sequence[float | None]) -> Subject:
+def in_order(name: str, visits: list[BatchEntry], times: Sequence[float | None]) -> Subject:
+    """Return the subject with its visits sorted by their ``times``, in days, if they have any."""
     known = [time for time in times if time is not None]
     if not known:
         return Subject(name, visits, None)
@@ -145,64 +138,3 @@ def _in_order(name: str, visits: list[BatchEntry], times: Sequence[float | None]
     if order != sorted(order):
         log.info("%s: its visits are listed out of order, so they are taken by their days", name)
     return Subject(name, [visits[n] for n in order], sorted(known))
-
-
-def from_bids(entries: Sequence[BatchEntry], root: Path) -> list[Subject]:
-    """Return the participants that have several sessions. Each session gives its first scan."""
-    sessions: dict[str, dict[str, BatchEntry]] = defaultdict(dict)
-    for entry in (entry for entry in entries if not entry.problem):
-        participant, session, *_ = entry.paths.from_root
-        if (first := sessions[participant].setdefault(session, entry)) is not entry:
-            log.info(
-                "%s: its session's change is measured on %s", entry.paths.name, first.paths.name
-            )
-    subjects = []
-    for participant, own in sessions.items():
-        if len(own) < 2:
-            log.warning("%s: has only one session, so it has no change", participant)
-            continue
-        try:
-            subjects.append(_order_sessions(participant, own, root / participant))
-        except VoxopfError as error:
-            subjects.append(Subject(participant, [*own.values()], None, problem=error))
-    return subjects
-
-
-def _order_sessions(participant: str, visits: dict[str, BatchEntry], folder: Path) -> Subject:
-    """Order sessions by their days or dates, else by their table's rows, else by their numbers."""
-    table, rows = folder / f"{participant}_sessions.tsv", {}
-    if table.is_file():
-        rows = {row["session_id"]: row for row in read_table(table, ["session_id"])}
-    days = [rows.get(session, {}).get("days", "") for session in visits]
-    dates = [rows.get(session, {}).get("acq_time", "") for session in visits]
-    dates = [
-        own if not is_missing(own) else _scan_time(visit)
-        for own, visit in zip(dates, visits.values(), strict=True)
-    ]
-    for cells, parse in ((days, parse_days), (dates, parse_dates)):
-        if not any(map(is_missing, cells)):
-            return _in_order(participant, [*visits.values()], parse(cells, str(table)))
-    labels = {session: session.removeprefix("ses-").lower() for session in visits}
-    later = [label for label in labels.values() if label not in _FIRST_SESSIONS]
-    kinds = {re.sub(r"\d+", "0", label) for label in later}
-    if len(kinds) == 1 and len(later) >= len(labels) - 1:
-        order = sorted(
-            visits, key=lambda s: (labels[s] in later, [*map(int, re.findall(r"\d+", labels[s]))])
-        )
-    elif rows.keys() >= visits.keys():
-        order = [session for session in rows if session in visits]
-    else:
-        raise VoxopfError(
-            f"{participant}: the order of its sessions is not clear; list them, "
-            f"with acq_time or days, in {table}"
-        )
-    return Subject(participant, [visits[session] for session in order], None)
-
-
-def _scan_time(visit: BatchEntry) -> str:
-    scan = visit.inputs.path
-    for table in scan.parents[1].glob("sub-*_scans.tsv"):
-        for row in read_table(table, ["filename"]):
-            if Path(row["filename"]).name == scan.name:
-                return row.get("acq_time", "")
-    return ""

@@ -106,13 +106,16 @@ function save() {
 
 // A spreadsheet turns the name 007 into 7, and may turn one such as 1-2 into a date.
 function scanFinder() {
-  const loosely = name => Number(name.replace(",", ".")) || name.toLowerCase(), found = new Map();
+  const loosely = name => /^[\d.,]+$/.test(name) ? Number(name.replace(",", ".")) : name.toLowerCase(), found = new Map();
+  const month = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)";
+  const mangled = new RegExp(`^(\\d+([-/.]\\d+){1,2}|\\d+-${month}|${month}-\\d+|[\\d.,]+E\\+\\d+)$`);
   for (const scan of scans) {
     for (const key of [`name ${scan.name}`, `loosely ${loosely(scan.name)}`, `result ${scan.result}`]) {
       found.set(key, found.has(key) ? null : scan);
     }
   }
-  return row => found.get(`name ${row.name}`) ?? found.get(`loosely ${loosely(row.name)}`) ?? found.get(`result ${row.result}`);
+  return row => found.get(`name ${row.name}`) ?? found.get(`loosely ${loosely(row.name)}`)
+    ?? (mangled.test(row.name) ? found.get(`result ${row.result}`) : null);
 }
 
 async function load(file) {
@@ -124,16 +127,24 @@ async function load(file) {
       if ((verdicts.get(name) ?? row.verdict) !== row.verdict) throw `it has two different verdicts for ${name}; keep one.`;
       verdicts.set(name, row.verdict);
     }
-    let kept = 0;
+    // If this browser knows verdicts that the file lacks, then no file holds them all until they are saved.
+    const named = new Set(verdicts.keys()), hasAny = ({row}) => row.verdict || row.note;
+    const isWhole = study.names().every(name => named.has(name) || !hasAny(study.review(name)));
+    let kept = 0, replaced = 0;
     for (const [row, scan] of rows) {
       const name = scan?.name ?? row.name, own = study.review(name);
-      const isSame = own.row.verdict === row.verdict && own.row.note === row.note;
-      if (!own.isSaved && !isSame) kept++;
-      else study.change(name, {...row, result: row.result || (isSame ? own.row.result : scan?.result ?? "")}, true);
+      const isSame = own.row.verdict === row.verdict && own.row.note === row.note && [own.row.result, ""].includes(row.result);
+      if (!own.isSaved && !isSame) {
+        kept++;
+        continue;
+      }
+      replaced += Boolean(own.row.verdict) && own.row.verdict !== row.verdict;
+      study.change(name, {...row, result: row.result || (isSame ? own.row.result : scan?.result ?? "")}, isWhole || isSame && own.isSaved);
     }
     const unknown = rows.filter(([, scan]) => !scan).length;
     element("loaded").value = `Loaded ${counted(rows.length - kept, "row", "rows")}.`
       + (kept ? ` Kept ${counted(kept, "verdict", "verdicts")} that you have not yet saved, in place of the file's.` : "")
+      + (replaced ? ` Replaced ${counted(replaced, "saved verdict", "saved verdicts")}.` : "")
       + (unknown ? ` ${counted(unknown, "row names", "rows name")} no scan of this study.` : "");
   } catch (problem) {
     element("loaded").value = `${file.name} was not loaded: ${problem}`;

@@ -62,6 +62,9 @@ class Study {
   review(name) {
     const own = this.get(`scan ${name}`), filed = this.inFolder.get(name);
     const text = row => JSON.stringify([row?.verdict ?? "", row?.note ?? "", row?.verdict ? row.result : ""]);
+    if (own && own.filed !== text(filed) && text(own.row) === text(filed)) {
+      this.put(`scan ${name}`, {...own, isSaved: true, filed: text(filed)});  // It has reached the folder.
+    }
     if (!own || text(own.row) === text(filed) || (own.isSaved && own.filed !== text(filed))) {
       return {row: filed ?? {name, verdict: "", note: "", result: ""}, isSaved: true, isInFolder: true, filed: text(filed)};
     }
