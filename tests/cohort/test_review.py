@@ -53,7 +53,7 @@ def test_verdicts_reach_every_table_and_the_methods(rerun):
         assert verdicts(table) == {"small": "reject", "brain": "accept"}
     notes = {row["name"]: row["review_note"] for row in rows("out/summary.tsv")}
     assert (notes["small"], notes["d"], notes["e"]) == ("'=moved", "look again", "n/a")
-    said = "the 7 scans gave: 1 accepted, 1 rejected and left out, 5 not reviewed."
+    said = "the 7 scans gave: 1 accepted, 1 rejected, 5 not reviewed."
     assert said in Path("out/methods.md").read_text("utf-8")
     assert Path("out/review.tsv").read_text("utf-8") == text
 
@@ -128,3 +128,19 @@ def test_a_verdict_lasts_until_its_result_changes(rerun, scan, is_typed):
 def test_the_verdict_on_a_deleted_duplicate_does_not_pass_to_its_twin(rerun):
     said = rerun(f"name,verdict,result\ncopy,reject,{fingerprint(record('out/d_dseg.json'))}\n")
     assert verdicts() == {} and "have no result here: copy." in said
+
+
+def test_adding_a_models_regions_keeps_a_verdict_and_replacing_them_does_not(rerun):
+    def label_by(model):
+        own = record(path := Path("out/d_dseg.json"))
+        own["products"]["model:lab"] = {"version": "0.5.0", "made_with": model}
+        path.write_text(json.dumps(own | {"model:lab:scans": 1}))
+
+    rerun("name,verdict\nd,accept\n")
+    label_by("first")
+    rerun()
+    assert verdicts() == {"d": "accept"}
+    rerun("name,verdict\nd,reject\n")
+    label_by("second")
+    rerun()
+    assert verdicts() == {"d": "out_of_date"}

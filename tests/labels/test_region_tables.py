@@ -73,9 +73,21 @@ def test_shared_names_are_told_apart_and_a_colour_is_only_a_colour(regions):
         ("map.tsv", "index\tname\n8\tA\n", "names none"),
         ("map.tsv", "index\tname\nx\tA\n", "not a code"),
         ("map.txt", "A\n", "lists 1 names"),
+        ("map.txt", "Heading\nA\nB\nC\n", "lists 4 names"),
         ("map.xml", "<atlas>", "FSL"),
     ],
 )
 def test_a_table_that_does_not_fit_gets_one_line(regions, name, text, cause):
     with pytest.raises(voxopf.VoxopfError, match=cause):
         regions(name, text)
+
+
+def test_a_heading_does_not_shift_a_list_of_names(regions):
+    assert [region.name for region in regions("map.csv", "ROI\nA\nB\nC\n")] == ["A", "C"]
+
+
+def test_a_folders_table_that_is_another_maps_is_refused(tmp_path):
+    path = save(tmp_path / "atlas.nii", np.arange(8, dtype="u1").reshape(2, 2, 2), np.eye(4))
+    (tmp_path / "labels.tsv").write_text("index\tname\n1\tThalamus\n")
+    with pytest.raises(voxopf.VoxopfError, match="names only 1 of the 7 regions"):
+        open_regions(open_volume(path))

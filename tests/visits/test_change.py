@@ -125,6 +125,17 @@ def test_a_third_visit_is_added_and_a_rerun_is_skipped(person, cli, refused):
     assert all("out_of_date" in row["flags"] for row in rows("out/change.tsv"))
 
 
+def test_overwriting_a_change_spares_its_visits_and_a_shared_visit_is_flagged(person, cli):
+    shutil.copytree(person.folder / "out", "out")
+    cli("segment", person.scans[0], "-o", "out", "--masks")
+    cli("segment", person.scans[1], "-o", "out", "--seed", 1, "--overwrite")
+    said = cli("change", *person.scans[:2], "--subject", "twin", "-o", "out", "--overwrite").err
+    assert Path("out/a_desc-deepWM_mask.nii.gz").exists() and "error" not in said
+    assert record("out/b_dseg.json")["settings"]["seed"] == 0
+    assert "belongs to several subjects" in said
+    assert all("shared_visit" in row["flags"] for row in rows("out/change.tsv"))
+
+
 def test_results_of_plain_runs_serve_as_visits(person, cli):
     scans = [shutil.copy(scan, ".") for scan in person.scans[:2]]
     cli("segment", *scans, "-o", "out")

@@ -1,6 +1,7 @@
 """``voxopf change``, and what ``bids --longitudinal`` shares with it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,8 @@ from voxopf.core.errors import UsageError
 from voxopf.results.record import Record
 
 if TYPE_CHECKING:
+    from voxopf.cohort.batch import Batch
+    from voxopf.cohort.naming import BatchEntry
     from voxopf.segment.resources import Resources
     from voxopf.visits.subjects import Subject
 
@@ -66,10 +69,31 @@ def change(visits: tuple[Path, ...], output: Path, manifest: Path | None, **flag
     entries = [own for subject in subjects for own in subject.visits if own not in subject.saved]
     others = tuple(filter(None, (*flags["model"], manifest)))
     with o.resources(flags, output) as resources:
-        batch = Batch(entries, output, job, resources, others, flags["overwrite"], fail_alone=True)
-        records = batch.run(batches.tell)[0] if entries else []
+        batch = Batch(entries, output, job, resources, others, fail_alone=True)
+        records = _segment_visits(batch, flags["overwrite"])
         if not measure(subjects, records, output, resources, flags["overwrite"]):
             click.get_current_context().exit(1)
+
+
+def _segment_visits(batch: "Batch", overwrite: bool) -> list[Record]:
+    """Return the visits' records. ``overwrite`` replaces only the results that are in the way.
+
+    The others keep any further products that they have.
+    """
+
+    def is_in_the_way(record: Record) -> bool:
+        return overwrite and record["status"] == "refused"
+
+    def tell(entry: "BatchEntry", record: Record) -> None:
+        if not is_in_the_way(record):
+            batches.tell(entry, record)
+
+    records = batch.run(tell)[0] if batch.entries else []
+    refused = [
+        own for own, record in zip(batch.entries, records, strict=True) if is_in_the_way(record)
+    ]
+    again = replace(batch, entries=refused, overwrite=True).run(batches.tell)[0] if refused else []
+    return [record for record in records if not is_in_the_way(record)] + again
 
 
 def measure(

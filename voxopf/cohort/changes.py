@@ -1,6 +1,7 @@
 """The subjects' records of change, and the table and the sentences that are rebuilt from them."""
 
 import json
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,9 +26,7 @@ COLUMNS = {
     "volume_ml": "The region's volume in mL, measured with all the subject's visits together.",
     "change_percent": "Its change since the first visit, in per cent of its volume then.",
     "change_percent_a_year": "That change divided by the years, in per cent a year.",
-    "flags": "A word for each reason to look at the subject's page. out_of_date: a visit's result "
-    "has changed or gone since, so run voxopf change again. rejected_visit: "
-    "review.tsv rejects one of the visits.",
+    "flags": "A word for each reason to look at the subject's page before its figures are used.",
 }
 LESION_COLUMNS = {
     f"{kind}_{ending}": f"The {what} of the {kind} lesions since the visit before, "
@@ -86,12 +85,24 @@ def basis_of(record: Record) -> str:
     return digest([record["inputs"], record["volumes_ml"], record.get("structures_ml")])[:16]
 
 
+def shared_visits(subjects: Sequence[ChangeRecord]) -> list[str]:
+    """Return the names of the visits that several subjects have, as after one is renamed."""
+    counts = Counter(visit["name"] for change in subjects for visit in change["visits"])
+    return [name for name, count in counts.items() if count > 1]
+
+
 def rows_of(
-    change: ChangeRecord, results: Mapping[str, Record] | None = None, rejected: Container[str] = ()
+    change: ChangeRecord,
+    results: Mapping[str, Record] | None = None,
+    marked: Mapping[str, Container[str]] | None = None,
 ) -> Iterator[Row]:
-    """Yield a subject's rows of ``change.tsv``. ``results`` are the folder's records by name."""
+    """Yield a subject's rows of ``change.tsv``. ``results`` are the folder's records by name.
+
+    ``marked`` has further flags, each with the names of the visits that raise it.
+    """
     flags = [*change["flags"]]
-    flags += ["rejected_visit"] if any(own["name"] in rejected for own in change["visits"]) else []
+    for flag, names in (marked or {}).items():
+        flags += [flag] if any(own["name"] in names for own in change["visits"]) else []
     for visit in change["visits"] if results is not None else ():
         own = results.get(visit["name"], {}) if results else {}
         if visit["basis"] != ("volumes_ml" in own and basis_of(own)) and "out_of_date" not in flags:

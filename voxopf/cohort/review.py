@@ -16,7 +16,7 @@ from voxopf.core.errors import VoxopfError
 from voxopf.io.tables import digest, is_missing, read_table, read_text
 from voxopf.outputs.folder import Folder
 from voxopf.outputs.layout import REVIEW, REVIEWED
-from voxopf.results.record import Record, fingerprint
+from voxopf.results.record import Record, fingerprint, still_holds
 
 ACCEPT, REJECT, OUT_OF_DATE = "accept", "reject", "out_of_date"
 _SPELLINGS = {"accept": ACCEPT, "accepted": ACCEPT, "reject": REJECT, "rejected": REJECT, "": ""}
@@ -50,7 +50,7 @@ class Review:
     def sentence(self, finished: Sequence[Record]) -> str:
         """Return what ``methods.md`` says of the review."""
         counts = Counter(self.state(record["name"]) for record in finished)
-        parts = [f"{counts[ACCEPT]} accepted", f"{counts[REJECT]} rejected and left out"]
+        parts = [f"{counts[ACCEPT]} accepted", f"{counts[REJECT]} rejected"]
         parts += [f"{counts[OUT_OF_DATE]} changed since the verdict"] if counts[OUT_OF_DATE] else []
         parts += [f"{counts[None]} not reviewed"] if counts[None] else []
         return f"A visual review of the {len(finished)} scans gave: {', '.join(parts)}."
@@ -75,7 +75,9 @@ def read_review(root: Path, records: Iterable[Record]) -> Review:
     _add_fingerprints(root / REVIEWED, [row for row in rows if row["name"] in results], results)
     verdicts = {}
     for row in rows:
-        has_changed = row["verdict"] and row["result"] != results.get(row["name"], row["result"])
+        has_changed = row["verdict"] and not still_holds(
+            row["result"], results.get(row["name"], row["result"])
+        )
         verdicts[row["name"]] = Verdict(row, OUT_OF_DATE if has_changed else row["verdict"] or None)
     if unknown := [name for name in verdicts if name not in results]:
         warnings.append(f"{REVIEW} names scans that have no result here: {_some(unknown)}.")

@@ -80,6 +80,11 @@ def _write(
     with_pages |= any(record.get("settings", {}).get("report") for record in records)
     finished = [record for record in records if "volumes_ml" in record]
     kept, warnings = [*filter(review.keeps, finished)], [*mixtures, *review.warnings]
+    if shared := changes.shared_visits([*subjects.values()]):
+        warnings.append(
+            f"The visit {shared[0]} belongs to several subjects, so {CHANGES} counts it twice. If "
+            "you have renamed a subject, delete the files that have its old name."
+        )
     further = [review.sentence(finished)] if review.verdicts else []
     further += [changes.sentences([*subjects.values()])] if subjects else []
     has_methods = finished and (with_pages or further)
@@ -125,7 +130,8 @@ def _change_table(
 ) -> _Texts:
     results = {record["name"]: record for record in records}
     rejected = {name for name, record in results.items() if not review.keeps(record)}
-    cells = [row for change in subjects for row in changes.rows_of(change, results, rejected)]
+    marked = {"rejected_visit": rejected, "shared_visit": {*changes.shared_visits(subjects)}}
+    cells = [row for change in subjects for row in changes.rows_of(change, results, marked)]
     has_lesions = any("new_lesion_count" in row for row in cells)
     columns = changes.COLUMNS | (changes.LESION_COLUMNS if has_lesions else {}) if cells else {}
     sidecar = {column: {"Description": text} for column, text in columns.items()}

@@ -45,7 +45,7 @@ def open_regions(
             lookup[code] = parsed.written.get(name, 0)
         named = [Region(code, name) for name, code in parsed.written.items()]
     elif codes and not named and files and (table := region_tables.find_table(files[0])):
-        named, files = region_tables.read_regions(table, codes), (*files, table)
+        named, files = region_tables.read_table_of(files[0], table, codes), (*files, table)
     regions = region_tables.complete(named, lookup[codes].tolist())
     if not regions and not may_be_empty:
         raise VoxopfError(f"{volume.title}: holds no region; give a label map that has some")

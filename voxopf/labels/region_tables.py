@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from voxopf.core.errors import VoxopfError
+from voxopf.core.errors import VoxopfError, log
 from voxopf.io import names
 from voxopf.io.tables import is_missing, read_table, read_text
 from voxopf.labels import freesurfer, sidecars
@@ -65,6 +65,19 @@ def read_regions(path: Path, codes: Sequence[int]) -> list[Region]:
     return [*named.values()]
 
 
+def read_table_of(path: Path, table: Path, codes: Sequence[int]) -> list[Region]:
+    """Return the regions of the map at ``path``. A folder's ``table`` must name most of them."""
+    regions = read_regions(table, codes)
+    if not table.name.startswith(names.stem(path)):
+        if (count := len({region.code for region in regions} & {*codes})) < len(codes) / 2:
+            raise VoxopfError(
+                f"{table}: names only {count} of the {len(codes)} regions of {path.name}, so it "
+                f"seems to be another map's; put a table called {names.stem(path)}.tsv beside it"
+            )
+        log.info("%s: names the regions of the label maps beside it", table)
+    return regions
+
+
 def _read_xml(path: Path) -> list[Region]:
     """Read FSL's form. In its atlases of probabilities, region 0 has the code 1."""
     try:
@@ -111,11 +124,17 @@ def _read_lines(path: Path, codes: Sequence[int]) -> list[Region]:
         return [*map(_parse_line, lines)]
     if path.suffix == ".csv":
         lines = [cells[0] for cells in csv.reader(lines)]
-    if lines and lines[0].lower() in ("name", "background", "unknown"):
+    if lines and lines[0].lower().removesuffix("s") in (
+        *_NAME_COLUMNS,
+        "roi",
+        "background",
+        "unknown",
+    ):
         del lines[0]
     if len(lines) == len(codes):
         return [*map(Region, codes, lines)]
-    if len(lines) < max(codes):
+    # With just one name too many, the first may be a heading, which would shift all the rest.
+    if len(lines) < max(codes) or len(lines) == max(codes) + 1:
         raise VoxopfError(
             f"{path}: lists {len(lines)} names, and its label map has {len(codes)} regions with "
             f"codes up to {max(codes)}; give a table with the columns index and name"

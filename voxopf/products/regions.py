@@ -61,10 +61,12 @@ def _caveat(own: UsersRegions, record: Mapping[str, Any]) -> str | None:
 
 
 def _method(own: UsersRegions, record: Mapping[str, Any]) -> str:
+    count = record[f"{own.key}:scans"]
+    scans = "one labelled scan" if count == 1 else f"{count} labelled scans"
     return (
         f"The regions of {own.in_markdown} were labelled by an optimum-path forest (Papa et al., "
-        f"2007) that was trained on {record[f'{own.key}:scans']} labelled scans and their mirror "
-        "images. Its features were each voxel's intensity, the least and greatest of its "
+        f"2007) that was trained on {scans}, with mirror images. "
+        "Its features were each voxel's intensity, the least and greatest of its "
         "neighbours', and coordinates into which a small neural network, trained on the same "
         "labels, mapped the voxel's place in the template and the anatomy around it."
     )

@@ -154,15 +154,20 @@ def other_warnings(record: Record) -> list[str]:
 
 
 def fingerprint(record: Mapping[str, Any]) -> str:
-    """Return a short digest of what a reviewer judges: the scan, its labels and any corrections.
+    """Return short digests of what a reviewer judges, joined by hyphens.
 
-    Adding a product leaves it as it is. It starts with a letter, so that no spreadsheet takes it
-    for a number.
+    The first is of the scan and its labels, and each further one is of a model's, an atlas's or an
+    image's product. The whole starts with a letter, so that no spreadsheet takes it for a number.
     """
-    corrected = {
-        key: [own["volume_ml"] for own in sizes.values()]
-        for key, sizes in record.items()
-        if key.endswith(":sizes") and record.get(key.removesuffix("sizes") + "table:corrected")
-    }
-    judged = [record.get("inputs", {}).get("image"), record.get("volumes_ml"), record.get("edits")]
-    return "r" + digest([*judged, corrected])[:10]
+    labels = [record.get("inputs", {}).get("image"), record.get("volumes_ml"), record.get("edits")]
+    parts = ["r" + digest(labels)[:10]]
+    for key, made in sorted(record.get("products", {}).items()):
+        if key.count(":") == 1:
+            volumes = [own["volume_ml"] for own in record.get(f"{key}:sizes", {}).values()]
+            parts.append(digest([key, made["made_with"], volumes])[:6])
+    return "-".join(parts)
+
+
+def still_holds(judged: str, present: str) -> bool:
+    """Return whether a result still has all that was judged, by the two fingerprints."""
+    return {*judged.split("-")} <= {*present.split("-")}

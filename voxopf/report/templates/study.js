@@ -77,9 +77,10 @@ class Study {
   }
 }
 
-// Returns a row's verdict as the tables give it. `result` is the fingerprint of today's result.
+// Returns a row's verdict as the tables give it. `result` is the fingerprint of today's result,
+// which has further parts than the row's if products have been added since.
 function stateOf(row, result) {
-  return row.verdict && row.result !== result ? "out_of_date" : row.verdict;
+  return row.verdict && !row.result.split("-").every(part => result.split("-").includes(part)) ? "out_of_date" : row.verdict;
 }
 
 function counted(number, one, many) {
