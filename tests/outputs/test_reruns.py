@@ -10,6 +10,7 @@ import pytest
 from helpers import contents, record, rows, save, voxels
 
 import voxopf
+from voxopf.cohort import summary
 from voxopf.model import files
 from voxopf.segment import identity
 from voxopf.segment.prepared import PreparedScan
@@ -96,6 +97,18 @@ def test_a_folder_of_0_4_opens_whole():
     result = opened_whole("folder_0.4/out/brain_dseg.json")
     assert result.lesions_ml == pytest.approx(voxels(result.lesions).sum() * 4**3 / 1000)
     assert np.count_nonzero(np.unique(voxels(result.parcels)) > 1000) == 62
+
+
+def test_a_folder_of_0_5_opens_whole_with_its_change_and_its_verdicts(tmp_path):
+    """The subject's page is too large to keep."""
+    result = opened_whole("folder_0.5/out/v1_T1w_dseg.json")
+    assert voxels(result.region_maps["regions"]).any()
+    saved = FIXTURES / "folder_0.5/out"
+    found = summary.rebuild(folder := shutil.copytree(saved, tmp_path / "out"))
+    assert [row["verdict"] for row in found.values()] == ["accept", "reject"]
+    for table in ("change.tsv", "regions.tsv"):
+        for then, now in zip(rows(saved / table), rows(folder / table), strict=True):
+            assert then.items() <= now.items()
 
 
 def test_python_and_the_command_line_know_each_others_results(scan, model_path, cli):

@@ -25,6 +25,8 @@ _BY_DESCRIPTION = {
 
 def parse_contrasts(given: str | Sequence[str] | None) -> tuple[str, ...]:
     """Return the contrasts in a text such as ``"T1w,FLAIR"``, or in a list of names."""
+    if not isinstance(given, str | Iterable | None):
+        raise UsageError(f"contrasts cannot be {given!r}; give names such as 'T1w,FLAIR'")
     parts = re.split(r"[,;+\s]+", given) if isinstance(given, str) else [*map(str, given or ())]
     found = []
     for part in filter(None, parts):
