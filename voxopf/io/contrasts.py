@@ -1,7 +1,7 @@
 """This module names MR contrasts, and reads a scan's from its BIDS name or DICOM header."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
