@@ -1,4 +1,4 @@
-"""The tables in docs/cortex.md: ``python scripts/cortex.py [SECTION ...]``."""
+"""The cortex's tables in docs/accuracy.md: ``python scripts/cortex.py [SECTION ...]``."""
 
 import logging
 import re

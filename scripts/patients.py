@@ -1,4 +1,4 @@
-"""The tables in docs/lesions.md: ``python scripts/patients.py [SECTION ...]``.
+"""The patients' tables in docs/accuracy.md: ``python scripts/patients.py [SECTION ...]``.
 
 The patients with MS are scored by forests that have not seen them.
 """

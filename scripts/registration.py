@@ -1,4 +1,4 @@
-"""The tables in docs/vbm.md: ``python scripts/registration.py [SECTION ...]``.
+"""The warp's tables in docs/accuracy.md: ``python scripts/registration.py [SECTION ...]``.
 
 ``syn`` and ``smriprep`` need ANTsPy (see ``peers.py``), and take minutes and hours.
 """

@@ -4,6 +4,7 @@ They follow the MICCAI 2012 challenge: train on its 15 scans, and score 134 labe
 """
 
 import logging
+import os
 import shutil
 import time
 import warnings
@@ -237,14 +238,31 @@ def growth(vectors: np.ndarray, codes: np.ndarray) -> None:
         row(f"{count:,}", f"{seconds:.1f}", f"{timed(partial(forest.predict, queries)):.1f}")
 
 
+def cpu_seconds() -> float:
+    """Return the CPU time that all finished child processes have taken."""
+    return sum(os.times()[2:4])
+
+
 def label_fusion() -> None:
     """Run ANTs' joint label fusion on the first test scan, with the lightest settings."""
     files = [FOLDER / f"{n}_{kind}.nii.gz" for n in TRAINING for kind in ("T1w", "manual")]
-    target, out = FOLDER / f"{TESTING[0]}_T1w.nii.gz", WORK / "fusion.nii.gz"
-    seconds = process([*PEERS, "fusion", target, out, *files])[0]
-    truth = voxels(FOLDER / f"{TESTING[0]}_manual.nii.gz").astype(int)
-    heading(f"Scan {TESTING[0]}", "134 labels", "Cortical", "Others", "Seconds")
-    score_row("Joint label fusion", dice_by_code(voxels(out).astype(int), truth), f"{seconds:.0f}")
+    number, model = TESTING[0], WORK / f"from{len(TRAINING)}.npz"
+    if not model.exists():
+        teach(len(TRAINING))
+    fused = WORK / "fusion.nii.gz"
+    runs = {
+        fused: partial(process, [*PEERS, "fusion", FOLDER / f"{number}_T1w.nii.gz", fused, *files]),
+        WORK / f"taught/{number}_T1w_seg-{model.stem}_dseg.nii.gz": partial(
+            segment, [number], "--model", model
+        ),
+    }
+    truth = voxels(FOLDER / f"{number}_manual.nii.gz").astype(int)
+    heading(f"Scan {number}", "134 labels", "Cortical", "Others", "CPU seconds")
+    for title, (path, run) in zip(("Joint label fusion", "voxopf"), runs.items(), strict=True):
+        before = cpu_seconds()
+        run()
+        seconds = cpu_seconds() - before
+        score_row(title, dice_by_code(voxels(path).astype(int), truth), f"{seconds:.0f}")
 
 
 if __name__ == "__main__":
