@@ -12,8 +12,11 @@ import subprocess
 import time
 
 import common
+import dask
 import numpy as np
+import psutil
 from common import VOXOPF, WORK, heading, phantom, process, row, unzipped, voxels
+from distributed import Client, LocalCluster
 
 import voxopf
 from voxopf.api.result import result_of
@@ -67,7 +70,6 @@ def growth():
 
 
 def worker():
-    from distributed import Client, LocalCluster
 
     image, truth = phantom("times10", "--voxel-size", 10 ** (-1 / 3))
     local = voxels(voxopf.segment_volume(image).labels)
@@ -90,24 +92,13 @@ def worker():
     row("SIGKILL halfway", 1 - len(victims), differing, np.array(list(result.dice.values())))
 
 
-def cohort():
-    import psutil
-    from distributed import Client, LocalCluster
+def on_two_workers(command):
+    """Return the command's seconds, and the CPU seconds of the caller, workers and scheduler."""
 
-    (scans := WORK / "twelve-heads").mkdir(exist_ok=True)
-    for seed in range(12):
-        if not (path := scans / f"scan{seed:02}.nii.gz").exists():
-            voxopf.make_phantom(anatomy="human", seed=seed)[0].to_filename(path)
-    here, there = WORK / "here", WORK / "there"
-    for folder in (here, there):
-        shutil.rmtree(folder, ignore_errors=True)
-    process([*VOXOPF, "segment", path, *common.EVERYTHING, "--overwrite", "-o", WORK / "warm"])
-    command = [*VOXOPF, "segment", scans, *common.EVERYTHING, "-o"]
-    local = process([*command, here, "--threads", 2])[0]
+    shutil.rmtree(command[-1], ignore_errors=True)
     with LocalCluster(n_workers=2, **LOOPBACK) as cluster, Client(cluster) as client:
 
         def cpu_seconds():
-            """Return those of the callers that have ended, the workers and the scheduler."""
             workers = map(psutil.Process, client.run(os.getpid).values())
             own = os.times()
             return np.array(
@@ -115,13 +106,30 @@ def cohort():
             )
 
         before = cpu_seconds()
-        remote = process([*command, there, "--scheduler", cluster.scheduler_address])[0]
-        spent = cpu_seconds() - before
+        seconds = process([*command, "--scheduler", cluster.scheduler_address])[0]
+        return seconds, cpu_seconds() - before
+
+
+def cohort():
+    (scans := WORK / "twelve-heads").mkdir(exist_ok=True)
+    for seed in range(12):
+        if not (path := scans / f"scan{seed:02}.nii.gz").exists():
+            voxopf.make_phantom(anatomy="human", seed=seed)[0].to_filename(path)
+    here, there = WORK / "here", WORK / "there"
+    shutil.rmtree(here, ignore_errors=True)
+    process([*VOXOPF, "segment", path, *common.EVERYTHING, "--overwrite", "-o", WORK / "warm"])
+    command = [*VOXOPF, "segment", scans, *common.EVERYTHING, "-o"]
+    local = process([*command, here, "--threads", 2])[0]
+    # Dask's default comes last, because a cluster leaves it in this process's environment.
+    with dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}):
+        untrimmed = on_two_workers([*command, there])[0]
+    remote, spent = on_two_workers([*command, there])
     files = [path for path in here.iterdir() if not path.name.endswith("_dseg.json")]
     same = sum(content(path) == content(there / path.name) for path in files)
     heading("12 heads, with every product", "Measured")
     row("Two threads (s)", f"{local:.0f}")
-    row("Two workers (s)", f"{remote:.0f}, which is {remote / local:.2f} times as long")
+    for title, seconds in (("Two workers", remote), ("The same, without trimming", untrimmed)):
+        row(f"{title} (s)", f"{seconds:.0f}, which is {seconds / local:.2f} times as long")
     row("Only copying (s)", f"{common.copying_seconds([*scans.iterdir()], here):.1f}")
     row("The caller's share of the CPU time", f"{100 * spent[0] / spent.sum():.1f} %")
     row("Identical files, but for the records, which hold timings", f"{same} of {len(files)}")
@@ -145,7 +153,6 @@ batch.segment_into = write_a_record
 
 def crowd():
     """Run very large cohorts, on workers that only copy one real record of every product."""
-    from distributed import LocalCluster
 
     image = phantom("mm1", "--voxel-size", 1)[0]
     process([*VOXOPF, "segment", image, *common.EVERYTHING, "--overwrite", "-o", WORK / "one"])
