@@ -69,3 +69,8 @@ def test_none_is_the_default(scan, tmp_path):
 def test_a_switch_takes_only_true_or_false(scan, value):
     with pytest.raises(voxopf.VoxopfError, match="pve cannot be"):
         voxopf.segment_volume(scan.path, pve=value)
+
+
+def test_contrasts_must_be_names(scan):
+    with pytest.raises(voxopf.VoxopfError, match="contrasts cannot be 3"):
+        voxopf.segment_volume(scan.path, contrasts=3)

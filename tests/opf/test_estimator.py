@@ -58,6 +58,11 @@ def test_opfython_agrees_without_ties(features, tmp_path):
     assert expected != y[200:].tolist()
 
 
+def test_text_is_refused_for_the_switch():
+    with pytest.raises(voxopf.VoxopfError, match="calibrate cannot be 'false'"):
+        OPFClassifier(calibrate="false").fit([[0], [1]], [0, 1])
+
+
 def test_libopf_files(tmp_path, rng):
     features, labels = rng.random((9, 4), np.float32), np.arange(9) % 3 + 1
     save_libopf(path := tmp_path / "set.dat", features, labels)

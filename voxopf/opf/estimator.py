@@ -72,6 +72,8 @@ class OPFClassifier(ClassifierMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         if self.learning not in (None, "swap", "edit"):
             raise UsageError(f"learning cannot be {self.learning!r}; use None, 'swap' or 'edit'")
+        if not isinstance(self.calibrate, bool | np.bool_):
+            raise UsageError(f"calibrate cannot be {self.calibrate!r}; use True or False")
         if not isinstance(self.iterations, Integral) or self.iterations < 0:
             raise UsageError(f"iterations cannot be {self.iterations!r}; use a whole number")
         if not isinstance(self.z2_fraction, Real) or not 0 < self.z2_fraction < 1:
