@@ -198,6 +198,20 @@ def test_an_image_of_another_head_is_flagged(human):
     assert "measure_alignment" in voxopf.segment_volume(human.path, measure=other).qc["flags"]
 
 
+def test_a_mirrored_image_is_refused(human):
+    with pytest.raises(voxopf.VoxopfError, match="left and right swapped"):
+        voxopf.segment_volume(human.path, measure=pet(human.truth[::-1], human.affine, 5, 4))
+
+
+@pytest.mark.parametrize("voxels_off", [0, 2])
+def test_an_image_on_the_scans_grid_is_flagged_if_it_lies_off(human, voxels_off):
+    uptake = ndimage.gaussian_filter(np.float32([0, 1, 40, 10])[human.truth], 1.5)
+    image = (np.roll(uptake, voxels_off, axis=1), human.affine)
+    result = voxopf.segment_volume(human.path, measure={"pet": image})
+    assert result.info["measure:pet:alignment"] > 0.3 and not result.info["measure:pet:moved"]
+    assert ("measure_alignment" in result.qc["flags"]) == bool(voxels_off)
+
+
 def test_images_that_cannot_be_measured_get_one_line(scan, refused):
     run = ("segment", scan.path, "-o", "out", "--measure")
     assert "single 3D volume" in refused(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from voxopf.core.errors import VoxopfError
 from voxopf.geometry.boxes import Box
 from voxopf.geometry.resampling import resample
 from voxopf.geometry.transforms import Affine
@@ -42,11 +43,28 @@ _LEAST_COVERED = 0.25
 """A region is missing if the image has values in less than this share of it."""
 _LEAST_SCORE = 0.3
 """Images of other heads have scored 0.24 or less."""
+_FAR_BETTER = 4 / 3
+"""Mirrored images have gained 1.5 times or more by being mirrored back, and so have images that
+were 4 mm off by being moved back. An offset of 2 mm gains 1.2 times."""
+
+
+def _is_far_better(other: float, score: float) -> bool:
+    return other > max(_FAR_BETTER * score, _LEAST_SCORE)
+
+
+def _is_poorly_aligned(record: Mapping[str, Any]) -> bool:
+    return any(
+        score < _LEAST_SCORE or _is_far_better(record[f"{key}_at_best"], score)
+        for key, score in record.items()
+        if key.endswith(":alignment")
+    )
+
+
 _POOR_ALIGNMENT = Flag(
     "measure_alignment",
     "A measured image matches the scan's tissues poorly, so it may be misaligned or of another "
     "head; look at it in the report.",
-    lambda record: any(key.endswith(":alignment") and record[key] < _LEAST_SCORE for key in record),
+    _is_poorly_aligned,
 )
 
 
@@ -60,16 +78,32 @@ def _moved(key: str) -> Measure:
     return hidden(f"{key}:moved", "Whether the image was aligned, since it had another grid.")
 
 
+def _best_score(key: str) -> Measure:
+    meaning = "The alignment's score in the best pose, which an image on the scan's grid may lack."
+    return hidden(f"{key}:alignment_at_best", meaning)
+
+
 def _align(key: str, aligned: Map, score: Measure, result: Result, task: Task) -> Values:
     volume = task.settings.input(key)
     values, may_move = other_images.read_values(volume), not volume.grid.is_same_as(result.grid)
-    transform, explained = other_images.align(result, values, volume.grid, may_move)
+    aligner = other_images.make_aligner(result, values, volume.grid)
+    best = aligner.fit()
+    if _is_far_better(aligner.score(aligner.fit_mirrored(best)), aligner.score(best)):
+        raise VoxopfError(
+            f"{volume.title}: matches the scan far better with left and right swapped, so one of "
+            "the two is mirrored; mend its header"
+        )
+    transform = best if may_move else np.eye(4)
     to_image = Affine(np.linalg.solve(volume.grid.affine, transform @ result.grid.affine))
     work = partial(
         _resample, aligned, result.maps.only(MASK), values, to_image if may_move else None
     )
     task.maker.by_chunk("Resampling", work)
-    return {score: explained, _moved(key): may_move}
+    return {
+        score: aligner.score(transform),
+        _best_score(key): aligner.score(best),
+        _moved(key): may_move,
+    }
 
 
 def _resample(
@@ -135,7 +169,7 @@ def _build(key: str, stem: str) -> list[Product]:
         key,
         partial(_align, key, aligned, score),
         (aligned,),
-        (score, _moved(key)),
+        (score, _best_score(key), _moved(key)),
         (Picture(f"The image {stem}", aligned, partial(_draw, aligned), caption),),
         (_POOR_ALIGNMENT,),
         method=lambda record: (

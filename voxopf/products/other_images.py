@@ -42,15 +42,12 @@ def _in_cells(values: np.ndarray, affine: np.ndarray, spacing: np.ndarray) -> by
     return by_tissues.Image(np.stack(means, axis=-1), affine @ grid.to_voxels)
 
 
-def align(
-    result: Result, values: np.ndarray, grid: Grid, may_move: bool = True
-) -> tuple[np.ndarray, float]:
-    """Return the affine from the scan's world to an image's, and their match from 0 to 1."""
+def make_aligner(result: Result, values: np.ndarray, grid: Grid) -> by_tissues.Aligner:
+    """Return what finds and scores the affine from the scan's world to an image's."""
     brain = ReducedBrain(result)
     codes = brain.pick_voxels(result.maps[ANATOMICAL_TISSUES].raw)
     tissues = np.equal.outer(np.array([*FAST.values()], np.uint8), codes)
-    return by_tissues.align(
+    return by_tissues.Aligner(
         _in_cells(tissues, brain.picked_affine, brain.grid.spacing),
         _in_cells(values[None], grid.affine, grid.zooms),
-        may_move,
     )

@@ -36,57 +36,68 @@ class Image(NamedTuple):
         )
 
 
-def align(tissues: Image, image: Image, may_move: bool) -> tuple[np.ndarray, float]:
-    """Return the affine from the tissues' world to the image's, and a score from 0 to 1.
+class Aligner:
+    """An aligner finds and scores affines from the tissues' world to the image's."""
 
-    The score is the share of the image's fine detail that the tissues explain. Another person's
-    brain would explain much of its coarse pattern, but little of that.
-    """
-    values = image.values[..., 0]
-    known = np.isfinite(values)
-    low, high = np.quantile(values[known & (values != 0)], [0.001, 0.999])
-    values = np.where(known, values.clip(min(low, 0), max(high, 0)) / max(high, -low), 0)
-    bright = (np.abs(values) > np.abs(values[known]).mean()) + 1e-9
-    translation = image.centre(bright) - tissues.centre(tissues.values.sum(axis=-1))
-    starts = [np.eye(4), nib.affines.from_matvec(np.eye(3), translation)]
-    cells = np.argwhere(tissues.values.sum(axis=-1) > 0.5)
-    rng = np.random.default_rng(0)
-    # The points lie between cells, or interpolation's blur would favour some translations.
-    coordinates = cells[rng.integers(len(cells), size=_POINTS)] + rng.uniform(
-        -0.5, 0.5, (_POINTS, 3)
-    )
-    points = Affine(tissues.affine)(coordinates).astype(float)
-
-    def tissues_at(sigma: float) -> np.ndarray:
-        return sample(quick_blur(tissues.values, sigma / tissues.spacing), coordinates)
-
-    inside = known.astype(np.float32)
-    inside[[0, -1]] = inside[:, [0, -1]] = inside[..., [0, -1]] = 0
-    levels = {
-        sigma: (
-            np.hstack([tissues_at(sigma), tissues_at(np.hypot(sigma, _OWN_BLUR_MM))]),
-            weighted_blur(values, known.astype(np.float32), sigma / image.spacing),
+    def __init__(self, tissues: Image, image: Image) -> None:
+        values = image.values[..., 0]
+        known = np.isfinite(values)
+        low, high = np.quantile(values[known & (values != 0)], [0.001, 0.999])
+        values = np.where(known, values.clip(min(low, 0), max(high, 0)) / max(high, -low), 0)
+        bright = (np.abs(values) > np.abs(values[known]).mean()) + 1e-9
+        self._centre = tissues.centre(tissues.values.sum(axis=-1))
+        translation = image.centre(bright) - self._centre
+        self._starts = [np.eye(4), nib.affines.from_matvec(np.eye(3), translation)]
+        cells = np.argwhere(tissues.values.sum(axis=-1) > 0.5)
+        rng = np.random.default_rng(0)
+        # The points lie between cells, or interpolation's blur would favour some translations.
+        coordinates = cells[rng.integers(len(cells), size=_POINTS)] + rng.uniform(
+            -0.5, 0.5, (_POINTS, 3)
         )
-        for sigma in (_COARSE_MM, _MIDDLE_MM, _FINE_MM)
-    }
+        points = Affine(tissues.affine)(coordinates).astype(float)
 
-    def compare(sigma: float, less: float = 0, rows: np.ndarray | slice = slice(None)) -> _Mismatch:
-        """Return the mismatch at one blur, less that at another to leave only the detail."""
-        pairs = zip(levels[sigma], levels.get(less, (0, 0)), strict=True)
-        predictors, blurred = (fine - coarse for fine, coarse in pairs)
-        maps = Image(np.stack([blurred, inside], axis=-1), image.affine)
-        return _Mismatch(points[rows], predictors[rows], maps)
+        def tissues_at(sigma: float) -> np.ndarray:
+            return sample(quick_blur(tissues.values, sigma / tissues.spacing), coordinates)
 
-    steps = [compare(_COARSE_MM), compare(_MIDDLE_MM), compare(_FINE_MM, _COARSE_MM)]
-    transform = rigid.minimise(steps, starts)[0] if may_move else np.eye(4)
-    # Any two brains have much the same outline, so the score leaves it out.
-    is_deep = levels[_COARSE_MM][0][:, : tissues.values.shape[3]].sum(axis=1) > 0.97
-    score = (
-        rigid.explained_share(compare(_FINE_MM, _MIDDLE_MM, is_deep), transform)
-        if is_deep.any()
-        else 0.0
-    )
-    return transform, score
+        inside = known.astype(np.float32)
+        inside[[0, -1]] = inside[:, [0, -1]] = inside[..., [0, -1]] = 0
+        levels = {
+            sigma: (
+                np.hstack([tissues_at(sigma), tissues_at(np.hypot(sigma, _OWN_BLUR_MM))]),
+                weighted_blur(values, known.astype(np.float32), sigma / image.spacing),
+            )
+            for sigma in (_COARSE_MM, _MIDDLE_MM, _FINE_MM)
+        }
+
+        def compare(
+            sigma: float, less: float = 0, rows: np.ndarray | slice = slice(None)
+        ) -> _Mismatch:
+            """Return the mismatch at one blur, less that at another to leave only the detail."""
+            pairs = zip(levels[sigma], levels.get(less, (0, 0)), strict=True)
+            predictors, blurred = (fine - coarse for fine, coarse in pairs)
+            maps = Image(np.stack([blurred, inside], axis=-1), image.affine)
+            return _Mismatch(points[rows], predictors[rows], maps)
+
+        self._steps = [compare(_COARSE_MM), compare(_MIDDLE_MM), compare(_FINE_MM, _COARSE_MM)]
+        # Any two brains have much the same outline, so the score leaves it out.
+        is_deep = levels[_COARSE_MM][0][:, : tissues.values.shape[3]].sum(axis=1) > 0.97
+        self._detail = compare(_FINE_MM, _MIDDLE_MM, is_deep) if is_deep.any() else None
+
+    def fit(self) -> np.ndarray:
+        """Return the best rigid transform."""
+        return rigid.minimise(self._steps, self._starts)[0]
+
+    def fit_mirrored(self, transform: np.ndarray) -> np.ndarray:
+        """Return the best transform near a rigid one that also swaps left and right."""
+        mirror = nib.affines.from_matvec(np.diag([-1.0, 1, 1]), [2 * self._centre[0], 0, 0])
+        return rigid.minimise(self._steps, [transform @ mirror])[0]
+
+    def score(self, transform: np.ndarray) -> float:
+        """Return the share of the image's fine detail that the tissues explain, from 0 to 1.
+
+        Another person's brain would explain much of its coarse pattern, but little of that detail.
+        """
+        return rigid.explained_share(self._detail, transform) if self._detail else 0.0
 
 
 class _Mismatch:

@@ -57,9 +57,9 @@ class Visit:
         """Return the FLAIR's picture, placed in the scan's world."""
         if not self.flair or self.flair is self.scan:
             return self.picture
-        transform = other_images.align(
+        transform = other_images.make_aligner(
             self.result, other_images.read_values(self.flair), self.flair.grid
-        )[0]
+        ).fit()
         values, affine = self._picture_of(self.flair, transform)
         return Picture(values, np.linalg.solve(transform, affine))
 
