@@ -28,7 +28,7 @@ T1 = DATA / "template/tpl-MNI152NLin2009cAsym_res-01_desc-brain_T1w.nii.gz"
 
 
 def registered(scan):
-    return voxopf.segment_volume(scan, space="mni", structures=True, pve=True)
+    return voxopf.segment_volume(scan, space="mni", structures=True, pve=True, convention="anatomy")
 
 
 def field_of(result, key=warp.TO_TEMPLATE):
