@@ -88,7 +88,9 @@ def _align(key: str, aligned: Map, score: Measure, result: Result, task: Task) -
     values, may_move = other_images.read_values(volume), not volume.grid.is_same_as(result.grid)
     aligner = other_images.make_aligner(result, values, volume.grid)
     best = aligner.fit()
-    if _is_far_better(aligner.score(aligner.fit_mirrored(best)), aligner.score(best)):
+    best_score = aligner.score(best)
+    can_be_beaten = _is_far_better(1.0, best_score)
+    if can_be_beaten and _is_far_better(aligner.score(aligner.fit_mirrored(best)), best_score):
         raise VoxopfError(
             f"{volume.title}: matches the scan far better with left and right swapped, so one of "
             "the two is mirrored; mend its header"
@@ -101,7 +103,7 @@ def _align(key: str, aligned: Map, score: Measure, result: Result, task: Task) -
     task.maker.by_chunk("Resampling", work)
     return {
         score: aligner.score(transform),
-        _best_score(key): aligner.score(best),
+        _best_score(key): best_score,
         _moved(key): may_move,
     }
 
